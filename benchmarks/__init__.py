@@ -1,0 +1,1 @@
+"""Measurements beside other tools. Run one with `python -m benchmarks.NAME`."""

@@ -1,0 +1,31 @@
+"""Turn the rare codes of an OMOP database into a few stable, named groups that predict."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Resolved on first use, so that `rarefeat --help` does not wait for pandas and scikit-learn.
+_HOMES = {
+    "Dataset": "core.dataset",
+    "Hierarchy": "core.hierarchy",
+    "RarefeatError": "core.errors",
+    "connect": "cdm.connect",
+    "extract": "study.extraction",
+    "load_study": "study.files",
+    "make_aggregator": "plugin.registry",
+    "make_model": "plugin.registry",
+    "make_selector": "plugin.registry",
+    "run": "study.runner",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Reading an OMOP database, and loading files into one."""

@@ -1,0 +1,1 @@
+"""Concept sets, cohort rules and attrition."""

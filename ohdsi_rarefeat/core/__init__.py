@@ -1,0 +1,1 @@
+"""Data containers, code trees, splits, errors and progress."""

@@ -1,0 +1,39 @@
+"""Errors that a user can act on. The command line prints them without a traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class RarefeatError(Exception):
+    """Names a cause and the way out. Never holds patient rows or passwords."""
+
+
+class InputError(RarefeatError, ValueError):
+    """An argument, a setting or a file is wrong."""
+
+
+class NotEstimableError(InputError):
+    """The data is too small or too uniform for this method. A study reports that and goes on."""
+
+
+class DatabaseError(RarefeatError):
+    """The database cannot be reached or read, or lacks something that the study needs."""
+
+
+class EmptyCohortError(RarefeatError):
+    """No person passed the cohort's rules."""
+
+
+class PluginError(RarefeatError):
+    """A plugin is missing, broken or breaks its contract."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """End a message about an unknown name with the nearest valid one, or else with all of them.
+
+    >>> suggest("laso", ["lasso", "tgl"])
+    "Did you mean 'lasso'?"
+    """
+    names = sorted(choices)
+    nearest = get_close_matches(word, names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names) or '(none)'}."

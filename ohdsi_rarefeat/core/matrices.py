@@ -1,0 +1,52 @@
+"""Small operations on sparse matrices that several layers share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+
+def presence(X: Any) -> sparse.csr_array:
+    """A float32 CSR copy of `X` with a 1 wherever `X` is not 0.
+
+    >>> presence([[0, 2], [3, 0]]).toarray().tolist()
+    [[0.0, 1.0], [1.0, 0.0]]
+    """
+    out = sparse.csr_array(X, dtype=np.float32, copy=True)
+    out.sum_duplicates()
+    out.eliminate_zeros()
+    out.data[:] = 1
+    return out
+
+
+def from_pairs(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    """The binary matrix with a 1 at each (row, column), however often a pair is repeated."""
+    index = (np.asarray(rows, dtype=np.int32), np.asarray(columns, dtype=np.int32))
+    out = sparse.csr_array((np.ones(len(index[0]), dtype=np.float32), index), shape=shape)
+    out.data[:] = 1
+    return out
+
+
+def group_matrix(groups: Sequence[Any], n_columns: int) -> sparse.csr_array:
+    """A columns-by-groups matrix that marks each group's members.
+
+    >>> group_matrix([[0, 2], [1]], 3).toarray().tolist()
+    [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
+    """
+    members = np.concatenate(groups) if len(groups) else []
+    owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
+    return from_pairs(members, owners, (n_columns, len(groups)))
+
+
+def first_equal_column(X: sparse.sparray) -> np.ndarray:
+    """For each column of a binary matrix, the first column that equals it; -1 for an empty one.
+
+    >>> first_equal_column(presence([[1, 0, 1, 1], [0, 0, 0, 1]])).tolist()
+    [0, -1, 0, 3]
+    """
+    columns = sparse.csc_array(X).sorted_indices()
+    seen: dict[bytes, int] = {b"": -1}
+    bounds = columns.indptr.tolist()
+    keys = (columns.indices[bounds[j] : bounds[j + 1]].tobytes() for j in range(X.shape[1]))
+    return np.array([seen.setdefault(key, j) for j, key in enumerate(keys)], dtype=np.int64)

@@ -1,0 +1,1 @@
+"""Code matrices, record windows and covariates."""

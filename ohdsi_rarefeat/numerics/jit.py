@@ -1,0 +1,21 @@
+"""How every kernel is compiled."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """`numba.njit` that releases the GIL and keeps its machine code on disk wherever a folder is writable.
+
+    Use it bare, or with numba's options: `@kernel(fastmath=True)`.
+    """
+    if function is None:
+        return partial(kernel, **options)
+    options = {"nogil": True, "error_model": "numpy"} | options
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # numba finds no writable cache folder
+        return numba.njit(**options)(function)

@@ -1,0 +1,106 @@
+"""The validated inputs that a selector or a model learns from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d, validate_data
+
+from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
+from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.splits import Persons
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """Treat every field as read-only: it may share memory with the caller's."""
+
+    X: sparse.csr_array
+    """Rows by columns, float32, with sorted indices and no stored zeros. It may have no columns."""
+    y: np.ndarray
+    """0.0 or 1.0 per row, with both present. All 0 for an unsupervised selector."""
+    covariates: np.ndarray
+    """Rows by covariates, float64. No columns where none were given."""
+    hierarchy: Hierarchy | None
+    persons: Persons
+    """Draws subsamples and folds that keep each person on one side."""
+
+    @cached_property
+    def binary(self) -> sparse.csr_array:
+        """`X` as presence and absence."""
+        return self.X if (self.X.data == 1).all() else presence(self.X)
+
+    def require_cases(self, n: int, purpose: str) -> None:
+        """Refuse data with fewer than `n` persons on either side of the outcome."""
+        if min(self.persons.is_case.sum(), (~self.persons.is_case).sum()) < n:
+            raise NotEstimableError(
+                f"{purpose} needs at least {n} persons with the outcome and {n} without it. "
+                "Widen the cohort or the outcome."
+            )
+
+
+def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool, min_columns: int = 0) -> sparse.csr_array:
+    """`X` as `TrainingData.X` describes it. With `reset` its width is remembered, else it is compared."""
+    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float32, ensure_min_features=min_columns)
+    X = sparse.csr_array(X)
+    if not X.has_canonical_format or not X.data.all():
+        X = X.copy()
+        X.sum_duplicates()
+        X.eliminate_zeros()
+    return X
+
+
+def check_covariates(covariates: Any, n_rows: int, n_fitted: int | None = None) -> np.ndarray:
+    """Covariates as `TrainingData.covariates` describes them, `n_fitted` of them if that is given."""
+    try:
+        values = np.empty((n_rows, 0)) if covariates is None else np.asarray(covariates, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("Covariates must be numbers. Encode categories as 0/1 columns.") from None
+    values = values.reshape(-1, 1) if values.ndim == 1 else values
+    if values.ndim != 2 or len(values) != n_rows:
+        raise InputError(f"X has {n_rows} rows but the covariates have shape {values.shape}. Give a row for each.")
+    if not np.isfinite(values).all():
+        raise InputError("The covariates hold missing or infinite values. Fill them in, or drop those rows.")
+    if n_fitted is not None and values.shape[1] != n_fitted:
+        raise InputError(
+            f"This estimator was fitted with {n_fitted} covariates but got {values.shape[1]}. "
+            "Pass the same columns as `covariates=`."
+        )
+    return np.ascontiguousarray(values)
+
+
+def check_outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The two classes in sorted order, and 1.0 for each row of the second."""
+    if y is None:
+        raise InputError("This method requires y to be passed, but the target y is None.")
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_rows:
+        raise InputError(f"X has {n_rows} rows but y has {len(y)}. Give an outcome for each row.")
+    if y.dtype.kind == "f" and np.isnan(y).any():
+        raise InputError("y holds NaN. Keep only the rows with a known outcome.")
+    classes, coded = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise NotEstimableError("The outcome has only one class, so there is nothing to learn. Widen the cohort.")
+    if (kind := type_of_target(y, input_name="y", raise_unknown=True)) != "binary":
+        raise InputError(f"Only binary classification is supported, but y is {kind}. Code the outcome as 0 or 1.")
+    return classes, coded.astype(np.float64)
+
+
+def training_data(
+    X: sparse.csr_array, y: np.ndarray, covariates: Any, hierarchy: Hierarchy | None, person_ids: Any
+) -> TrainingData:
+    """Check the remaining inputs against an already checked `X` and `y`."""
+    n_rows, n_columns = X.shape
+    if hierarchy is not None and hierarchy.n_columns != n_columns:
+        raise InputError(
+            f"X has {n_columns} columns but the hierarchy describes {hierarchy.n_columns}. "
+            "After picking columns, pick the same ones with `hierarchy.take(columns)`."
+        )
+    if person_ids is not None and len(person_ids) != n_rows:
+        raise InputError(f"X has {n_rows} rows but there are {len(person_ids)} person ids. Give one for each row.")
+    return TrainingData(X, y, check_covariates(covariates, n_rows), hierarchy, Persons(n_rows, y, person_ids))

@@ -1,0 +1,1 @@
+"""Shareable results: their schema, the small-cell gate and the report."""

@@ -1,0 +1,1 @@
+"""A synthetic OMOP database with planted truth."""

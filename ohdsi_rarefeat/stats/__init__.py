@@ -1,0 +1,1 @@
+"""Performance measures, intervals and tests."""

@@ -1,0 +1,19 @@
+"""The built-in methods. They are loaded by entry point, like any other plugin."""
+
+from ohdsi_rarefeat.plugin import Register, hookimpl
+from rarefeat_methods.aggregators.individual import Individual
+from rarefeat_methods.aggregators.sum import Sum
+from rarefeat_methods.aggregators.union import Union
+from rarefeat_methods.selectors.all import AllColumns
+
+
+@hookimpl
+def register_selectors(register: Register) -> None:
+    register("all", AllColumns)
+
+
+@hookimpl
+def register_aggregators(register: Register) -> None:
+    register("individual", Individual)
+    register("sum", Sum)
+    register("union", Union)

@@ -1,0 +1,18 @@
+"""Group unions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.plugin import Aggregator
+
+
+class Union(Aggregator):
+    """One feature per group: whether a row has any of its codes."""
+
+    def aggregate(self, X: Any, groups: Sequence[np.ndarray]) -> sparse.csr_array:
+        X = presence(X)
+        return presence(X @ group_matrix(groups, X.shape[1]))

@@ -1,0 +1,12 @@
+"""No selection."""
+
+from ohdsi_rarefeat.plugin import Selector, TrainingData
+
+
+class AllColumns(Selector):
+    """Keeps every code, each as a group of its own."""
+
+    supervised = False
+
+    def select(self, data: TrainingData) -> range:
+        return range(data.X.shape[1])
