@@ -1,0 +1,104 @@
+"""Measures and tests for yes-or-no predictions. A row is flagged when its score is at or above the threshold."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import bdtr, chdtrc
+
+from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.stats.estimates import Comparison
+from ohdsi_rarefeat.stats.inputs import flags, labelled_scores, person_of_row
+
+MCNEMAR_METHODS = ("asymptotic", "corrected", "exact")
+
+
+def accuracy(y: Any, scores: Any, threshold: float) -> float:
+    """The share of rows classified rightly.
+
+    >>> accuracy([0, 0, 1, 1], [1, 3, 2, 4], threshold=2)
+    0.75
+    """
+    is_case, scores = labelled_scores(y, scores)
+    if not len(scores) or math.isnan(threshold):
+        return math.nan
+    return float(((scores >= threshold) == is_case).mean())
+
+
+def f1(y: Any, scores: Any, threshold: float) -> float:
+    """The harmonic mean of precision and recall.
+
+    >>> f1([0, 0, 1, 1], [1, 3, 2, 4], threshold=2)
+    0.8
+    """
+    is_case, scores = labelled_scores(y, scores)
+    flagged = scores >= threshold
+    total = is_case.sum() + flagged.sum()
+    if not total or math.isnan(threshold):
+        return math.nan
+    return float(2 * (flagged & is_case).sum() / total)
+
+
+def best_f1_threshold(y: Any, scores: Any) -> float:
+    """The threshold with the highest F1: midway between two scores, so that rounding moves no row across it.
+
+    >>> best_f1_threshold([0, 0, 1, 1], [1, 3, 2, 4])
+    1.5
+    """
+    is_case, scores = labelled_scores(y, scores)
+    if not is_case.any():
+        return math.nan
+    negated, level = np.unique(-scores, return_inverse=True)
+    hits, flagged = np.cumsum(np.bincount(level, weights=is_case)), np.cumsum(np.bincount(level))
+    best = int(np.argmax(hits / (flagged + hits[-1])))
+    last_in, first_out = -float(negated[best]), -float(negated[min(best + 1, len(negated) - 1)])
+    middle = last_in / 2 + first_out / 2
+    return middle if middle > first_out else last_in
+
+
+def net_benefit(true_positives: Any, false_positives: Any, n: Any, threshold: Any) -> Any:
+    """True positives per row, less false ones weighted by the odds of the risk `threshold`. Arrays broadcast.
+
+    >>> net_benefit(30, 20, 100, threshold=0.2)
+    0.25
+    """
+    hits, alarms, n, risk = (np.asarray(x, dtype=np.float64) for x in (true_positives, false_positives, n, threshold))
+    if ((risk < 0) | (risk > 1)).any():
+        raise InputError("Net benefit takes the threshold as a risk. Give values from 0 to 1.")
+    if ((hits < 0) | (alarms < 0) | (n < 0)).any():
+        raise InputError("Net benefit got a negative count. Give NaN for a masked one.")
+    with np.errstate(divide="ignore", invalid="ignore"):
+        benefit = np.where((risk < 1) & (n > 0), (hits - alarms * risk / (1 - risk)) / n, np.nan)
+    return benefit if benefit.ndim else float(benefit)
+
+
+def mcnemar(
+    correct_a: Any,
+    correct_b: Any,
+    person_ids: Any = None,
+    *,
+    method: Literal["asymptotic", "corrected", "exact"] = "asymptotic",
+) -> Comparison:
+    """McNemar's test of two accuracies on the same rows, or Obuchowski's (1998) where persons repeat.
+
+    The statistic is chi-squared on one degree of freedom, and the standard error is that under no difference.
+
+    >>> mcnemar([1, 1, 1, 1, 0], [0, 0, 0, 0, 0]).statistic
+    4.0
+    """
+    a = flags(correct_a, "correct_a")
+    b = flags(correct_b, "correct_b", len(a))
+    lead = np.bincount(person_of_row(person_ids, len(a)), weights=a.astype(np.float64) - b)
+    clustered = len(lead) < len(a)
+    if method not in MCNEMAR_METHODS:
+        raise InputError(f"McNemar's test has no method {method!r}. {suggest(str(method), MCNEMAR_METHODS)}")
+    if clustered and method != "asymptotic":
+        raise InputError(f"The {method} McNemar test needs one row per person. Use method='asymptotic'.")
+    net, spread = float(lead.sum()), float((lead**2).sum())
+    if spread == 0 or (clustered and len(lead) == 1):
+        return Comparison(net / len(a) if len(a) else math.nan)
+    if clustered:
+        spread *= len(lead) / (len(lead) - 1)
+    statistic = max(abs(net) - (method == "corrected"), 0) ** 2 / spread
+    p_value = 2 * bdtr((spread - abs(net)) / 2, int(spread), 0.5) if method == "exact" else chdtrc(1, statistic)
+    return Comparison(net / len(a), math.sqrt(spread) / len(a), statistic, min(1.0, float(p_value)))

@@ -1,0 +1,82 @@
+"""How well scores rank cases above controls."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from ohdsi_rarefeat.numerics.ranking import precision_recall_area
+from ohdsi_rarefeat.stats.estimates import Z_95, Comparison, Estimate, compare_with_zero, symmetric_estimate
+from ohdsi_rarefeat.stats.inputs import labelled_scores, numbers, person_of_row
+
+
+def auroc(y: Any, scores: Any, person_ids: Any = None) -> Estimate:
+    """The area under the ROC curve with DeLong's interval, or Obuchowski's where persons repeat, cut to [0, 1].
+
+    >>> auroc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).value
+    0.75
+    """
+    is_case, scores = labelled_scores(y, scores)
+    persons = person_of_row(person_ids, len(is_case))
+    if is_case.all() or not is_case.any():
+        return Estimate()
+    area, deviations = _placements(is_case, scores)
+    estimate = symmetric_estimate(area, _variance(is_case, deviations, persons))
+    lower, upper = np.clip([estimate.lower, estimate.upper], 0, 1).tolist()
+    return replace(estimate, lower=lower, upper=upper)
+
+
+def compare_auroc(y: Any, a: Any, b: Any, person_ids: Any = None) -> Comparison:
+    """DeLong's paired z test of two scores for the same rows, or Obuchowski's where persons repeat.
+
+    >>> compare_auroc([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4]).difference
+    0.25
+    """
+    is_case, a = labelled_scores(y, a, "a")
+    b = numbers(b, "b", len(a))
+    persons = person_of_row(person_ids, len(a))
+    if is_case.all() or not is_case.any():
+        return Comparison()
+    (area_a, deviations_a), (area_b, deviations_b) = _placements(is_case, a), _placements(is_case, b)
+    return compare_with_zero(area_a - area_b, _variance(is_case, deviations_a - deviations_b, persons))
+
+
+def auprc(y: Any, scores: Any) -> Estimate:
+    """The area under the precision-recall curve (the PRROC integral) with Boyd's logit interval.
+
+    >>> auprc([0, 0, 0, 1], [5, 5, 5, 5]).value
+    0.25
+    """
+    is_case, scores = labelled_scores(y, scores)
+    if is_case.all() or not is_case.any():
+        return Estimate()
+    area = float(precision_recall_area(is_case.astype(np.float64), scores))
+    if area >= 1:
+        return Estimate(1.0)
+    error = math.sqrt(area * (1 - area) / is_case.sum())
+    margin = Z_95 * error / (area * (1 - area))
+    return Estimate(area, float(expit(logit(area) - margin)), float(expit(logit(area) + margin)), error)
+
+
+def _placements(is_case: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndarray]:
+    """The AUROC, and how far from it each row's share of rightly ordered pairs is."""
+    level = np.unique(scores, return_inverse=True)[1]
+    cases, controls = np.bincount(level, weights=is_case), np.bincount(level, weights=~is_case)
+    controls_below = np.cumsum(controls) - controls / 2
+    cases_above = cases.sum() - np.cumsum(cases) + cases / 2
+    area = float((cases * controls_below).sum() / (cases.sum() * controls.sum()))
+    return area, np.where(is_case, controls_below[level] / controls.sum(), cases_above[level] / cases.sum()) - area
+
+
+def _variance(is_case: np.ndarray, deviations: np.ndarray, persons: np.ndarray) -> float:
+    """Obuchowski's (1997) variance, which is DeLong's when each person has one row."""
+    variance, totals, n_persons = 0.0, [], persons.max() + 1
+    for side in (is_case, ~is_case):
+        n = np.count_nonzero(np.bincount(persons[side]))
+        if n < 2:
+            return math.nan
+        totals.append(np.bincount(persons[side], deviations[side], n_persons) / side.sum())
+        variance += n / (n - 1) * (totals[-1] ** 2).sum()
+    return max(0.0, variance + 2 * n_persons / (n_persons - 1) * (totals[0] * totals[1]).sum())

@@ -1,0 +1,90 @@
+"""How well predicted risks match observed ones."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit, logit
+
+from ohdsi_rarefeat.stats.estimates import Estimate, symmetric_estimate
+from ohdsi_rarefeat.stats.inputs import labelled_scores, person_of_row
+
+_MAX_NEWTON_STEPS = 100
+
+
+@dataclass(frozen=True)
+class Calibration:
+    intercept: Estimate = Estimate()
+    """Calibration in the large: what to add to every log-odds. Ideally 0; above 0 the risks are too low."""
+    slope: Estimate = Estimate()
+    """The coefficient of the log-odds in a logistic refit. Ideally 1; below 1 the risks are too extreme."""
+    brier: float = math.nan
+    """The mean squared error of the risks."""
+
+
+def calibration(y: Any, log_odds: Any, person_ids: Any = None) -> Calibration:
+    """Intercept, slope and Brier score. Intervals are Wald's, with a sandwich variance where persons repeat.
+
+    >>> calibration([0, 1, 0, 1], [0, 0, 0, 0]).brier
+    0.25
+    """
+    is_case, log_odds = labelled_scores(y, log_odds, "log_odds")
+    persons = person_of_row(person_ids, len(is_case))
+    if not len(is_case):
+        return Calibration()
+    brier = float(((expit(log_odds) - is_case) ** 2).mean())
+    if is_case.all() or not is_case.any() or not np.isfinite(log_odds).all():
+        return Calibration(brier=brier)
+    return Calibration(_intercept(is_case, log_odds, persons), _slope(is_case, log_odds, persons), brier)
+
+
+def _intercept(is_case: np.ndarray, log_odds: np.ndarray, persons: np.ndarray) -> Estimate:
+    prevalence = is_case.mean()
+    low, high = logit(prevalence) - log_odds.max() - 1, logit(prevalence) - log_odds.min() + 1
+    shift = brentq(lambda shift: expit(log_odds + shift).mean() - prevalence, low, high, disp=False)
+    return symmetric_estimate(shift, _variance(is_case, expit(log_odds + shift), np.ones(len(is_case)), persons))
+
+
+def _slope(is_case: np.ndarray, log_odds: np.ndarray, persons: np.ndarray) -> Estimate:
+    cases, controls = log_odds[is_case], log_odds[~is_case]
+    if cases.min() >= controls.max() or cases.max() <= controls.min():
+        return Estimate()  # the scores are constant or separate the classes, so the likelihood has no maximum
+    scale = log_odds.std()
+    x = (log_odds - log_odds.mean()) / scale
+    fit = _logistic_line(is_case, x)
+    if fit is None:
+        return Estimate()
+    risk = expit(fit[0] + fit[1] * x)
+    # Centred with these weights, x is orthogonal to the intercept, whose uncertainty then drops out.
+    centred = x - np.average(x, weights=risk * (1 - risk))
+    return symmetric_estimate(fit[1] / scale, _variance(is_case, risk, centred, persons) / scale**2)
+
+
+def _logistic_line(is_case: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+    """Intercept and slope by Newton's method with step halving. None if that does not converge."""
+    design, sign = np.array([np.ones(len(x)), x]), np.where(is_case, 1.0, -1.0)
+    line = np.array([logit(is_case.mean()), 0.0])
+    for _ in range(_MAX_NEWTON_STEPS):
+        fitted = line @ design
+        risk = expit(fitted)
+        step = np.linalg.lstsq((design * (risk * (1 - risk))) @ design.T, design @ (is_case - risk))[0]
+        if np.abs(step).max() < 1e-8 * (1 + np.abs(line).max()):
+            return line + step
+        floor = log_expit(sign * fitted).sum() * (1 + 1e-12)
+        while log_expit(sign * ((line + step) @ design)).sum() < floor:
+            step /= 2
+        line = line + step
+    return None
+
+
+def _variance(is_case: np.ndarray, risk: np.ndarray, x: np.ndarray, persons: np.ndarray) -> float:
+    """The variance of the logistic coefficient of `x`."""
+    information, n_persons = float((risk * (1 - risk) * x**2).sum()), int(persons.max()) + 1
+    if information == 0 or n_persons < 2:
+        return math.nan
+    if n_persons == len(persons):
+        return 1 / information
+    scores = np.bincount(persons, weights=(is_case - risk) * x)
+    return n_persons / (n_persons - 1) * float((scores**2).sum()) / information / information
