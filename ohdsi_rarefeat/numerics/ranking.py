@@ -52,7 +52,8 @@ def _heapsort(values: np.ndarray, size: int) -> None:
         parent, end = max(step - size, 0), min(step, size)
         if step < size:  # the heap is built, so its top is the largest value left
             values[0], values[end] = values[end], values[0]
-        while (child := 2 * parent + 1) < end:
+        while 2 * parent + 1 < end:
+            child = 2 * parent + 1
             if child + 1 < end and values[child + 1] > values[child]:
                 child += 1
             if values[parent] >= values[child]:

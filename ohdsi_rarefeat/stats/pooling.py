@@ -1,7 +1,7 @@
 """Random-effects meta-analysis of one estimate per site."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from ohdsi_rarefeat.stats.inputs import numbers
 
 @dataclass(frozen=True)
 class MetaAnalysis:
-    pooled: Estimate = Estimate()
+    pooled: Estimate = field(default_factory=Estimate)
     n_sites: int = 0
     """The sites that had a finite value and a positive, finite standard error. The others are left out."""
     tau_squared: float = math.nan

@@ -1,7 +1,7 @@
 """How well predicted risks match observed ones."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ _MAX_NEWTON_STEPS = 100
 
 @dataclass(frozen=True)
 class Calibration:
-    intercept: Estimate = Estimate()
+    intercept: Estimate = field(default_factory=Estimate)
     """Calibration in the large: what to add to every log-odds. Ideally 0; above 0 the risks are too low."""
-    slope: Estimate = Estimate()
+    slope: Estimate = field(default_factory=Estimate)
     """The coefficient of the log-odds in a logistic refit. Ideally 1; below 1 the risks are too extreme."""
     brier: float = math.nan
     """The mean squared error of the risks."""

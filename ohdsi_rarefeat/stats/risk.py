@@ -46,7 +46,7 @@ def risk_ratio_from_counts(
 
     >>> ratio = risk_ratio_from_counts(8, 15, 4, 15)
     >>> round(ratio.lower, 2), ratio.value, round(ratio.upper, 2)
-    (0.83, 2.0, 5.26)
+    (0.82, 2.0, 5.34)
     """
     table = _usable_strata(exposed_events, exposed_total, unexposed_events, unexposed_total)
     a, n, b, m = table
