@@ -1,0 +1,111 @@
+"""Logistic regression on a moderate number of columns, plain or with a normal prior."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.special import expit
+
+MAX_STEPS = 200
+PRIOR_COLUMNS = 2  # the estimate of the prior's variance starts from this many imagined effects of size 1
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFit:
+    """Log-odds as a linear function of sparse columns and covariates."""
+
+    coef: np.ndarray
+    covariate_coef: np.ndarray
+    intercept: float
+    converged: bool
+
+    def log_odds(self, X: Any, covariates: np.ndarray) -> np.ndarray:
+        return X @ self.coef + covariates @ self.covariate_coef + self.intercept
+
+
+class Basis:
+    """Uncorrelated directions of unit variance that span the intercept and the covariates.
+
+    Constant and collinear covariates add none, so a solver never meets them.
+
+    >>> Basis(np.array([[0.0, 0, 7], [1, 2, 7], [2, 4, 7]])).directions.shape
+    (2, 3)
+    """
+
+    def __init__(self, covariates: np.ndarray) -> None:
+        self._mean = covariates.mean(axis=0)
+        deviation = covariates.std(axis=0)
+        varies = deviation > 1e-12 * np.abs(self._mean)
+        scale = np.divide(1, deviation, out=np.zeros_like(deviation), where=varies)
+        standard = (covariates - self._mean) * scale
+        variances, axes = np.linalg.eigh(standard.T @ standard / len(standard))
+        whiten = axes[:, variances > 1e-11] / np.sqrt(variances[variances > 1e-11])
+        self._to_covariates = scale[:, None] * whiten
+        self.directions = np.ascontiguousarray(np.vstack([np.ones(len(standard)), (standard @ whiten).T]))
+
+    def linear_fit(self, coef: np.ndarray, converged: bool) -> LinearFit:
+        """The fit whose coefficients are `coef`: the sparse columns', then these directions'."""
+        columns, (constant,), others = np.split(coef, len(coef) - len(self.directions) + np.arange(2))
+        slopes = self._to_covariates @ others
+        return LinearFit(columns.copy(), slopes, float(constant - self._mean @ slopes), converged)
+
+
+def typical_values(X: Any) -> np.ndarray:
+    """The root mean square of each column's non-zero values: 1 for a binary or an empty column."""
+    X = sparse.csr_array(X)
+    squares = np.bincount(X.indices, X.data.astype(np.float64) ** 2, X.shape[1])
+    counts = np.bincount(X.indices, X.data != 0, X.shape[1])
+    return np.sqrt(np.divide(squares, counts, out=np.ones(X.shape[1]), where=counts > 0))
+
+
+def fit_ridge(X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float | None = None) -> LinearFit:
+    """The posterior mode when each column's effect, at its typical value, is normal around 0.
+
+    `prior_scale` is that normal's standard deviation in log-odds. Infinity gives plain logistic regression. None
+    estimates it from the marginal likelihood, by MacKay's fixed point. The covariates are not penalised.
+
+    >>> fit = fit_ridge([[0]] * 4 + [[1]] * 4, np.array([0, 0, 1, 1, 0, 1, 1, 1]), np.empty((8, 0)), np.inf)
+    >>> np.exp(fit.coef).round(6).tolist()
+    [3.0]
+    """
+    basis, unit = Basis(covariates), typical_values(X)
+    X = sparse.csr_array(sparse.csr_array(X, dtype=np.float64) @ sparse.diags_array(1 / unit))
+    n_columns, variance = X.shape[1], 1.0 if prior_scale is None else prior_scale**2
+    coef = np.zeros(n_columns + len(basis.directions))
+    coef[n_columns] = np.log(y.mean() / (1 - y.mean()))
+    for _ in range(MAX_STEPS):
+        precision = np.concatenate([np.full(n_columns, 1 / variance), np.zeros(len(basis.directions))])
+        coef, gain, covariance = _newton_step(X, basis.directions, y, precision, coef)
+        previous = variance
+        if prior_scale is None:
+            determined = n_columns - np.trace(covariance[:n_columns, :n_columns]) / variance
+            variance = (coef[:n_columns] @ coef[:n_columns] + PRIOR_COLUMNS) / (determined + PRIOR_COLUMNS)
+        if converged := bool(gain < 1e-8 and np.isclose(variance, previous, rtol=1e-3, atol=0)):
+            break
+    coef[:n_columns] /= unit
+    return basis.linear_fit(coef, converged)
+
+
+def _newton_step(
+    X: sparse.csr_array, directions: np.ndarray, y: np.ndarray, precision: np.ndarray, coef: np.ndarray
+) -> tuple[np.ndarray, float, np.ndarray]:
+    """Better coefficients, the Newton decrement, and the inverse Hessian at the old ones."""
+
+    def log_odds(at: np.ndarray) -> np.ndarray:
+        return X @ at[: X.shape[1]] + at[X.shape[1] :] @ directions
+
+    def objective(at: np.ndarray) -> float:
+        return np.logaddexp(0, (1 - 2 * y) * log_odds(at)).sum() + precision @ at**2 / 2
+
+    risk = expit(log_odds(coef))
+    curvature = risk * (1 - risk)
+    weighted = sparse.diags_array(curvature) @ X
+    cross = weighted.T @ directions.T
+    hessian = np.block([[(X.T @ weighted).toarray(), cross], [cross.T, (directions * curvature) @ directions.T]])
+    # The small floor keeps equal columns and separated rows from making the matrix singular.
+    covariance = np.linalg.inv(hessian + np.diag(precision + 1e-10 * hessian.diagonal() + 1e-12))
+    slope = np.concatenate([X.T @ (y - risk), directions @ (y - risk)]) - precision * coef
+    step, start = covariance @ slope, objective(coef)
+    length = next((t for t in 0.5 ** np.arange(50) if objective(coef + t * step) <= start + 1e-9), 0.0)
+    return coef + length * step, float(slope @ step), covariance
