@@ -28,6 +28,10 @@ class PluginError(RarefeatError):
     """A plugin is missing, broken or breaks its contract."""
 
 
+class RarefeatWarning(UserWarning):
+    """Something that a user should know about a result that was still produced."""
+
+
 def suggest(word: str, choices: Iterable[str]) -> str:
     """End a message about an unknown name with the nearest valid one, or else with all of them.
 

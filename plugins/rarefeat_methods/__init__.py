@@ -4,12 +4,17 @@ from ohdsi_rarefeat.plugin import Register, hookimpl
 from rarefeat_methods.aggregators.individual import Individual
 from rarefeat_methods.aggregators.sum import Sum
 from rarefeat_methods.aggregators.union import Union
+from rarefeat_methods.models.logistic import Logistic
 from rarefeat_methods.selectors.all import AllColumns
+from rarefeat_methods.selectors.lasso import Lasso
+from rarefeat_methods.selectors.tgl import TreeGuidedLasso
 
 
 @hookimpl
 def register_selectors(register: Register) -> None:
     register("all", AllColumns)
+    register("lasso", Lasso)
+    register("tgl", TreeGuidedLasso)
 
 
 @hookimpl
@@ -17,3 +22,8 @@ def register_aggregators(register: Register) -> None:
     register("individual", Individual)
     register("sum", Sum)
     register("union", Union)
+
+
+@hookimpl
+def register_models(register: Register) -> None:
+    register("logistic", Logistic)

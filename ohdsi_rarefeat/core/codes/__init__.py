@@ -2,13 +2,23 @@
 
 from functools import cache
 
-from ohdsi_rarefeat.core.codes.icd import Icd9Cm, Icd10, Icd10Cm
-from ohdsi_rarefeat.core.codes.trees import Atc, CodeTree, compact
+from ohdsi_rarefeat.core.codes.icd import Icd9Cm, Icd9Proc, Icd10, Icd10Cm, Icd10Pcs
+from ohdsi_rarefeat.core.codes.trees import Atc, CodeTree, Standing, compact
 
-__all__ = ["ICD_VOCABULARIES", "CodeTree", "code_tree", "compact"]
+__all__ = ["ICD_DIAGNOSES", "ICD_PROCEDURES", "CodeTree", "Standing", "code_tree", "compact", "has_tree"]
 
-ICD_VOCABULARIES = ("ICD9CM", "ICD10", "ICD10CM")
-_TREES: dict[str, type[CodeTree]] = {"ICD9CM": Icd9Cm, "ICD10": Icd10, "ICD10CM": Icd10Cm, "ATC": Atc}
+_WHO_EDITIONS = ("ICD10", "ICD10CA", "ICD10CN", "ICD10GM", "CIM10", "KCD7")
+ICD_DIAGNOSES = ("ICD9CM", "ICD10CM", *_WHO_EDITIONS)
+ICD_PROCEDURES = ("ICD9Proc", "ICD10PCS")
+
+_TREES: dict[str, type[CodeTree]] = {
+    "ICD9CM": Icd9Cm,
+    "ICD10CM": Icd10Cm,
+    "ICD9PROC": Icd9Proc,
+    "ICD10PCS": Icd10Pcs,
+    "ATC": Atc,
+    **dict.fromkeys(_WHO_EDITIONS, Icd10),
+}
 
 
 @cache
@@ -19,3 +29,8 @@ def code_tree(vocabulary: str) -> CodeTree:
     ('E888.9', 'E888')
     """
     return _TREES.get(vocabulary.upper().replace("-", ""), CodeTree)()
+
+
+def has_tree(vocabulary: str) -> bool:
+    """Whether a vocabulary's codes spell out their own ancestors."""
+    return type(code_tree(vocabulary)) is not CodeTree

@@ -11,13 +11,16 @@ from functools import cached_property
 from importlib.resources import files
 from itertools import takewhile
 
-from ohdsi_rarefeat.core.codes.trees import CodeTree, compact
+from ohdsi_rarefeat.core.codes.trees import CodeTree, Standing, compact
 
 Ranges = dict[str, str]  # "I20-I25" -> its name
 
+_ICD10_EXTENSION = re.compile(r"[A-Z]\d[0-9A-Z]([0-9][0-9A-Z]{0,3}|X[0-9X]{0,2}[0-9A-Z])")
+
 
 class Icd(CodeTree):
-    shape = re.compile(r"[A-Z]\d[0-9A-Z]([0-9][0-9A-Z]{0,3}|[A-Z][0-9A-Z]{0,3})?")
+    extension: re.Pattern[str] | None = None
+    """The shape of an unlisted code that still belongs to the vocabulary, if it refines a listed one."""
 
     def read_codes(self) -> dict[str, str]:
         """Names by compact code."""
@@ -28,12 +31,12 @@ class Icd(CodeTree):
 
     def parent_of_category(self, code: str) -> str | None:
         """The block above a category, or the chapter above a block."""
-        raise NotImplementedError
+        return _narrowest(code, self.headings)
 
     @property
     def headings(self) -> Mapping[str, str]:
         """The names of chapters and blocks."""
-        raise NotImplementedError
+        return {}
 
     @cached_property
     def _codes(self) -> dict[str, str]:
@@ -91,18 +94,15 @@ class Icd(CodeTree):
     def listed(self) -> Mapping[str, str]:
         return {self.spell(code): name for code, name in self._codes.items()}
 
-    def is_listed(self, code: str) -> bool:
-        return self._knows(compact(code))
-
-    def is_extension(self, code: str) -> bool:
+    def standing(self, code: str) -> Standing:
         bare = compact(code)
-        # Any three letters can start a free-text value, so an extension must refine a listed code with digits,
-        # or refine a subcategory.
-        prefix = self._known_prefix(bare) if self.shape.fullmatch(bare) and not self._knows(bare) else None
-        return prefix is not None and (len(prefix) > 3 or bare[3:].isdigit())
+        if self._knows(bare):
+            return Standing.LISTED if bare in self._codes else Standing.PREFIX
+        extends = self.extension is not None and self.extension.fullmatch(bare) and self._known_prefix(bare)
+        return Standing.EXTENSION if extends else Standing.UNKNOWN
 
 
-def _narrowest(code: str, ranges: Ranges) -> str | None:
+def _narrowest(code: str, ranges: Mapping[str, str]) -> str | None:
     """The narrowest range that holds a category or another range."""
     first, last = _ends(code)
     holders = [r for r in ranges if r != code and _ends(r)[0] <= first and last <= _ends(r)[1]]
@@ -124,6 +124,8 @@ def _code_list(path: str) -> dict[str, str]:
 
 class Icd10(Icd):
     """The WHO edition, and national editions that extend it. Chapters are Roman numerals."""
+
+    extension = _ICD10_EXTENSION
 
     @cached_property
     def _parents(self) -> dict[str, str | None]:
@@ -151,6 +153,8 @@ class Icd10(Icd):
 class Icd10Cm(Icd):
     """The United States' clinical modification. Chapters and blocks are ranges of categories."""
 
+    extension = _ICD10_EXTENSION
+
     @cached_property
     def headings(self) -> Ranges:
         spans = json.loads(_mapping_file("icd10cmblocks.json")) | json.loads(_mapping_file("icd10cmchapters.json"))
@@ -168,8 +172,6 @@ class Icd10Cm(Icd):
 class Icd9Cm(Icd):
     """ICD-9-CM diagnoses. External causes have four-character categories: E888.9."""
 
-    shape = re.compile(r"\d{3,5}|V\d{2,4}|E\d{3,4}")
-
     @cached_property
     def headings(self) -> Ranges:
         lines = files(__package__).joinpath("icd9cm_ranges.tsv").read_text(encoding="utf-8").splitlines()
@@ -181,9 +183,25 @@ class Icd9Cm(Icd):
     def category_length(self, code: str) -> int:
         return 4 if code.startswith("E") else 3
 
-    def parent_of_category(self, code: str) -> str | None:
-        return _narrowest(code, self.headings)
 
-    def is_extension(self, code: str) -> bool:
-        # ICD-9-CM has no national extensions, and five digits could as well be a CPT code or a postcode.
-        return False
+class Icd9Proc(Icd):
+    """ICD-9-CM procedures, under two-digit categories: 37.22."""
+
+    def read_codes(self) -> dict[str, str]:
+        return _code_list("ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_SG.txt")
+
+    def category_length(self, code: str) -> int:
+        return 2
+
+
+class Icd10Pcs(Icd):
+    """ICD-10-PCS procedures: seven characters without a dot, under their three-character table."""
+
+    def read_codes(self) -> dict[str, str]:
+        return _code_list("ICD_10_CM_2024_release/icd10pcs-codes-2024.txt")
+
+    def spell(self, code: str) -> str:
+        return compact(code)
+
+    def parent(self, code: str) -> str | None:
+        return next((code[:length] for length in (4, 3) if length < len(code)), None)

@@ -1,6 +1,17 @@
 """What every code tree answers, and the trees that need no list of codes."""
 
+import re
 from collections.abc import Mapping
+from enum import IntEnum
+
+
+class Standing(IntEnum):
+    UNKNOWN = 0
+    EXTENSION = 1
+    """A national or later refinement of a listed code."""
+    PREFIX = 2
+    """A node above listed codes."""
+    LISTED = 3
 
 
 def compact(code: str) -> str:
@@ -30,13 +41,9 @@ class CodeTree:
         """The names of the codes in the bundled list, without chapters, blocks and unlisted prefixes."""
         return {}
 
-    def is_listed(self, code: str) -> bool:
-        """Whether a bundled list holds this code, or codes under it."""
-        return False
-
-    def is_extension(self, code: str) -> bool:
-        """Whether this unlisted code looks like a national or later refinement of a listed one."""
-        return False
+    def standing(self, code: str) -> Standing:
+        """How surely a bare string is a code of this vocabulary."""
+        return Standing.UNKNOWN
 
 
 class Atc(CodeTree):
@@ -47,3 +54,29 @@ class Atc(CodeTree):
 
     def parent(self, code: str) -> str | None:
         return next((code[:length] for length in (5, 4, 3, 1) if length < len(code)), None)
+
+    def name(self, code: str) -> str:
+        return _ATC_GROUPS.get(code, code)
+
+    def standing(self, code: str) -> Standing:
+        # No list is bundled, but from the fourth level down the shape is ATC's alone.
+        shaped = re.fullmatch(r"[A-Z]\d\d[A-Z]{2}(\d\d)?", compact(code))
+        return Standing.LISTED if shaped and shaped[0][0] in _ATC_GROUPS else Standing.UNKNOWN
+
+
+_ATC_GROUPS = {
+    "A": "Alimentary tract and metabolism",
+    "B": "Blood and blood forming organs",
+    "C": "Cardiovascular system",
+    "D": "Dermatologicals",
+    "G": "Genitourinary system and sex hormones",
+    "H": "Systemic hormonal preparations",
+    "J": "Anti-infectives for systemic use",
+    "L": "Antineoplastic and immunomodulating agents",
+    "M": "Musculoskeletal system",
+    "N": "Nervous system",
+    "P": "Antiparasitic products",
+    "R": "Respiratory system",
+    "S": "Sensory organs",
+    "V": "Various",
+}

@@ -1,0 +1,90 @@
+"""What every engine offers, and how a running query is cancelled."""
+
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
+from typing import TypeVar
+
+import pyarrow as pa
+
+from ohdsi_rarefeat.cdm.dialect import Dialect
+from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatError
+
+T = TypeVar("T")
+BATCH_ROWS = 500_000
+
+
+class Engine:
+    """A read-only session. Results are 64-bit integers and text, and nothing else."""
+
+    dialect: Dialect
+    label: str
+    """Names the database in messages. It holds no password."""
+    spans_databases = True
+    """Whether a query can name a table as database.schema.table."""
+
+    def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        """Run a SELECT. The batches' columns are in the order of `schema` and can be cast to it."""
+        raise NotImplementedError
+
+    def cancel(self) -> None:
+        """Stop the running query. Called from another thread."""
+        raise NotImplementedError
+
+    def explain(self, error: Exception) -> str:
+        """A driver's error as a cause and a remedy, without passwords and without values from the data."""
+        raise NotImplementedError
+
+    def close(self) -> None:
+        raise NotImplementedError
+
+    def spill_to(self, folder: Path) -> None:
+        """Keep any temporary files that this process writes in `folder`."""
+
+    def columns_query(self, database: str | None) -> str:
+        """A SELECT of schema, table, column and type for all that the session can see."""
+        source = f"{self.dialect.quote(database)}.information_schema" if database else "information_schema"
+        return self.dialect.render("columns", information_schema=source)
+
+    def columns(self, database: str | None) -> Iterable[tuple[str, str, str, str]]:
+        listing = self.table(self.columns_query(database), pa.schema(dict.fromkeys("abcd", pa.string())))
+        return zip(*listing.to_pydict().values(), strict=True)
+
+    def default_schema(self) -> str:
+        return str(self.table("SELECT current_schema()", pa.schema({"name": pa.string()}))["name"][0].as_py() or "")
+
+    def scan(self, sql: str, schema: pa.Schema, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
+        """`convert` of each batch of a query's result, so that the whole result need never be held."""
+        return self.interruptibly(
+            lambda: [convert(batch.rename_columns(schema.names).cast(schema)) for batch in self.batches(sql, schema)]
+        )
+
+    def table(self, sql: str, schema: pa.Schema) -> pa.Table:
+        return pa.Table.from_batches(self.scan(sql, schema, lambda batch: batch), schema)
+
+    def interruptibly(self, work: Callable[[], T]) -> T:
+        """Do `work` in another thread, since a driver that waits for its server does not notice Ctrl-C."""
+        with ThreadPoolExecutor(1) as pool:
+            future = pool.submit(work)
+            try:
+                return future.result()
+            except KeyboardInterrupt:
+                while not future.done():
+                    self.cancel()
+                    wait([future], timeout=0.5)
+                raise
+            except (RarefeatError, MemoryError):
+                raise
+            except Exception as error:
+                raise DatabaseError(f"Cannot read {self.label}: {self.explain(error)}") from None
+
+
+BAD_VALUE = (
+    "a date or id column holds a value that is not a date or a whole number. "
+    "Fix the column's type, or export the tables and let `rarefeat load` name the column."
+)
+
+
+def first_line(error: BaseException) -> str:
+    """Later lines of a driver's message quote the query or the data."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300].rstrip(".")

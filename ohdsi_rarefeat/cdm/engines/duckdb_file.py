@@ -1,0 +1,61 @@
+"""A DuckDB file, opened read-only through DuckDB's own API."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from ohdsi_rarefeat.cdm.dialect import Dialect
+from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, Engine, first_line
+from ohdsi_rarefeat.core.errors import DatabaseError
+
+
+class DuckDbFile(Engine):
+    dialect = Dialect("duckdb")
+    spans_databases = False
+
+    def __init__(self, path: Path) -> None:
+        self.label = str(path)
+        if path.is_dir() or path.suffix.lower() in (".zip", ".csv", ".tsv", ".gz", ".parquet"):
+            raise DatabaseError(f"{path} is not a database. Make one from it with `rarefeat load {path} cdm.duckdb`.")
+        if not path.exists():
+            raise DatabaseError(f"There is no file {path}. Make one with `rarefeat load` or `rarefeat simulate`.")
+        # Attaching keeps our settings apart from any connection that the caller has to the same file.
+        self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
+        try:
+            self.connection.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
+            self.connection.execute("SET temp_directory = ''")  # no spill until a private folder is named
+            quoted = str(path.resolve()).replace("'", "''")
+            self.connection.execute(f"ATTACH '{quoted}' AS rarefeat_cdm (TYPE duckdb, READ_ONLY); USE rarefeat_cdm")
+        except duckdb.Error as error:
+            self.connection.close()
+            raise DatabaseError(
+                f"Cannot open {path}: {first_line(error)}. It must be a DuckDB file that no program is writing to."
+            ) from None
+
+    def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        yield from self.connection.execute(sql).to_arrow_reader(BATCH_ROWS)
+
+    def columns_query(self, database: str | None) -> str:
+        return super().columns_query(None) + " WHERE table_catalog = current_database()"
+
+    def spill_to(self, folder: Path) -> None:
+        # DuckDB refuses to move a folder that it has already spilled to, and then keeps using that one.
+        with suppress(duckdb.NotImplementedException):
+            self.connection.execute("SET temp_directory = ?", [str(folder.resolve())])
+
+    def cancel(self) -> None:
+        self.connection.interrupt()
+
+    def explain(self, error: Exception) -> str:
+        line = first_line(error)
+        if line.startswith(("Conversion Error", "Out of Range Error", "Invalid Input Error")):
+            return BAD_VALUE
+        if line.startswith("Out of Memory"):
+            return "the query does not fit in memory. Use `rarefeat run`, which spills to its output folder."
+        return f"{line}."
+
+    def close(self) -> None:
+        self.connection.close()

@@ -1,0 +1,93 @@
+"""The tables and columns that a study reads, and the names under which the queries know them."""
+
+from typing import Literal, NamedTuple
+
+
+class Column(NamedTuple):
+    name: str
+    kind: Literal["id", "date", "text"]
+    required: bool = True
+
+
+def _events(prefix: str, date: str) -> dict[str, Column]:
+    return {
+        "person_id": Column("person_id", "id"),
+        "event_date": Column(date, "date"),
+        "concept_id": Column(f"{prefix}_concept_id", "id"),
+        "source_concept_id": Column(f"{prefix}_source_concept_id", "id", required=False),
+        "source_value": Column(f"{prefix}_source_value", "text", required=False),
+        "visit_occurrence_id": Column("visit_occurrence_id", "id", required=False),
+    }
+
+
+def _named(*columns: Column) -> dict[str, Column]:
+    return {column.name: column for column in columns}
+
+
+CONDITIONS, PROCEDURES, DRUGS = "condition_occurrence", "procedure_occurrence", "drug_exposure"
+EVENT_TABLES = {
+    CONDITIONS: _events("condition", "condition_start_date"),
+    "observation": _events("observation", "observation_date"),
+    PROCEDURES: _events("procedure", "procedure_date"),
+    "measurement": _events("measurement", "measurement_date"),
+    DRUGS: _events("drug", "drug_exposure_start_date"),
+}
+# The vocabulary routes about one ICD code in seven out of the condition table.
+DIAGNOSIS_TABLES = (CONDITIONS, "observation", PROCEDURES, "measurement")
+
+VOCABULARY_TABLES = {
+    "concept": _named(
+        Column("concept_id", "id"),
+        Column("concept_name", "text"),
+        Column("vocabulary_id", "text"),
+        Column("concept_code", "text"),
+        Column("concept_class_id", "text", required=False),
+    ),
+    "concept_ancestor": _named(Column("ancestor_concept_id", "id"), Column("descendant_concept_id", "id")),
+    "vocabulary": _named(Column("vocabulary_id", "text"), Column("vocabulary_version", "text", required=False)),
+}
+
+TABLES = {
+    **EVENT_TABLES,
+    **VOCABULARY_TABLES,
+    "person": _named(
+        Column("person_id", "id"),
+        Column("year_of_birth", "id"),
+        Column("gender_concept_id", "id"),
+        Column("race_concept_id", "id", required=False),
+        Column("ethnicity_concept_id", "id", required=False),
+    ),
+    "observation_period": {
+        "person_id": Column("person_id", "id"),
+        "start_date": Column("observation_period_start_date", "date"),
+        "end_date": Column("observation_period_end_date", "date"),
+    },
+    "death": _named(Column("person_id", "id"), Column("death_date", "date")),
+    "visit_occurrence": _named(
+        Column("visit_occurrence_id", "id"),
+        Column("person_id", "id"),
+        Column("visit_concept_id", "id"),
+        Column("visit_end_date", "date"),
+    ),
+    "cdm_source": _named(
+        *(
+            Column(name, "text", required=False)
+            for name in (
+                "cdm_source_name",
+                "cdm_source_abbreviation",
+                "cdm_holder",
+                "source_description",
+                "source_release_date",
+                "cdm_release_date",
+                "cdm_version",
+            )
+        )
+    ),
+}
+REQUIRED_TABLES = ("person", "observation_period")
+
+COHORT_TABLE = {
+    "cohort_id": Column("cohort_definition_id", "id"),
+    "person_id": Column("subject_id", "id"),
+    "event_date": Column("cohort_start_date", "date"),
+}

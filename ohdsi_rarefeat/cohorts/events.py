@@ -1,0 +1,53 @@
+"""Where the dates of an entry, a criterion or an outcome come from."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of
+from ohdsi_rarefeat.cdm.tables import CONDITIONS
+from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
+from ohdsi_rarefeat.cohorts.settings import DEATH, CohortTable, ConceptSet, Event
+
+
+@dataclass(frozen=True)
+class EventSources:
+    """Turns a study's events into SQL for one database."""
+
+    cdm: Cdm
+    sets: Mapping[str, ConceptSet]
+    resolved: Mapping[str, ResolvedSet]
+
+    def label(self, event: Event) -> str:
+        if event == DEATH:
+            return DEATH
+        if isinstance(event, str):
+            return self.sets[event].label or event.replace("_", " ")
+        return event.label or (f"cohort {event.id}" if isinstance(event, CohortTable) else "the ATLAS cohort")
+
+    def tests(self, event: Event) -> dict[str, str]:
+        """By subquery with person_id and event_date, the test for this event's rows."""
+        catalog = self.cdm.catalog
+        if event == DEATH:
+            return {catalog.sql("first_death"): ALWAYS}
+        if isinstance(event, str):
+            return {catalog.view(table): test for table, test in self.resolved[event].tests.items()}
+        if isinstance(event, CohortTable):
+            return {catalog.cohort_view(event.table): f"cohort_id = {event.id}"}
+        raise NotImplementedError
+
+    def matches(self, events: Sequence[Event]) -> str:
+        """A query for the rows of all these events that reads each table once. `in_N` flags the Nth event's."""
+        catalog = self.cdm.catalog
+        tests = [self.tests(event) for event in events]
+        views = list(dict.fromkeys(view for each in tests for view in each)) or [catalog.view(CONDITIONS)]
+        parts = []
+        for view in views:
+            here = [each.get(view, NEVER) for each in tests]
+            flags = (f"{_flag(test)} AS in_{number}" for number, test in enumerate(here))
+            parts.append(catalog.sql("matches", flags=",\n    ".join(flags), events=view, test=any_of(here)))
+        return "\n  UNION ALL\n  ".join(parts)
+
+
+def _flag(test: str) -> str:
+    return "0" if test == NEVER else f"CASE WHEN {test} THEN 1 ELSE 0 END"

@@ -1,0 +1,2 @@
+-- Death as an event: the earliest row.
+(SELECT person_id, MIN(death_date) AS event_date FROM @death d GROUP BY person_id)
