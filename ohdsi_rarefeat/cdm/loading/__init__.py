@@ -1,0 +1,1 @@
+"""Loading OMOP files into a DuckDB database."""

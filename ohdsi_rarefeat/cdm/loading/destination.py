@@ -1,0 +1,40 @@
+"""Writing a DuckDB file so that it appears whole or not at all."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+
+from ohdsi_rarefeat.core.errors import InputError
+
+
+@contextmanager
+def new_database(path: Path, *, overwrite: bool) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """Yield a connection to an empty database and a private scratch folder. On success the database becomes `path`.
+
+    The folder lies beside `path`: the system's temporary folder may be small, and is no place for patient data.
+    """
+    _check_free(path, overwrite)
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".rarefeat-", dir=path.parent) as folder:
+            draft = Path(folder) / "draft.duckdb"
+            with duckdb.connect(draft) as database:
+                database.execute("SET enable_progress_bar = false")
+                yield database, Path(folder)
+                database.execute("CHECKPOINT")
+            _check_free(path, overwrite)
+            # DuckDB would replay the log of the replaced database on the new one.
+            path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
+            draft.replace(path)
+    except (OSError, duckdb.IOException) as error:
+        raise InputError(f"Cannot write {path}: {error}. Check the folder's permissions and free space.") from error
+
+
+def _check_free(path: Path, overwrite: bool) -> None:
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name the database file to write, such as {path / 'cdm.duckdb'}.")
+    if path.exists() and not overwrite:
+        raise InputError(f"{path} already exists. Choose another name, or replace it with --overwrite.")

@@ -1,0 +1,132 @@
+"""Persons who have a cardiac catheterisation, most of them for coronary artery disease (CAD).
+
+Each later stay, visit or dispensing is followed by death within 90 days with a probability that its planted codes raise.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from ohdsi_rarefeat.simulate.chart import Chart, Contacts
+from ohdsi_rarefeat.simulate.dates import LAST_DAY, NEVER, day, year_of
+from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
+from ohdsi_rarefeat.simulate.truth import PlantedGroup, acute_groups, chronic_groups
+
+INTERCEPTS = {"stay": -3.75, "visit": -5.7, "dispensing": -7.3}
+PER_20_YEARS = 0.5
+RISK_WINDOW = 90
+
+# The share of persons made to fail each rule of the cohort.
+_FAULTS = {"too_early": 0.025, "too_late": 0.025, "no_cad": 0.04, "late_cad": 0.015, "stemi": 0.06}
+_CONTACTS = {"stay": 1.7, "visit": 5.0, "dispensing": 9.0}  # per person, in a typical period of observation
+_TYPICAL_DAYS = 2200
+_SHOWN = {"stay": 0.85, "visit": 0.6, "dispensing": 0.8}  # how often a contact records a chronic illness
+_FIRST_CPT_DAY = day("2011-01-01")
+
+
+def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
+    rng, count = chart.rng, len(persons)
+    drawn = rng.choice(len(_FAULTS) + 1, count, p=[*_FAULTS.values(), 1 - sum(_FAULTS.values())])
+    fails = {name: drawn == number for number, name in enumerate(_FAULTS)}
+    index = _index_dates(chart, fails)
+    chart.describe(persons, (35 + rng.beta(3.6, 3.2, count) * 58).astype(int), index, female_share=0.29)
+    chart.enrol(persons, index - between(rng, 30, 700, count), index + between(rng, 400, 4500, count))
+    course = _Course(chart, persons, index, fails)
+    _catheterise(chart, course, persons, index, fails)
+    for kind, mean in _CONTACTS.items():
+        days = chart.end[persons] - chart.start[persons]
+        owners = some_of_each(rng, persons, mean * days / _TYPICAL_DAYS)
+        course.follow(kind, _contacts(chart, kind, owners, chart.observed_days(owners)))
+    course.finish()
+
+
+def _index_dates(chart: Chart, fails: dict[str, np.ndarray]) -> np.ndarray:
+    first, last = day("2009-01-01"), day("2019-03-31")
+    earliest = np.select([fails["too_early"], fails["too_late"]], [first - 1000, last + 1], first)
+    latest = np.select([fails["too_early"], fails["too_late"]], [first - 1, LAST_DAY - 100], last)
+    return between(chart.rng, earliest, latest)
+
+
+def _contacts(chart: Chart, kind: str, persons: np.ndarray, days: np.ndarray) -> Contacts:
+    if kind == "stay":
+        return chart.stays(persons, days)
+    return chart.office_visits(persons, days) if kind == "visit" else chart.dispensings(persons, days, drugs=2.4)
+
+
+class _Course:
+    """The illnesses of the coronary patients, and the deaths that follow from them. Arrays cover the whole chart."""
+
+    def __init__(self, chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]) -> None:
+        rng, size = chart.rng, len(chart.start)
+        self.chart = chart
+        self.index, self.cad_from = np.full(size, NEVER), np.full(size, NEVER)
+        self.index[persons] = index
+        self.cad_from[persons] = np.select([fails["no_cad"], fails["late_cad"]], [NEVER, index + 31], index - 200)
+        self.onsets = {group.name: np.full(size, NEVER) for group in chronic_groups()}
+        for group in chronic_groups():
+            ill = chance(rng, group.share, persons)
+            self.onsets[group.name][ill] = between(rng, chart.start[ill] - 700, chart.end[ill] - 300)
+        self._deaths: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def follow(self, kind: str, contacts: Contacts) -> None:
+        chart, rng = self.chart, self.chart.rng
+        age = year_of(contacts.start) - chart.birth_year[contacts.person]
+        log_odds = INTERCEPTS[kind] + PER_20_YEARS * (age - 65) / 20
+        if kind != "dispensing":
+            known = np.flatnonzero(contacts.start >= self.cad_from[contacts.person])
+            chart.record_one_of(contacts.take(chance(rng, 0.3, known)), chart.habits.roles["cad"])
+        for group in chronic_groups():
+            ill = np.flatnonzero(contacts.start >= self.onsets[group.name][contacts.person])
+            log_odds[self._show(group, kind, contacts, chance(rng, _SHOWN[kind], ill))] += group.log_odds
+        for group in acute_groups() if kind == "stay" else ():
+            log_odds[self._show(group, kind, contacts, chance(rng, group.share, contacts.rows))] += group.log_odds
+        fatal = contacts.take(
+            chance(rng, expit(log_odds) * (contacts.end >= self.index[contacts.person]), contacts.rows)
+        )
+        self._deaths.append((fatal.person, fatal.end + 1 + (rng.beta(1, 2, len(fatal.end)) * RISK_WINDOW).astype(int)))
+
+    def _show(self, group: PlantedGroup, kind: str, contacts: Contacts, rows: np.ndarray) -> np.ndarray:
+        chart = self.chart
+        at = contacts.take(some_of_each(chart.rng, rows, 1.3, least=1))
+        if kind != "dispensing":
+            chart.record_one_of(at, chart.habits.groups[group.name])
+        elif drugs := chart.habits.group_drugs[group.name]:
+            chart.record(at, drugs.draw_first(chart.rng, len(at.person)))
+        return rows
+
+    def finish(self) -> None:
+        """Deaths come last because they shorten the periods that contacts are drawn from."""
+        for persons, days in self._deaths:
+            self.chart.die(persons, days)
+
+
+def _catheterise(
+    chart: Chart, course: _Course, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]
+) -> None:
+    rng, habits, count = chart.rng, chart.habits, len(persons)
+    outpatient = (index >= _FIRST_CPT_DAY) & (rng.random(count) < 0.35)
+    visits = chart.office_visits(persons[outpatient], index[outpatient])
+    chart.record(visits, habits.outpatient_catheterisation.draw_first(rng, len(visits.person)))
+    stays = chart.stays(persons[~outpatient], index[~outpatient])
+    chart.record_one_of(stays, habits.coronary["catheterisation"])
+    course.follow("visit", visits)
+    course.follow("stay", stays)
+
+    treated = stays.take(np.flatnonzero(course.cad_from[stays.person] <= stays.start))
+    treatment = rng.random(len(treated.person))
+    chart.record_one_of(treated.take(np.flatnonzero(treatment < 0.4)), habits.coronary["pci"])
+    chart.record_one_of(treated.take(np.flatnonzero(treatment > 0.88)), habits.coronary["cabg"])
+    repeated = chance(rng, 0.08, np.arange(count))
+    later = chart.stays(persons[repeated], index[repeated] + between(rng, 60, 1500, len(repeated)))
+    chart.record_one_of(later, habits.coronary["catheterisation"])
+    _diagnose_around(chart, persons, index, fails)
+
+
+def _diagnose_around(chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]) -> None:
+    """The CAD and STEMI records that decide who enters the cohort, on both sides of each rule's edges."""
+    rng, count = chart.rng, len(persons)
+    cad = index + np.where(fails["late_cad"], between(rng, 31, 120, count), between(rng, -30, 30, count))
+    chart.visit_for("cad", persons[~fails["no_cad"]], cad[~fails["no_cad"]])
+    harmless = np.where(rng.random(count) < 0.5, between(rng, -30, -8, count), between(rng, 2, 60, count))
+    stemi = index + np.where(fails["stemi"], between(rng, -7, 1, count), harmless)
+    struck = fails["stemi"] | (rng.random(count) < 0.03)
+    chart.record_one_of(chart.stays(persons[struck], stemi[struck]), chart.habits.roles["stemi"])

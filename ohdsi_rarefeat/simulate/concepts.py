@@ -1,0 +1,105 @@
+"""The vocabulary under construction, and the codes that events are recorded with."""
+
+from collections.abc import Iterable
+from datetime import date
+from typing import NamedTuple
+
+import pyarrow as pa
+
+# OHDSI keeps the ids from here up for local use, so they never collide with a real concept.
+FIRST_LOCAL_ID = 2_000_000_000
+_VALIDITY = {"valid_start_date": date(1970, 1, 1), "valid_end_date": date(2099, 12, 31)}
+
+
+class Concept(NamedTuple):
+    concept_name: str
+    domain_id: str
+    vocabulary_id: str
+    concept_class_id: str
+    standard_concept: str | None
+    concept_code: str
+
+
+class Code(NamedTuple):
+    """What an event row holds. A code with two standard concepts makes two rows."""
+
+    value: str
+    source: int
+    standard: tuple[int, ...]
+    domain: str  # where the row goes if it has no standard concept
+
+
+class Concepts:
+    """Concepts get consecutive local ids in the order of their addition, which nothing random may affect."""
+
+    def __init__(self) -> None:
+        self.by_id: dict[int, Concept] = {}
+        self.parents: dict[int, tuple[int, ...]] = {}
+        self.codes: list[Code] = []
+        self._code_numbers: dict[tuple[str, str], int] = {}
+        self._mappings: list[tuple[int, int]] = []
+        self._next_id = FIRST_LOCAL_ID
+
+    def add(self, concept: Concept, parents: Iterable[int] = (), *, real_id: int | None = None) -> int:
+        concept_id = self._next_id if real_id is None else real_id
+        self._next_id += real_id is None
+        self.by_id[concept_id] = concept
+        if concept.standard_concept:
+            self.parents[concept_id] = tuple(parents)
+        if concept.standard_concept == "S":
+            self._mappings.append((concept_id, concept_id))
+        return concept_id
+
+    def add_code(self, source: int, standard: tuple[int, ...]) -> int:
+        """Let events be recorded with the concept `source`, and return the number that stands for it."""
+        concept = self.by_id[source]
+        self._mappings.extend((source, target) for target in standard if target != source)
+        self._code_numbers[concept.vocabulary_id, concept.concept_code] = len(self.codes)
+        self.codes.append(Code(concept.concept_code, source, standard, concept.domain_id))
+        return len(self.codes) - 1
+
+    def add_local_code(self, value: str, domain: str) -> int:
+        """A string of the site's own, which no vocabulary knows."""
+        self.codes.append(Code(value, 0, (), domain))
+        return len(self.codes) - 1
+
+    def number(self, vocabulary: str, code: str) -> int:
+        return self._code_numbers[vocabulary, code]
+
+    def tables(self) -> dict[str, pa.Table]:
+        columns = dict(zip(Concept._fields, zip(*self.by_id.values(), strict=True), strict=True))
+        sources, targets = zip(*self._mappings, strict=True)
+        relationships = {
+            "concept_id_1": sources + targets,
+            "concept_id_2": targets + sources,
+            "relationship_id": ["Maps to"] * len(sources) + ["Mapped from"] * len(sources),
+        }
+        return {
+            "concept": with_constants(pa.table({"concept_id": list(self.by_id), **columns}), _VALIDITY),
+            "concept_relationship": with_constants(pa.table(relationships), _VALIDITY),
+            "concept_ancestor": self._ancestor_table(),
+        }
+
+    def _ancestor_table(self) -> pa.Table:
+        found: dict[int, dict[int, tuple[int, int]]] = {}
+
+        def ancestors(concept: int) -> dict[int, tuple[int, int]]:
+            """The shortest and longest distance to each ancestor."""
+            if concept not in found:
+                levels = {concept: (0, 0)}
+                for parent in self.parents[concept]:
+                    for ancestor, (near, far) in ancestors(parent).items():
+                        nearest, farthest = levels.get(ancestor, (near + 1, far + 1))
+                        levels[ancestor] = (min(nearest, near + 1), max(farthest, far + 1))
+                found[concept] = levels
+            return found[concept]
+
+        rows = [(above, below, *levels) for below in self.parents for above, levels in ancestors(below).items()]
+        names = ["ancestor_concept_id", "descendant_concept_id", "min_levels_of_separation", "max_levels_of_separation"]
+        return pa.table(list(zip(*rows, strict=True)), names=names)
+
+
+def with_constants(table: pa.Table, constants: dict) -> pa.Table:
+    for name, value in constants.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table

@@ -1,0 +1,84 @@
+"""Writing a simulated CDM, one batch of persons at a time."""
+
+from collections import Counter
+from numbers import Integral
+from os import PathLike
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+
+from ohdsi_rarefeat.cdm.database import SIMULATED_HOLDER
+from ohdsi_rarefeat.cdm.loading.destination import new_database
+from ohdsi_rarefeat.cdm.loading.tables import create_statements
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.simulate.dates import LAST_DAY
+from ohdsi_rarefeat.simulate.habits import habits
+from ohdsi_rarefeat.simulate.population import draw_chart
+from ohdsi_rarefeat.simulate.tables import chart_tables
+from ohdsi_rarefeat.simulate.truth import Truth, planted_groups
+from ohdsi_rarefeat.simulate.vocabulary import VERSION, vocabulary
+
+MAX_PERSONS = 20_000_000
+_BATCH = 25_000  # each batch has its own random stream, so changing this changes the data
+
+
+def simulate(path: str | PathLike[str], persons: int, seed: int, *, site: int = 0, overwrite: bool = False) -> Truth:
+    """Write a CDM 5.4 DuckDB file that serves both built-in studies, and return what was planted in it.
+
+    The same arguments give the same rows. Another `site` has other persons and favours other codes, but shares the
+    vocabulary and the planted groups.
+    """
+    _check("persons", persons, 1, MAX_PERSONS)
+    _check("seed", seed, 0, 2**63 - 1)
+    _check("site", site, 0, 2**31 - 1)
+    written: Counter[str] = Counter()
+    batches = range(0, persons, _BATCH)
+    with (
+        new_database(Path(path), overwrite=overwrite) as (database, _),
+        stage("Simulating persons", len(batches) + 1) as advance,
+    ):
+        # Written blocks would otherwise stay cached up to most of the machine's memory.
+        database.execute("SET memory_limit = '500MB'; SET threads = 2")
+        database.execute(";".join(create_statements()))
+        _insert(database, {**vocabulary().tables, "cdm_source": _source(persons, seed, site)}, written)
+        advance()
+        for first in batches:
+            rng = np.random.default_rng([first, site, seed])
+            chart = draw_chart(rng, habits(site), min(_BATCH, persons - first))
+            _insert(database, chart_tables(chart, written), written)
+            advance()
+        truth = Truth(planted_groups(), dict(written))
+        database.from_df(truth.to_frame()).create("planted_groups")
+    return truth
+
+
+def _check(name: str, value: object, least: int, most: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or not least <= int(value) <= most:
+        raise InputError(f"{name} must be a whole number from {least:,} to {most:,}, not {value!r}.")
+
+
+def _insert(database: duckdb.DuckDBPyConnection, tables: dict[str, pa.Table], written: Counter[str]) -> None:
+    for name, table in tables.items():
+        database.register("batch", table)
+        database.execute(f"INSERT INTO {name} BY NAME SELECT * FROM batch")
+        database.unregister("batch")
+        written[name] += len(table)
+
+
+def _source(persons: int, seed: int, site: int) -> pa.Table:
+    released = np.datetime64(LAST_DAY, "D").item()
+    row = {
+        "cdm_source_name": f"Simulated site {site} ({persons:,} persons, seed {seed})",
+        "cdm_source_abbreviation": f"SIM{site}",
+        "cdm_holder": SIMULATED_HOLDER,
+        "source_description": "Simulated data with planted risk groups. It describes no real person.",
+        "source_release_date": released,
+        "cdm_release_date": released,
+        "cdm_version": "5.4",
+        "cdm_version_concept_id": 0,
+        "vocabulary_version": VERSION,
+    }
+    return pa.Table.from_pylist([row])

@@ -1,0 +1,79 @@
+"""The simulated vocabulary. It is the same in every simulation, so it is built once."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import pyarrow as pa
+
+from ohdsi_rarefeat.simulate.concepts import Concept, Concepts
+from ohdsi_rarefeat.simulate.diagnoses import Diagnoses, add_diagnoses
+from ohdsi_rarefeat.simulate.drugs import add_drugs
+from ohdsi_rarefeat.simulate.procedures import Procedures, add_procedures
+
+VERSION = "ohdsi_rarefeat simulated vocabulary 1"
+INPATIENT, EMERGENCY_INPATIENT, OUTPATIENT, EMERGENCY = 9201, 262, 9202, 9203
+MALE, FEMALE, WHITE, BLACK, HISPANIC, NOT_HISPANIC = 8507, 8532, 8527, 8516, 38003563, 38003564
+
+_REAL = {
+    INPATIENT: ("Inpatient Visit", "Visit", "IP"),
+    EMERGENCY_INPATIENT: ("Emergency Room and Inpatient Visit", "Visit", "ERIP"),
+    OUTPATIENT: ("Outpatient Visit", "Visit", "OP"),
+    EMERGENCY: ("Emergency Room Visit", "Visit", "ER"),
+    MALE: ("MALE", "Gender", "M"),
+    FEMALE: ("FEMALE", "Gender", "F"),
+    WHITE: ("White", "Race", "White"),
+    BLACK: ("Black or African American", "Race", "Black"),
+    HISPANIC: ("Hispanic or Latino", "Ethnicity", "Hispanic"),
+    NOT_HISPANIC: ("Not Hispanic or Latino", "Ethnicity", "Not Hispanic"),
+}
+_STAND_INS = ("SNOMED", "RxNorm")
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    concepts: Concepts
+    diagnoses: Diagnoses
+    drugs: dict[str, list[int]]
+    procedures: Procedures
+    local_codes: list[int]
+    record_type: int  # the type concept of every row
+    tables: dict[str, pa.Table]
+
+
+@cache
+def vocabulary() -> Vocabulary:
+    concepts = Concepts()
+    concepts.add(
+        Concept("No matching concept", "Metadata", "None", "Undefined", None, "No matching concept"), real_id=0
+    )
+    for real_id, (name, domain, code) in _REAL.items():
+        concepts.add(Concept(name, domain, domain, domain, "S", code), real_id=real_id)
+    record_type = concepts.add(Concept("Simulated record", "Type Concept", "Type Concept", "Type Concept", "S", "SIM"))
+    diagnoses, drugs, procedures = add_diagnoses(concepts), add_drugs(concepts), add_procedures(concepts)
+    local_codes = [concepts.add_local_code(f"LOCAL-{number:03}", "Condition") for number in range(1, 41)]
+    tables = concepts.tables()
+    return Vocabulary(concepts, diagnoses, drugs, procedures, local_codes, record_type, tables | _look_ups(tables))
+
+
+def _look_ups(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
+    """The small tables that the concepts and their relationships refer to."""
+    found = {}
+    for name in ("vocabulary", "domain", "concept_class"):
+        ids = sorted(tables["concept"][f"{name}_id"].unique().to_pylist())
+        titles = [f"Simulated stand-in for {key}" if key in _STAND_INS else key for key in ids]
+        found[name] = pa.table({f"{name}_id": ids, f"{name}_name": titles, f"{name}_concept_id": [0] * len(ids)})
+    found["vocabulary"] = found["vocabulary"].append_column(
+        "vocabulary_version", pa.repeat(VERSION, len(found["vocabulary"]))
+    )
+    mappings = ["Maps to", "Mapped from"]
+    found["relationship"] = pa.table(
+        {
+            "relationship_id": mappings,
+            "relationship_name": mappings,
+            "is_hierarchical": ["0", "0"],
+            "defines_ancestry": ["0", "0"],
+            "reverse_relationship_id": mappings[::-1],
+            "relationship_concept_id": [0, 0],
+        }
+    )
+    return found
