@@ -8,6 +8,7 @@ from rarefeat_methods.models.logistic import Logistic
 from rarefeat_methods.selectors.all import AllColumns
 from rarefeat_methods.selectors.lasso import Lasso
 from rarefeat_methods.selectors.tgl import TreeGuidedLasso
+from rarefeat_methods.selectors.tgl_hybrid import HybridLasso
 
 
 @hookimpl
@@ -15,6 +16,7 @@ def register_selectors(register: Register) -> None:
     register("all", AllColumns)
     register("lasso", Lasso)
     register("tgl", TreeGuidedLasso)
+    register("tgl_hybrid", HybridLasso)
 
 
 @hookimpl

@@ -1,7 +1,7 @@
 """Stability selection: what `tgl` and `tgl_hybrid` do with their subsamples."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Integral, Real
 from typing import Any
@@ -46,10 +46,26 @@ class Subsample:
 
 @dataclass(frozen=True, eq=False)
 class Replicate:
-    """One subsample's fit, and the nodes to which it gave an effect (columns of `X` by nodes)."""
+    """One subsample's fit, with a coefficient for each node that it chose."""
 
     fit: LinearFit
     nodes: sparse.csc_array
+    """The model's columns by the chosen nodes. A node stands for the sum of the columns that it marks."""
+
+    @staticmethod
+    def of(fit: LinearFit, nodes: sparse.csc_array) -> "Replicate":
+        """Keep only the nodes with an effect."""
+        chosen = np.flatnonzero(fit.coef)
+        return Replicate(replace(fit, coef=fit.coef[chosen]), nodes[:, chosen])
+
+    def to_arrays(self) -> dict[str, Any]:
+        return vars(self.fit) | {"members": self.nodes.indices, "starts": self.nodes.indptr, "shape": self.nodes.shape}
+
+    @staticmethod
+    def from_arrays(arrays: dict[str, Any]) -> "Replicate":
+        fit = LinearFit(arrays["coef"], arrays["covariate_coef"], float(arrays["intercept"]), bool(arrays["converged"]))
+        marks = np.ones(len(arrays["members"]), np.float32)
+        return Replicate(fit, sparse.csc_array((marks, arrays["members"], arrays["starts"]), tuple(arrays["shape"])))
 
 
 def run_replicates(
@@ -57,21 +73,22 @@ def run_replicates(
 ) -> list[Replicate]:
     """`fit_one(shared, subsample)` for each subsample that the parameters of `method` describe."""
     data.require_cases(int(np.ceil(method.n_folds / method.subsample)), "Cross-validation within subsamples")
-    draw = partial(Subsample.draw, data, method.subsample, method.n_folds)
+    job = (fit_one, shared, partial(Subsample.draw, data, method.subsample, method.n_folds))
     tasks = seeds(method.random_state, method.n_replicates)
-    return run_tasks(_draw_and_fit, (fit_one, shared, draw), tasks, n_jobs=method.n_jobs, label="Replicates")
+    results = run_tasks(_draw_and_fit, job, tasks, n_jobs=method.n_jobs, label="Replicates", resumable=True)
+    return [Replicate.from_arrays(arrays) for arrays in results]
 
 
-def _draw_and_fit(job: tuple[Callable, Any, Callable], seed: np.random.SeedSequence) -> Replicate:
+def _draw_and_fit(job: tuple[Callable, Any, Callable], seed: np.random.SeedSequence) -> dict[str, Any]:
     fit_one, shared, draw = job
-    return fit_one(shared, draw(seed))
+    return fit_one(shared, draw(seed)).to_arrays()
 
 
 def average_fit(replicates: Sequence[Replicate]) -> LinearFit:
     """The model whose log-odds are the mean of the replicates'."""
     fits = [replicate.fit for replicate in replicates]
     return LinearFit(
-        np.mean([fit.coef for fit in fits], axis=0),
+        np.sum([replicate.nodes @ replicate.fit.coef for replicate in replicates], axis=0) / len(fits),
         np.mean([fit.covariate_coef for fit in fits], axis=0),
         float(np.mean([fit.intercept for fit in fits])),
         all(fit.converged for fit in fits),

@@ -1,6 +1,5 @@
 """The tree-guided lasso of Zhang, Coury and Tang (2024), doi:10.1186/s13195-024-01421-y."""
 
-from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar
 
@@ -116,5 +115,4 @@ class TreeGuidedLasso(LinearSelector):
 def _fit_replicate(shared: tuple[TreeGuidedLasso, TrainingData], subsample: Subsample) -> Replicate:
     method, data = shared
     problem, nodes = method.replicate_problem(data, subsample.rows)
-    fit = cross_validate(problem, subsample.folds, method.criterion).fit
-    return Replicate(replace(fit, coef=nodes @ fit.coef), nodes[:, np.flatnonzero(fit.coef)])
+    return Replicate.of(cross_validate(problem, subsample.folds, method.criterion).fit, nodes)
