@@ -1,6 +1,6 @@
 """Persons who have a cardiac catheterisation, most of them for coronary artery disease (CAD).
 
-Each later stay, visit or dispensing is followed by death within 90 days with a probability that its planted codes raise.
+Death follows each later stay, visit or dispensing within 90 days, with a probability that its planted codes raise.
 """
 
 import numpy as np

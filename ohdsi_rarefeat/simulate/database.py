@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.database import SIMULATED_HOLDER
-from ohdsi_rarefeat.cdm.loading.destination import new_database
-from ohdsi_rarefeat.cdm.loading.tables import create_statements
+from ohdsi_rarefeat.cdm.loading.destination import append, new_database
+from ohdsi_rarefeat.cdm.loading.tables import current_tables, empty_table
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.simulate.dates import LAST_DAY
@@ -37,12 +37,11 @@ def simulate(path: str | PathLike[str], persons: int, seed: int, *, site: int = 
     written: Counter[str] = Counter()
     batches = range(0, persons, _BATCH)
     with (
-        new_database(Path(path), overwrite=overwrite) as (database, _),
+        new_database(Path(path).expanduser(), overwrite=overwrite) as (database, _),
         stage("Simulating persons", len(batches) + 1) as advance,
     ):
-        # Written blocks would otherwise stay cached up to most of the machine's memory.
-        database.execute("SET memory_limit = '500MB'; SET threads = 2")
-        database.execute(";".join(create_statements()))
+        for table in current_tables():
+            database.from_arrow(empty_table(table)).create(table)
         _insert(database, {**vocabulary().tables, "cdm_source": _source(persons, seed, site)}, written)
         advance()
         for first in batches:
@@ -62,9 +61,7 @@ def _check(name: str, value: object, least: int, most: int) -> None:
 
 def _insert(database: duckdb.DuckDBPyConnection, tables: dict[str, pa.Table], written: Counter[str]) -> None:
     for name, table in tables.items():
-        database.register("batch", table)
-        database.execute(f"INSERT INTO {name} BY NAME SELECT * FROM batch")
-        database.unregister("batch")
+        append(database, name, table)
         written[name] += len(table)
 
 

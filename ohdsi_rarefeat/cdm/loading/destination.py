@@ -6,8 +6,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import duckdb
+import pyarrow as pa
 
+from ohdsi_rarefeat.cdm.loading.tables import quoted
 from ohdsi_rarefeat.core.errors import InputError
+
+_DATA_ENDINGS = (".zip", ".csv", ".tsv", ".txt", ".gz", ".parquet")
+_WRITE_FAILURES = (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 
 
 @contextmanager
@@ -22,19 +27,29 @@ def new_database(path: Path, *, overwrite: bool) -> Iterator[tuple[duckdb.DuckDB
         with TemporaryDirectory(prefix=".rarefeat-", dir=path.parent) as folder:
             draft = Path(folder) / "draft.duckdb"
             with duckdb.connect(draft) as database:
-                database.execute("SET enable_progress_bar = false")
+                # Written blocks would otherwise stay cached up to most of the machine's memory.
+                database.execute("SET enable_progress_bar = false; SET memory_limit = '500MB'; SET threads = 2")
                 yield database, Path(folder)
                 database.execute("CHECKPOINT")
             _check_free(path, overwrite)
             # DuckDB would replay the log of the replaced database on the new one.
             path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
             draft.replace(path)
-    except (OSError, duckdb.IOException) as error:
+    except _WRITE_FAILURES as error:
         raise InputError(f"Cannot write {path}: {error}. Check the folder's permissions and free space.") from error
+
+
+def append(database: duckdb.DuckDBPyConnection, table: str, rows: pa.Table) -> None:
+    # No table can have this name, which is not in snake case.
+    database.register("new rows", rows)
+    database.execute(f'INSERT INTO {quoted(table)} BY NAME SELECT * FROM "new rows"')
+    database.unregister("new rows")
 
 
 def _check_free(path: Path, overwrite: bool) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name the database file to write, such as {path / 'cdm.duckdb'}.")
+    if path.suffix.lower() in _DATA_ENDINGS:
+        raise InputError(f"{path} is no name for the database to write. Choose one such as cdm.duckdb.")
     if path.exists() and not overwrite:
         raise InputError(f"{path} already exists. Choose another name, or replace it with --overwrite.")
