@@ -4,9 +4,17 @@ from ohdsi_rarefeat.plugin import Register, hookimpl
 from rarefeat_methods.aggregators.individual import Individual
 from rarefeat_methods.aggregators.sum import Sum
 from rarefeat_methods.aggregators.union import Union
+from rarefeat_methods.models.ann import NeuralNetwork
 from rarefeat_methods.models.logistic import Logistic
+from rarefeat_methods.selectors.aefs import AutoencoderSelector
 from rarefeat_methods.selectors.all import AllColumns
+from rarefeat_methods.selectors.cae import ConcreteAutoencoder
+from rarefeat_methods.selectors.greedy import Greedy
+from rarefeat_methods.selectors.laplacian import LaplacianScore
 from rarefeat_methods.selectors.lasso import Lasso
+from rarefeat_methods.selectors.mcfs import MultiCluster
+from rarefeat_methods.selectors.pfa import PrincipalFeatures
+from rarefeat_methods.selectors.prevalence import Prevalence
 from rarefeat_methods.selectors.tgl import TreeGuidedLasso
 from rarefeat_methods.selectors.tgl_hybrid import HybridLasso
 
@@ -17,6 +25,13 @@ def register_selectors(register: Register) -> None:
     register("lasso", Lasso)
     register("tgl", TreeGuidedLasso)
     register("tgl_hybrid", HybridLasso)
+    register("prevalence", Prevalence)
+    register("greedy", Greedy)
+    register("cae", ConcreteAutoencoder)
+    register("aefs", AutoencoderSelector)
+    register("pfa", PrincipalFeatures)
+    register("laplacian", LaplacianScore)
+    register("mcfs", MultiCluster)
 
 
 @hookimpl
@@ -29,3 +44,4 @@ def register_aggregators(register: Register) -> None:
 @hookimpl
 def register_models(register: Register) -> None:
     register("logistic", Logistic)
+    register("ann", NeuralNetwork)

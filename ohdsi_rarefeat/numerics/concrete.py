@@ -1,0 +1,45 @@
+"""The concrete autoencoder of Abid, Balin and Zou (2019). Importing this module imports torch."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from ohdsi_rarefeat.numerics.decoder import Decoder
+from ohdsi_rarefeat.numerics.networks import Adam, array, batches, glorot, steady_torch, tensor, warm_then_cool
+
+
+@dataclass(frozen=True)
+class Schedule:
+    n_steps: int
+    batch_size: int
+    temperatures: tuple[float, float]
+    selector_rate: float
+    decoder_rate: float
+    duplicate_penalty: float
+
+
+def train_concrete(
+    X: sparse.csr_array, weights: np.ndarray, candidates: np.ndarray, k: int, plan: Schedule, rng: np.random.Generator
+) -> np.ndarray:
+    """Units by candidates: the chance that each of `k` units reads each candidate, after training to rebuild `X`.
+
+    `X` is binary with its columns sorted commonest first, and `weights` multiply their losses.
+    """
+    with steady_torch():
+        logits = glorot(rng, k, len(candidates)).requires_grad_()
+        optimiser, decoder = Adam([logits], plan.selector_rate), Decoder(k, X, weights, plan.decoder_rate, rng)
+        inputs, temperatures = X[:, candidates], np.geomspace(*plan.temperatures, plan.n_steps)
+        for step, rows in enumerate(batches(X.shape[0], plan.batch_size, plan.n_steps, rng)):
+            mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
+            decoder.learn(tensor(inputs[rows].toarray()) @ mixtures.T, X[rows], warm_then_cool(step, plan.n_steps))
+            crowding = torch.relu(torch.softmax(logits, dim=1).sum(dim=0) - 1).sum()
+            (plan.duplicate_penalty * crowding).backward()
+            optimiser.step()
+        return array(torch.softmax(logits, dim=1))
+
+
+def _gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:
+    return tensor(rng.random(shape, dtype=np.float32)).clamp_min_(1e-10).log_().neg_().log_().neg_()

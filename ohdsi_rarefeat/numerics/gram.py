@@ -1,0 +1,72 @@
+"""Covariances between the columns of a sparse binary matrix."""
+
+import numpy as np
+from scipy import sparse
+
+from ohdsi_rarefeat.numerics.jit import kernel
+
+
+def column_counts(X: sparse.csr_array) -> np.ndarray:
+    """How many rows hold each column."""
+    return np.bincount(X.indices, minlength=X.shape[1])
+
+
+def commonest_first(counts: np.ndarray) -> np.ndarray:
+    """Columns by falling count, and by index where counts tie.
+
+    >>> commonest_first(np.array([1, 3, 1])).tolist()
+    [1, 0, 2]
+    """
+    return np.argsort(-counts, kind="stable")
+
+
+def smoothed_prevalence(counts: np.ndarray, n_rows: int) -> np.ndarray:
+    """Jeffreys' estimate, which is never 0 or 1, so that a code unseen in training has a finite loss."""
+    return (counts + 0.5) / (n_rows + 1)
+
+
+class Gram:
+    """The covariance matrix of a binary matrix's columns, computed a few rows at a time.
+
+    >>> Gram(sparse.csr_array([[1, 0], [0, 1]])).rows(np.array([0])).tolist()
+    [[0.25, -0.25]]
+    """
+
+    def __init__(self, X: sparse.csr_array) -> None:
+        self.n_rows = X.shape[0]
+        self.mean = column_counts(X) / self.n_rows
+        self.variance = self.mean * (1 - self.mean)
+        self._by_row, self._by_column = structure(X), structure(X.tocsc())
+
+    def rows(self, columns: np.ndarray) -> np.ndarray:
+        """The covariance of each of `columns` with every column."""
+        out = np.zeros((len(columns), len(self.mean)))
+        _covariances(*self._by_row, *self._by_column, columns.astype(np.int64), self.mean, out)
+        return out
+
+
+def structure(X: sparse.sparray) -> tuple[np.ndarray, np.ndarray]:
+    """A compressed matrix's pointers and indices, as kernels take them."""
+    # One pair of types means one compilation, and unsigned indices spare numba its test for negative ones.
+    return X.indptr.astype(np.uint64), X.indices.astype(np.uint32)
+
+
+@kernel
+def _covariances(
+    row_starts: np.ndarray,
+    row_columns: np.ndarray,
+    column_starts: np.ndarray,
+    column_rows: np.ndarray,
+    columns: np.ndarray,
+    mean: np.ndarray,
+    out: np.ndarray,
+) -> None:
+    n_rows = len(row_starts) - 1
+    for slot, column in enumerate(columns):
+        together = out[slot]
+        for entry in range(column_starts[column], column_starts[column + 1]):
+            row = column_rows[entry]
+            for other in range(row_starts[row], row_starts[row + 1]):
+                together[row_columns[other]] += 1
+        for j in range(len(mean)):
+            together[j] = together[j] / n_rows - mean[column] * mean[j]

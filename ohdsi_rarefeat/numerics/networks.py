@@ -1,0 +1,161 @@
+"""The parts that every network here is built from.
+
+Importing this module imports torch, which takes seconds: import it inside the function that trains.
+Random numbers come from the caller's NumPy generator, never from torch's global state.
+"""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import pairwise
+from threading import Lock
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional
+from torch.optim.adamw import adamw
+
+HIDDEN = 64
+LEAK = 0.2
+
+_lock = Lock()
+_threads_found: list[int] = []
+
+
+@cache
+def device() -> torch.device:
+    """A CUDA GPU if there is one."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def tensor(values: np.ndarray, dtype: type = np.float32) -> Tensor:
+    """`values` on the device. On a CPU the two may share memory."""
+    return torch.from_numpy(np.require(values, dtype, ["C", "W"])).to(device())
+
+
+@contextmanager
+def steady_torch() -> Iterator[None]:
+    """Compute on one thread, so that a seed gives one result on any number of cores.
+
+    Denormal numbers become 0 meanwhile: cold softmaxes and idle Adam moments are full of them, and they are slow.
+    """
+    was_flushing = bool(torch.tensor(1e-30, dtype=torch.float32, device="cpu") * 1e-10 == 0)
+    with _lock:
+        # A new thread inherits the last count that was set, so overlapping fits all restore what the first one found.
+        found = torch.get_num_threads()
+        _threads_found.append(_threads_found[0] if _threads_found else found)
+        torch.set_num_threads(1)
+    torch.set_flush_denormal(True)
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+        with _lock:
+            torch.set_num_threads(_threads_found.pop())
+
+
+def array(values: Tensor) -> np.ndarray:
+    """A NumPy copy."""
+    return values.detach().cpu().numpy().copy()
+
+
+def glorot(rng: np.random.Generator, *shape: int) -> Tensor:
+    """Starting weights for a layer whose last two sizes are its inputs and outputs."""
+    return tensor((2 * rng.random(shape, dtype=np.float32) - 1) * (6 / sum(shape[-2:])) ** 0.5)
+
+
+def sparse_product(X: sparse.csr_array, dense: Tensor) -> Tensor:
+    """`X @ dense`."""
+    return functional.embedding_bag(
+        tensor(X.indices, np.int64),
+        dense,
+        tensor(X.indptr, np.int64),
+        mode="sum",
+        per_sample_weights=tensor(X.data),
+        include_last_offset=True,
+    )
+
+
+def batches(n_rows: int, size: int, n_steps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """`n_steps` batches of exactly `size` rows, from one shuffle of the rows after another."""
+    waiting = np.empty(0, dtype=np.int64)
+    for _ in range(n_steps):
+        while len(waiting) < size:
+            waiting = np.concatenate([waiting, rng.permutation(n_rows)])
+        rows, waiting = waiting[:size], waiting[size:]
+        yield rows
+
+
+def warm_then_cool(step: int, n_steps: int) -> float:
+    """A factor for the learning rate: up over the first twentieth of training, down to 0 over the second half."""
+    return min(20 * (step + 1) / n_steps, 1, 2 * (n_steps - step) / n_steps)
+
+
+class Adam:
+    """Adam with decoupled weight decay. It reads and clears each parameter's `grad`.
+
+    It calls torch's fused step directly: `torch.optim.Adam` first spends seconds importing the compiler.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor], rate: float, decay: float = 0, memory: float = 0.999) -> None:
+        self.parameters, self.rate, self.decay, self.memory = list(parameters), rate, decay, memory
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.steps = [torch.zeros((), dtype=torch.float32, device=device()) for _ in parameters]
+
+    def step(self, factor: float = 1) -> None:
+        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
+        self._update(self.parameters, gradients, self.means, self.squares, factor)
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    def step_rows(self, rows: Tensor, gradient: Tensor) -> None:
+        """Update only these rows of the one parameter, so that a step costs what a sparse batch touches."""
+        wholes = [*self.parameters, *self.means, *self.squares]
+        parameter, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
+        self._update([parameter], [gradient], [mean], [square], 1)
+        for whole, part in zip(wholes, parts, strict=True):
+            whole.index_copy_(0, rows, part)
+
+    @torch.no_grad()
+    def _update(
+        self, values: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor], factor: float
+    ) -> None:
+        adamw(
+            values,
+            gradients,
+            means,
+            squares,
+            [],
+            self.steps,
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=self.memory,
+            lr=self.rate * factor,
+            weight_decay=self.decay,
+            eps=1e-8,
+            maximize=False,
+        )
+
+
+class Layers:
+    """Dense layers, each followed by a leaky ReLU. With `copies`, that many independent networks side by side."""
+
+    def __init__(self, sizes: Sequence[int], rng: np.random.Generator, leak: float = LEAK, copies: int = 0) -> None:
+        stack = (copies,) if copies else ()
+        self.weights = [glorot(rng, *stack, *shape).requires_grad_() for shape in pairwise(sizes)]
+        self.biases = [tensor(np.zeros((*stack, 1, size))).requires_grad_() for size in sizes[1:]]
+        self.parameters = [*self.weights, *self.biases]
+        self.leak, self.rng = leak, rng
+
+    def __call__(self, values: Tensor, dropout: float = 0) -> Tensor:
+        for weight, bias in zip(self.weights, self.biases, strict=True):
+            values = functional.leaky_relu(values @ weight + bias, self.leak)
+            if dropout:
+                kept = self.rng.random(values.shape, dtype=np.float32) >= dropout
+                values = values * tensor(kept * np.float32(1 / (1 - dropout)))
+        return values

@@ -1,0 +1,73 @@
+"""How well a few columns stand for all of them: the evaluation of Ghasemi and Lee (2024)."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
+from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
+
+MIN_STEPS, MAX_STEPS = 100, 3000
+ROWS_PER_STEP = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Reconstruction:
+    """Held-out results of the network, and of a baseline that knows only each column's training prevalence."""
+
+    cross_entropy: float
+    """Nats per record, summed over the columns."""
+    mode_cross_entropy: float
+    column_accuracy: np.ndarray
+    """Per column, the share of test rows on which the network is right."""
+    mode_accuracy: np.ndarray
+    """The same for the column's commoner value in training."""
+
+
+def default_steps(n_rows: int) -> int:
+    """How many batches `reconstruct` trains on: some twenty epochs, within fixed bounds."""
+    return int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+
+
+def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, n_steps: int | None = None) -> Reconstruction:
+    """Train a fresh 64-64 network with dropout 0.1 to rebuild every column from `columns`, and test it.
+
+    Values count only as present or absent. Here column 0 gives column 1 away:
+
+    >>> X = [[1, 0], [0, 1]] * 10
+    >>> result = reconstruct(X, X, [0], seed=0)
+    >>> result.column_accuracy.tolist(), result.mode_accuracy.tolist()
+    ([1.0, 1.0], [0.5, 0.5])
+    """
+    from ohdsi_rarefeat.numerics.decoder import held_out_scores
+
+    train, test = presence(X_train), presence(X_test)
+    columns = _checked_columns(train, test, columns)
+    counts = column_counts(train)
+    prevalence, share = smoothed_prevalence(counts, train.shape[0]), column_counts(test) / test.shape[0]
+    mode_loss = float(-share @ np.log(prevalence) - (1 - share) @ np.log1p(-prevalence))
+    mode_accuracy = np.where(prevalence > 0.5, share, 1 - share)
+    if not len(columns):
+        return Reconstruction(mode_loss, mode_loss, mode_accuracy.copy(), mode_accuracy)
+    order = commonest_first(counts)
+    place = np.argsort(order)
+    n_steps = n_steps or default_steps(train.shape[0])
+    loss, errors = held_out_scores(
+        train[:, order], test[:, order], place[columns], n_steps, np.random.default_rng(seed)
+    )
+    return Reconstruction(loss / test.shape[0], mode_loss, 1 - errors[place] / test.shape[0], mode_accuracy)
+
+
+def _checked_columns(train: sparse.csr_array, test: sparse.csr_array, columns: Any) -> np.ndarray:
+    """The distinct columns in rising order, so that the result depends only on the set."""
+    width, columns = train.shape[1], np.unique(columns)
+    if test.shape[1] != width:
+        raise InputError(f"The training rows have {width} columns and the test rows {test.shape[1]}. Give the same.")
+    if not train.shape[0] or not test.shape[0]:
+        raise NotEstimableError("Reconstruction needs both training and test records. Widen the cohort.")
+    if columns.size and not (columns.dtype.kind in "iu" and 0 <= columns[0] <= columns[-1] < width):
+        raise InputError(f"Give the selected columns as indices from 0 to {width - 1}.")
+    return columns.astype(np.int64)

@@ -1,0 +1,46 @@
+"""The autoencoder feature selector."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+
+from rarefeat_methods.selectors._unsupervised import COUNT, NON_NEGATIVE, Codes, UnsupervisedSelector, n_candidates
+
+MIN_STEPS, MAX_STEPS = 200, 1500
+ROWS_PER_STEP = 20
+
+
+class AutoencoderSelector(UnsupervisedSelector):
+    """Keeps the columns with the largest encoder weights in an autoencoder that pays for each column it reads."""
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+        "alpha": [NON_NEGATIVE],
+        "beta": [NON_NEGATIVE],
+        "n_steps": [COUNT, None],
+        "candidates_per_feature": [COUNT, None],
+    }
+
+    def __init__(
+        self,
+        n_features: int = 100,
+        *,
+        alpha: float = 0.001,
+        beta: float = 0.1,
+        n_steps: int | None = None,
+        candidates_per_feature: int | None = 8,
+        random_state: int | None = 0,
+    ) -> None:
+        super().__init__(n_features, random_state=random_state)
+        self.alpha = alpha
+        self.beta = beta
+        self.n_steps = n_steps
+        self.candidates_per_feature = candidates_per_feature
+
+    def choose(self, codes: Codes, k: int) -> np.ndarray:
+        from ohdsi_rarefeat.numerics.sparse_autoencoder import encoder_norms
+
+        columns = codes.commonest[: n_candidates(k, self.candidates_per_feature)]
+        n_steps = self.n_steps or int(np.clip(codes.X.shape[0] // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+        rng = np.random.default_rng(self.random_state)
+        self.norms_ = norms = encoder_norms(codes.X[:, columns], self.alpha, self.beta, n_steps, rng)
+        return columns[np.argsort(-norms, kind="stable")[:k]]
