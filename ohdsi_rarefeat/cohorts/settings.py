@@ -3,7 +3,7 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, model_validator
 
 from ohdsi_rarefeat.core.settings import Settings
 
@@ -11,6 +11,15 @@ ConceptId = Annotated[int, Field(gt=0, lt=2**63)]
 Day = Annotated[int, Field(ge=-50_000, le=50_000)]
 Code = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._/-]{0,49}$")]
 DEATH = "death"
+
+
+def _no_number(value: Any) -> Any:
+    if isinstance(value, int | float) or (isinstance(value, str) and value.isdecimal()):
+        raise ValueError("write the date as YYYY-MM-DD")  # pydantic would read seconds since 1970
+    return value
+
+
+Date = Annotated[date, BeforeValidator(_no_number)]
 
 
 class ConceptSet(Settings):
@@ -54,7 +63,16 @@ class AtlasCohort(Settings):
     label: str | None = None
 
 
-Event = str | CohortTable | AtlasCohort
+def _kind_of_event(value: Any) -> str:
+    if isinstance(value, AtlasCohort) or (isinstance(value, dict) and "atlas" in value):
+        return "(atlas)"
+    return "(table)" if isinstance(value, CohortTable | dict) else "(name)"
+
+
+Event = Annotated[
+    Annotated[str, Tag("(name)")] | Annotated[CohortTable, Tag("(table)")] | Annotated[AtlasCohort, Tag("(atlas)")],
+    Discriminator(_kind_of_event),
+]
 """The name of a concept set, `death`, or a cohort."""
 
 
@@ -80,8 +98,8 @@ class CohortSettings(Settings):
     """The index date is a person's first such event."""
     first: Literal["ever", "in_period"] = "ever"
     """With `ever`, an event before `index_start` rules the person out. With `in_period` it is passed over."""
-    index_start: date | None = None
-    index_end: date | None = None
+    index_start: Date | None = None
+    index_end: Date | None = None
     min_age: Annotated[int, Field(ge=0, le=150)] | None = None
     max_age: Annotated[int, Field(ge=0, le=150)] | None = None
     washout_period: Annotated[Day, Field(ge=0)] = 0

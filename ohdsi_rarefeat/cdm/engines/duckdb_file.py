@@ -36,7 +36,7 @@ class DuckDbFile(Engine):
             ) from None
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        yield from self.connection.execute(sql).to_arrow_reader(BATCH_ROWS)
+        yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
 
     def columns_query(self, database: str | None) -> str:
         return super().columns_query(None) + " WHERE table_catalog = current_database()"

@@ -1,0 +1,68 @@
+"""Drugs as ATC classes.
+
+An ingredient has a class for each of its uses (diclofenac is a painkiller, a skin gel and an eye drop), so the class
+that the source gives is best, the product's is next, and the ingredient's is a last resort.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.database import Cdm
+
+ATC = "ATC"
+CODE_LENGTH = {1: 1, 2: 3, 3: 4, 4: 5, 5: 7}
+
+
+def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tuple[pd.DataFrame, pd.Series]:
+    """A row per spelling and class, indexed like `spellings`; and for each spelling, how its classes were found."""
+    own, inherited = _classes_by_concept(cdm, set(spellings.concept_id[spellings.source_vocabulary != ATC]) - {0})
+    index, codes, how = [], [], []
+    for row in spellings.itertuples():
+        if row.source_vocabulary == ATC:
+            found, route = {row.source_code}, "classed by their source code"
+        elif row.concept_id in own and row.concept_class != "Ingredient":
+            found, route = own[row.concept_id], "classed by their product"
+        else:
+            found = own.get(row.concept_id) or inherited.get(row.concept_id, set())
+            route = "classed by their ingredient alone" if found else "outside ATC, kept as their own concept"
+        for code in at_levels(found, levels):
+            index.append(row.Index)
+            codes.append(code)
+        how.append(route)
+    classes = pd.DataFrame({"vocabulary": ATC, "code": codes, "name": "", "concept_id": 0}, pd.Index(index, "int64"))
+    return classes.astype({"code": "str"}), pd.Series(how, spellings.index, dtype="str")
+
+
+def at_levels(codes: Iterable[str], levels: Sequence[int]) -> list[str]:
+    """The most specific of some classes, or else their classes at the given levels.
+
+    >>> at_levels(["C07", "C07AB02"], []), at_levels(["C07AB02"], [3, 4])
+    (['C07AB02'], ['C07A', 'C07AB'])
+    """
+    codes = set(codes)
+    if levels:
+        return sorted({code[:n] for code in codes for n in map(CODE_LENGTH.__getitem__, levels) if n <= len(code)})
+    return sorted(code for code in codes if not any(other != code and other.startswith(code) for other in codes))
+
+
+def _classes_by_concept(cdm: Cdm, drugs: set[int]) -> tuple[dict[int, set[str]], dict[int, set[str]]]:
+    """Each drug's own ATC ancestors; and for those without any, their other ancestors'."""
+    above = vocabulary.ancestors(cdm, drugs)
+    own = _atc_codes(cdm, above)
+    unclassed = above[~above.descendant.isin(own)]
+    of_ancestor = _atc_codes(cdm, vocabulary.ancestors(cdm, unclassed.ancestor.tolist()))
+    inherited: dict[int, set[str]] = {}
+    for ancestor, drug in unclassed.itertuples(index=False):
+        inherited.setdefault(drug, set()).update(of_ancestor.get(ancestor, ()))
+    return own, inherited
+
+
+def _atc_codes(cdm: Cdm, pairs: pd.DataFrame) -> dict[int, set[str]]:
+    named = vocabulary.concepts(cdm, pairs.ancestor.tolist())
+    classes = pairs.merge(named[named.vocabulary == ATC], left_on="ancestor", right_on="concept_id")
+    found: dict[int, set[str]] = {}
+    for drug, code in zip(classes.descendant.tolist(), classes.code.tolist(), strict=True):
+        found.setdefault(drug, set()).add(code)
+    return found

@@ -1,0 +1,87 @@
+"""Decides which columns each spelling of a code belongs to."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import pandas as pd
+
+from ohdsi_rarefeat.cdm.inventory import Inventory
+from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, EVENT_TABLES, PROCEDURES
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, Standing, code_tree
+from ohdsi_rarefeat.features.atc import atc_classes
+from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
+
+TABLES_OF_BLOCK = {"diagnoses": DIAGNOSIS_TABLES, "procedures": (PROCEDURES,), "drugs": (DRUGS,), "atc": (DRUGS,)}
+TABLE_NUMBER = {table: number for number, table in enumerate(EVENT_TABLES)}
+UNNAMED = "OMOP"
+"""The vocabulary of a standard concept that the concept table lacks. Its code is the concept id."""
+
+_KEY = ["vocabulary", "code", "name", "concept_id"]
+
+
+@dataclass(frozen=True, eq=False)
+class Codebook:
+    """How one data set reads one database."""
+
+    spellings: pd.DataFrame
+    """The inventory's rows of every table in use, with `table_number`."""
+    links: pd.DataFrame
+    """spelling (a position in `spellings`), block, and the column's vocabulary, code, name and concept_id."""
+    counts: dict[str, int]
+    """The database's rows by how they were read."""
+
+
+def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) -> Codebook:
+    tables = dict.fromkeys(table for block in settings.blocks for table in TABLES_OF_BLOCK[block])
+    spellings = pd.concat([inventory[t].assign(table_number=TABLE_NUMBER[t]) for t in tables], ignore_index=True)
+    links, counts = [], Counter[str]()
+    for block in settings.blocks:
+        rows = spellings[_belongs(spellings, block)]
+        if block == "atc":
+            classes, how = atc_classes(inventory.cdm, rows, settings.atc_levels)
+            linked = pd.concat([classes, _keys(rows[~rows.index.isin(classes.index)], "standard")])
+        else:
+            linked, how = _keys(rows, coding), _how_read(rows, coding)
+        links.append(linked.assign(block=block))
+        how = how.where(how.index.isin(linked.index), "lost, for want of a usable code")
+        counts.update({f"{block}: rows {text}": int(n) for text, n in rows.n_rows.groupby(how).sum().items()})
+        if block == "diagnoses":
+            counts[f"{block}: rows whose source value is ambiguous"] = int(
+                spellings.n_rows[spellings.is_ambiguous].sum()
+            )
+    return Codebook(spellings, pd.concat(links).rename_axis("spelling").reset_index(), dict(counts))
+
+
+def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
+    in_tables = spellings.table_number.isin([TABLE_NUMBER[table] for table in TABLES_OF_BLOCK[block]])
+    is_diagnosis = spellings.source_vocabulary.isin(ICD_DIAGNOSES) | (
+        spellings.table_number == TABLE_NUMBER[CONDITIONS]
+    )
+    return in_tables & (is_diagnosis == (block == "diagnoses"))
+
+
+def _keys(rows: pd.DataFrame, coding: Coding) -> pd.DataFrame:
+    """Each row's source code if that is wanted and known, else its standard concept, else nothing."""
+    by_source = (rows.source_code != "") & (coding == "source")
+    source = rows.loc[by_source, ["source_vocabulary", "source_code", "source_name", "source_concept_id"]]
+    standard = rows.loc[~by_source & (rows.concept_id != 0), _KEY]
+    keys = [
+        (name, code_tree(name).spell(code)) if code else (UNNAMED, str(concept))
+        for name, code, concept in standard[["vocabulary", "code", "concept_id"]].itertuples(index=False)
+    ]
+    standard = standard.assign(vocabulary=[name for name, _ in keys], code=[code for _, code in keys])
+    return pd.concat([source.set_axis(_KEY, axis=1), standard.astype({"vocabulary": "str", "code": "str"})])
+
+
+def _how_read(rows: pd.DataFrame, coding: Coding) -> pd.Series:
+    how = pd.Series("read by their standard concept", rows.index)
+    if coding == "source":
+        by_value = rows[(rows.source_code != "") & (rows.source_concept_id == 0)]
+        unlisted = [
+            code_tree(name).standing(code) == Standing.EXTENSION
+            for name, code in zip(by_value.source_vocabulary, by_value.source_code, strict=True)
+        ]
+        how[rows.source_concept_id != 0] = "read by their source concept"
+        how[by_value.index] = "read by their source value"
+        how[by_value.index[unlisted]] = "read by their source value, as an unlisted subtype of a known code"
+    return how

@@ -1,0 +1,130 @@
+"""Fetches the cohort members' codes, as integers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.database import Cdm, layout
+from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of, between
+from ohdsi_rarefeat.cdm.inventory import source_test
+from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS
+from ohdsi_rarefeat.cohorts.builder import Cohort
+from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.core.errors import DatabaseError
+from ohdsi_rarefeat.features.coding import TABLE_NUMBER, Codebook
+from ohdsi_rarefeat.features.settings import DatasetSettings
+
+_SPELLING = {"table_number": int, "concept_id": int, "source_concept_id": int, "source_value": str}
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Parallel arrays, with an entry per event that has a column."""
+
+    member: np.ndarray
+    """A position in the cohort's members."""
+    spelling: np.ndarray
+    """A position in the codebook's spellings."""
+    place: np.ndarray
+    """One row, with a bit set for each window; or for records two rows, the day and the discharge day."""
+
+
+def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str:
+    cdm = rules.sources.cdm
+    catalog, visit_test = cdm.catalog, _visit_test(cdm, settings)
+    if settings.record_days:
+        place, day_test = "event_day, end_day", ALWAYS
+        later = f"u.table_number <> {TABLE_NUMBER[DRUGS]} AND v.visit_end_date > u.event_date"
+        end_date = f"CASE WHEN {later} THEN v.visit_end_date ELSE u.event_date END"
+    else:
+        windows = [between("event_day", *window) for window in settings.windows]
+        place = (
+            " + ".join(f"CASE WHEN {test} THEN {1 << n} ELSE 0 END" for n, test in enumerate(windows)) + " AS windows"
+        )
+        day_test, end_date = any_of(f"({test})" for test in windows), "u.event_date"
+    needs_visits = visit_test != ALWAYS or (settings.record_days and set(settings.blocks) - {"drugs", "atc"})
+    return catalog.sql(
+        "code_events",
+        rules=rules.sql(),
+        place=place,
+        short_value=catalog.sql("short_value"),
+        end_date=end_date if needs_visits else "u.event_date",
+        events="\n    UNION ALL\n    ".join(_table_events(cdm, book)),
+        visit_join=catalog.sql("visit_join") if needs_visits else "",
+        visit_test=visit_test,
+        day_test=day_test,
+    )
+
+
+def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
+    """Tables that are mostly of use are read whole. From the others, the database picks the few useful rows."""
+    catalog, used = cdm.catalog, book.spellings.index.isin(book.links.spelling)
+    parts = []
+    for table, number in TABLE_NUMBER.items():
+        here = book.spellings.table_number == number
+        if not (here & used).any():
+            continue
+        only_icd = table != CONDITIONS and set(book.links.block[book.links.spelling.isin(here.index[here])]) == {
+            "diagnoses"
+        }
+        test = source_test(catalog.dialect, book.spellings[here & used]) if only_icd else ALWAYS
+        parts.append(catalog.sql("table_events", table_number=number, events=catalog.view(table), test=test))
+    return parts or [catalog.sql("table_events", table_number=0, events=catalog.view(CONDITIONS), test=NEVER)]
+
+
+def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
+    if not (settings.visits or settings.except_visits):
+        return ALWAYS
+    if not cdm.catalog.has("visit_occurrence"):
+        raise DatabaseError(
+            "A data set is limited by kind of visit, but the CDM has no visit_occurrence table. "
+            "Remove `visits` and `except_visits` from the study file."
+        )
+
+    def is_among(kinds: tuple[int, ...]) -> str:
+        ids = [*kinds, *vocabulary.descendants(cdm, kinds).descendant.tolist()]
+        return cdm.catalog.dialect.among("COALESCE(v.visit_concept_id, 0)", ids)
+
+    wanted = is_among(settings.visits) if settings.visits else ALWAYS
+    return f"{wanted} AND NOT ({is_among(settings.except_visits)})"
+
+
+def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> Events:
+    places = ["day", "end_day"] if settings.record_days else ["windows"]
+    columns = layout(person_id=int, **_SPELLING, **dict.fromkeys(places, int))
+    members = pd.Index(cohort.members.person_id)
+    finder = _SpellingFinder(book.spellings.iloc[np.unique(book.links.spelling)])
+
+    def convert(batch: pa.RecordBatch) -> np.ndarray:
+        member, spelling = members.get_indexer(batch["person_id"].to_numpy()), finder.find(batch)
+        numbers = np.array([member, spelling, *(batch[name].to_numpy() for name in places)], dtype=np.int32)
+        return numbers[:, (member >= 0) & (spelling >= 0)]
+
+    parts = cohort.rules.sources.cdm.engine.scan(events_query(cohort.rules, settings, book), columns, convert)
+    numbers = np.concatenate([np.empty((2 + len(places), 0), np.int32), *parts], axis=1)
+    return Events(numbers[0], numbers[1], numbers[2:])
+
+
+class _SpellingFinder:
+    """Looks up the spelling of each fetched row, with no Python object per row."""
+
+    def __init__(self, spellings: pd.DataFrame) -> None:
+        spellings = spellings.drop_duplicates(list(_SPELLING))
+        known = pa.Table.from_pandas(spellings[list(_SPELLING)], layout(**_SPELLING), preserve_index=False)
+        self.values = {name: pc.unique(known[name]) for name in _SPELLING}
+        self.keys = pd.Index(self._keys(known))
+        self.positions = np.append(spellings.index.to_numpy(), -1)
+
+    def find(self, batch: pa.RecordBatch) -> np.ndarray:
+        return self.positions[self.keys.get_indexer(self._keys(batch))]
+
+    def _keys(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        keys = np.zeros(len(rows), dtype=np.int64)
+        for name, values in self.values.items():
+            filled = rows[name].fill_null("" if _SPELLING[name] is str else 0)
+            keys = keys * (len(values) + 1) + pc.index_in(filled, values).fill_null(len(values)).to_numpy()
+        return keys

@@ -1,0 +1,65 @@
+"""From a study and a database to the study's data sets."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.inventory import Inventory
+from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
+from ohdsi_rarefeat.cohorts.concept_sets import resolve
+from ohdsi_rarefeat.cohorts.events import EventSources
+from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.errors import suggest
+from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.features.covariates import score_criteria, score_sets
+from ohdsi_rarefeat.features.datasets import DatasetBuilder
+from ohdsi_rarefeat.study.files import StudyLike, load_study
+from ohdsi_rarefeat.study.settings import Study
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Extraction(Mapping[str, Dataset]):
+    """The data sets by name, and the cohort that they describe. It holds patient-level data."""
+
+    cohort: Cohort
+    datasets: dict[str, Dataset]
+
+    def __getitem__(self, name: str) -> Dataset:
+        if name not in self.datasets:
+            raise KeyError(f"The study has no data set {name!r}. {suggest(str(name), self.datasets)}")
+        return self.datasets[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.datasets)
+
+    def __len__(self) -> int:
+        return len(self.datasets)
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name}: {data!r}" for name, data in self.datasets.items())
+
+
+def extract(study: StudyLike, cdm: Cdm) -> Extraction:
+    """Build the cohort and each data set, with SELECT queries only. `cohort.attrition` tells who was left out."""
+    study = load_study(study)
+    inventory = Inventory(cdm, study.source_vocabularies)
+    with stage("Reading the database", 2 + len(study.datasets)) as advance:
+        rules = rules_of(study, inventory)
+        require_deaths(rules)
+        advance()
+        cohort = build_cohort(rules, score_criteria(rules.sources.resolved))
+        cohort.require_members()
+        advance()
+        builder, datasets = DatasetBuilder(cohort, inventory, study.codes), {}
+        for name, settings in study.datasets.items():
+            datasets[name] = builder.build(name, settings)
+            advance()
+    return Extraction(cohort, datasets)
+
+
+def rules_of(study: Study, inventory: Inventory) -> Rules:
+    """The study's cohort rules, with its concept sets resolved against one database."""
+    sets = study.concept_sets | score_sets()
+    sources = EventSources(inventory.cdm, sets, resolve(sets, inventory))
+    return Rules(study.cohort, study.outcome, sources, outcome_follows_index=not study.has_records)

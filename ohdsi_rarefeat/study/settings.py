@@ -1,0 +1,135 @@
+"""A whole study file, validated."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+
+from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, Event, OutcomeSettings
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
+from ohdsi_rarefeat.core.errors import suggest
+from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
+
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
+Names = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Evaluation = Literal["discrimination", "calibration", "classification", "relative_risk", "reconstruction", "shap"]
+
+
+class SelectionSettings(Settings):
+    """A selector. Any other key is one of its parameters; `{same_as: NAME}` is how many codes that selection chose."""
+
+    model_config = ConfigDict(extra="allow")
+
+    selector: Name
+    with_ancestors: bool = False
+    """Offer the selector a column for every ancestor of a code."""
+
+
+class ModelSettings(Settings):
+    """A model. Any other key is one of its parameters."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: Name
+
+
+class AnalysisSettings(Settings):
+    """Each key takes a name or a list of names, and the lists multiply out."""
+
+    selection: Names = ()
+    """A key of `selections`, or a selector with its defaults. Without one, the model sees only the covariates."""
+    aggregator: Names = ()
+    """By default `individual`."""
+    model: Names = ()
+    """A key of `models`, or a model with its defaults. Without one, the selector's own prediction is scored."""
+    dataset: Names = ()
+    """By default, every data set."""
+
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        if not (self.selection or self.model):
+            raise ValueError("an analysis needs a selection or a model")
+        if self.aggregator and not (self.selection and self.model):
+            raise ValueError("an aggregator needs both a selection and a model")
+        return self
+
+
+class ValidationSettings(Settings):
+    """How persons are held out. Every split is by person and stratified by outcome."""
+
+    test_fraction: Annotated[float, Field(ge=0.05, le=0.95)] = 0.3
+    repeats: Annotated[int, Field(ge=0, le=100)] = 0
+    """Above 0, the whole study is also cross-validated this many times, with everything refitted in each fold."""
+    folds: Annotated[int, Field(ge=2, le=20)] = 5
+
+
+class Study(Settings):
+    """What `load_study` returns."""
+
+    format_version: Literal[1] = 1
+    name: Name = "study"
+    title: Annotated[str, StringConstraints(max_length=300)] = ""
+    concept_sets: dict[Name, ConceptSet] = Field(default_factory=dict)
+    cohort: CohortSettings
+    outcome: OutcomeSettings
+    codes: Coding = "source"
+    """`standard` makes features of standard concepts, under concept_ancestor."""
+    source_vocabularies: Annotated[tuple[str, ...], Field(min_length=1)] = ("ICD9CM", "ICD10CM")
+    """The vocabularies in which a row's source value is looked up when it has no source concept."""
+    datasets: Annotated[dict[Name, DatasetSettings], Field(min_length=1, max_length=20)] = Field(
+        default_factory=lambda: {"history": DatasetSettings()}
+    )
+    seed: Annotated[int, Field(ge=0, lt=2**63)] = 2024
+    min_cell_count: Annotated[int, Field(ge=1, le=10_000)] = 5
+    """No smaller count, other than 0, reaches the results."""
+    validation: ValidationSettings = ValidationSettings()
+    selections: dict[Name, SelectionSettings] = Field(default_factory=dict)
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    analyses: tuple[AnalysisSettings, ...] = ()
+    evaluations: tuple[Evaluation, ...] = ("discrimination", "calibration")
+
+    @property
+    def has_records(self) -> bool:
+        return any(each.record_days for each in self.datasets.values())
+
+    @property
+    def design_hash(self) -> str:
+        """Equal for equal settings, however the file was laid out."""
+        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+
+    def events(self) -> Iterator[Event]:
+        yield from (self.cohort.entry, self.outcome.event)
+        yield from (criterion.event for criterion in (*self.cohort.require, *self.cohort.exclude))
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if DEATH in self.concept_sets:
+            raise ValueError(f"{DEATH!r} is the death table. Give the concept set another name")
+        for event in self.events():
+            _require_among(event, [*self.concept_sets, DEATH], "concept set")
+        for analysis in self.analyses:
+            for name in analysis.dataset:
+                _require_among(name, list(self.datasets), "data set")
+        for name in self.source_vocabularies:
+            _require_among(name, list(ICD_DIAGNOSES), "source vocabulary")
+        return self
+
+    @model_validator(mode="after")
+    def _features_precede_the_outcome(self) -> Self:
+        start = self.outcome.risk_window_start
+        for name, each in self.datasets.items():
+            if bool(each.record_days) != self.has_records:
+                raise ValueError("either every data set has record_days or none has. Make two studies")
+            if start <= (0 if each.record_days else max(last for _, last in each.windows)):
+                raise ValueError(
+                    f"the codes of {name!r} reach into the risk window, which would give the outcome away. "
+                    "End its windows earlier, or raise risk_window_start"
+                )
+        return self
+
+
+def _require_among(name: Any, known: list[str], kind: str) -> None:
+    if isinstance(name, str) and name not in known:
+        raise ValueError(f"there is no {kind} named {name!r}. {suggest(name, known)}")
