@@ -5,11 +5,14 @@ from rarefeat_methods.aggregators.individual import Individual
 from rarefeat_methods.aggregators.sum import Sum
 from rarefeat_methods.aggregators.union import Union
 from rarefeat_methods.models.ann import NeuralNetwork
+from rarefeat_methods.models.grf import HonestForest
 from rarefeat_methods.models.logistic import Logistic
+from rarefeat_methods.models.xgboost import XGBoost
 from rarefeat_methods.selectors.aefs import AutoencoderSelector
 from rarefeat_methods.selectors.all import AllColumns
 from rarefeat_methods.selectors.cae import ConcreteAutoencoder
 from rarefeat_methods.selectors.greedy import Greedy
+from rarefeat_methods.selectors.grf import ForestImportance
 from rarefeat_methods.selectors.laplacian import LaplacianScore
 from rarefeat_methods.selectors.lasso import Lasso
 from rarefeat_methods.selectors.mcfs import MultiCluster
@@ -22,6 +25,7 @@ from rarefeat_methods.selectors.tgl_hybrid import HybridLasso
 @hookimpl
 def register_selectors(register: Register) -> None:
     register("all", AllColumns)
+    register("grf", ForestImportance)
     register("lasso", Lasso)
     register("tgl", TreeGuidedLasso)
     register("tgl_hybrid", HybridLasso)
@@ -43,5 +47,7 @@ def register_aggregators(register: Register) -> None:
 
 @hookimpl
 def register_models(register: Register) -> None:
+    register("grf", HonestForest)
     register("logistic", Logistic)
+    register("xgboost", XGBoost)
     register("ann", NeuralNetwork)

@@ -1,0 +1,30 @@
+"""What the forest model and the forest selector share."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils._param_validation import Interval
+
+from ohdsi_rarefeat.numerics.forest import Forest, grow_forest
+from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods._linear import seeds
+
+FOREST_CONSTRAINTS: dict[str, Any] = {
+    "n_trees": [Interval(Integral, 1, 1_000_000, closed="both")],
+    "random_state": ["random_state"],
+    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+}
+
+
+def inputs(X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
+    """Features, then covariates."""
+    return sparse.hstack([X, sparse.csr_array(covariates)], format="csr")
+
+
+def forest_for(method: Any, data: TrainingData, max_depth: int | None = None) -> Forest:
+    """Grow the forest that the parameters of `method` describe."""
+    data.require_cases(2, "An honest forest")
+    X, seed = inputs(data.X, data.covariates), seeds(method.random_state, 1)[0]
+    return grow_forest(X, data.y, data.persons.of_row, method.n_trees, seed, max_depth=max_depth, n_jobs=method.n_jobs)

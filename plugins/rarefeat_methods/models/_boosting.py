@@ -1,0 +1,162 @@
+"""Training XGBoost on weighted patterns of rows, and tuning it by cross-validation."""
+
+import json
+import math
+import warnings
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from scipy.special import log_expit
+
+from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.stats import calibration
+from rarefeat_methods.models._boosted_trees import margins, matrix
+
+ROUNDS_PER_CHECK = 15
+PATIENCE = 2  # checks in a row that do not lower the deviance by MIN_GAIN of itself
+MIN_GAIN = 3e-4
+SLOPE_RANGE = (0.01, 4.0)  # noise must neither reverse the ranking nor pass for certainty
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Training rows. Equal rows share a pattern, which XGBoost sees once, with their weights added up."""
+
+    patterns: sparse.csr_array
+    pattern: np.ndarray
+    y: np.ndarray
+    person: np.ndarray
+    fold: np.ndarray
+
+    @classmethod
+    def of(cls, design: sparse.csr_array, y: np.ndarray, person: np.ndarray, fold: np.ndarray) -> Self:
+        _, first, pattern = np.unique(_row_hashes(design), return_index=True, return_inverse=True)
+        order = np.lexsort((y, pattern, person))  # so that a sample ignores the rows' order
+        return cls(design[first], pattern[order], y[order], person[order], fold[order])
+
+    @property
+    def n_minority(self) -> float:
+        return min(self.y.sum(), (1 - self.y).sum())
+
+    @property
+    def persons(self) -> sparse.csr_array:
+        """Patterns by persons."""
+        return from_pairs(self.pattern, self.person, (self.patterns.shape[0], self.person.max() + 1))
+
+    def take(self, rows: np.ndarray) -> Self:
+        used, pattern = np.unique(self.pattern[rows], return_inverse=True)
+        return type(self)(self.patterns[used], pattern, self.y[rows], self.person[rows], self.fold[rows])
+
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        """At most `size` rows, up to half of them from the minority, whose rows tell the most."""
+        minority, majority = sorted((np.flatnonzero(self.y == label) for label in (1, 0)), key=len)
+        minority = rng.permutation(minority)[: size // 2]
+        return self.take(np.append(minority, rng.permutation(majority)[: size - len(minority)]))
+
+    def out_of_fold(self, boosters: list[Any]) -> np.ndarray:
+        """Each row's margin from the booster that did not see its fold."""
+        result = np.empty(len(self.y))
+        for fold in np.unique(self.fold):
+            held_out = self.take(self.fold == fold)
+            result[self.fold == fold] = margins(boosters[fold], held_out.patterns)[held_out.pattern]
+        return result
+
+
+@dataclass(frozen=True)
+class Trainer:
+    settings: dict[str, Any]
+    case_odds: float
+    """The cases' total weight over that of the controls."""
+    n_folds: int
+    max_rounds: int
+
+    def start(self, rows: Rows, candidate: dict[str, Any], *cached: Any) -> tuple[Any, Any]:
+        """A booster without trees, and the matrix to train it on."""
+        import xgboost
+
+        scale = len(rows.y) / (1 + self.case_odds)  # the mean weight is 1, which the penalties assume
+        cases = np.bincount(rows.pattern, rows.y) * scale * self.case_odds / max(rows.y.sum(), 1)
+        controls = np.bincount(rows.pattern, 1 - rows.y) * scale / max((1 - rows.y).sum(), 1)
+        weighted = matrix(rows.patterns, label=cases / (cases + controls), weight=cases + controls)
+        start = {"objective": "binary:logistic", "base_score": self.case_odds / (1 + self.case_odds)}
+        return xgboost.Booster(start | self.settings | candidate, [weighted, *cached]), weighted
+
+    def fit(self, rows: Rows, candidate: dict[str, Any], n_rounds: int) -> Any:
+        booster, weighted = self.start(rows, candidate)
+        for round_ in range(n_rounds):
+            booster.update(weighted, round_)
+        return _trees_only(booster, n_rounds)
+
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: dict[str, Any]
+    deviance: float
+    n_rounds: int
+    boosters: list[Any]
+
+
+def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> Trial:
+    """Grow the folds' boosters in step, until their out-of-fold deviance stops falling."""
+    trainer, rows = shared
+    held_out = [rows.take(rows.fold == fold) for fold in range(trainer.n_folds)]
+    tests = [matrix(part.patterns) for part in held_out]
+    folds = [trainer.start(rows.take(rows.fold != fold), candidate, test) for fold, test in enumerate(tests)]
+    y = np.concatenate([part.y for part in held_out])
+    lowest, best_rounds, done = math.inf, 0, 0
+    while done < min(trainer.max_rounds, best_rounds + PATIENCE * ROUNDS_PER_CHECK):
+        rounds = range(done, min(done + ROUNDS_PER_CHECK, trainer.max_rounds))
+        scores, done = [], rounds.stop
+        for (booster, weighted), test, part in zip(folds, tests, held_out, strict=True):
+            for round_ in rounds:
+                booster.update(weighted, round_)
+            scores.append(booster.predict(test, output_margin=True)[part.pattern] if len(part.y) else part.y)
+        deviance = _calibrated_deviance(y, np.concatenate(scores).astype(np.float64))
+        if deviance < lowest - MIN_GAIN * max(deviance, 0.1):
+            lowest, best_rounds = deviance, done
+    return Trial(candidate, lowest, best_rounds, [_trees_only(booster, best_rounds) for booster, _ in folds])
+
+
+def risk_line(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+    """Platt's slope and offset. Subtracting the log of the class weight would do only for trees that fit exactly."""
+    slope = float(np.clip(np.nan_to_num(calibration(y, scores).slope.value, nan=1.0), *SLOPE_RANGE))
+    return slope, calibration(y, slope * scores).intercept.value
+
+
+def _calibrated_deviance(y: np.ndarray, scores: np.ndarray) -> float:
+    slope, offset = risk_line(y, scores)
+    return float(-2 * log_expit((2 * y - 1) * (slope * scores + offset)).mean())
+
+
+def _row_hashes(X: sparse.csr_array) -> np.ndarray:
+    """64 bits for each row: the sum of its entries, each scrambled by the SplitMix64 finaliser."""
+    keys = (X.indices.astype(np.uint64) + 1) << 32 | X.data.view(np.uint32)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+        keys = (keys ^ keys >> shift) * np.uint64(factor)
+    return np.diff(np.append(np.uint64(0), np.cumsum(keys))[X.indptr])
+
+
+def _trees_only(booster: Any, n_rounds: int) -> Any:
+    """A copy that predicts on the CPU and holds on to no training rows."""
+    trees = booster[:n_rounds]
+    trees.set_param({"device": "cpu", "nthread": 1})
+    return trees
+
+
+@cache
+def has_gpu() -> bool:
+    """XGBoost has no call for this, but it falls back to the CPU, with a warning, when it finds no GPU."""
+    import xgboost
+
+    if not xgboost.build_info().get("USE_CUDA"):
+        return False
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            probe = matrix(sparse.csr_array(np.eye(2)), label=np.arange(2))
+            booster = xgboost.train({"device": "cuda", "nthread": 1}, probe, 1)
+    except xgboost.core.XGBoostError:
+        return False
+    return json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu"

@@ -1,0 +1,183 @@
+"""Gradient-boosted trees that tune themselves and return real risks."""
+
+import math
+from numbers import Integral, Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
+
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.parallel import run_tasks
+from ohdsi_rarefeat.plugin import Model, TrainingData
+from ohdsi_rarefeat.stats import best_f1_threshold
+from rarefeat_methods._linear import seeds
+from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
+from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
+
+CANDIDATES = (
+    {"max_depth": 1, "reg_lambda": 3},
+    {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},
+    {"max_depth": 5, "reg_lambda": 30, "colsample_bytree": 0.8},
+)
+MAX_SHAP_CELLS = 500_000_000
+JSON_FORMAT = {"model": "xgboost", "format_version": 1}
+
+
+class XGBoost(Model):
+    """XGBoost with its depth, penalty and number of rounds chosen by cross-validation over persons.
+
+    The out-of-fold predictions also give the line from the trees' sum to real log-odds, and `threshold_`: the
+    log-odds at or above which flagging a row maximises F1. `best_params_` holds the chosen settings.
+
+    Parameters
+    ----------
+    balance : how far the rarer class is upsampled, by weights and in training folds only: 0 not at all, 1 to parity.
+    learning_rate, max_rounds : each tree's shrinkage, and the most trees.
+    n_folds : folds of persons, stratified by outcome.
+    tuning_rows, training_rows : the most rows to tune on and to grow the final trees on. The commoner class is
+        thinned first.
+    min_leaf_persons : no leaf rests on fewer distinct training persons.
+    device : "auto" trains on a GPU when there is one; "cpu" never does.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = {
+        "balance": [Interval(Real, 0, 1, closed="both")],
+        "learning_rate": [Interval(Real, 0, 1, closed="right")],
+        "max_rounds": [Interval(Integral, 1, None, closed="left")],
+        "n_folds": [Interval(Integral, 2, None, closed="left")],
+        "tuning_rows": [Interval(Integral, 100, None, closed="left")],
+        "training_rows": [Interval(Integral, 100, None, closed="left")],
+        "min_leaf_persons": [Interval(Integral, 0, None, closed="left")],
+        "device": [StrOptions({"auto", "cpu"})],
+        "random_state": ["random_state"],
+        "n_jobs": [Integral, None],
+    }
+
+    def __init__(
+        self,
+        balance: float = 0.5,
+        learning_rate: float = 0.25,
+        max_rounds: int = 1000,
+        n_folds: int = 5,
+        tuning_rows: int = 20_000,
+        training_rows: int = 100_000,
+        min_leaf_persons: int = 5,
+        device: str = "auto",
+        random_state: Any = 0,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.balance = balance
+        self.learning_rate = learning_rate
+        self.max_rounds = max_rounds
+        self.n_folds = n_folds
+        self.tuning_rows = tuning_rows
+        self.training_rows = training_rows
+        self.min_leaf_persons = min_leaf_persons
+        self.device = device
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def train(self, data: TrainingData) -> None:
+        data.require_cases(max(2, math.ceil(self.min_leaf_persons / 2)), "Tuning XGBoost")
+        rng = np.random.default_rng(seeds(self.random_state, 1)[0])
+        trainer = self._trainer(data, int(rng.integers(2**31)))
+        self.columns_ = _common_columns(data, self.min_leaf_persons)
+        design = self._design(data.X, data.covariates)
+        rows = Rows.of(design, data.y, data.persons.of_row, data.persons.folds(trainer.n_folds, rng))
+        tuning, final = rows.sample(self.tuning_rows, rng), rows.sample(self.training_rows, rng)
+        trials = run_tasks(cross_validate, (trainer, tuning), CANDIDATES, n_jobs=self.n_jobs, label="Tuning XGBoost")
+        best = min(trials, key=lambda trial: trial.deviance)
+        scores = rows.out_of_fold(best.boosters)
+        self.slope_, offset = risk_line(rows.y, scores)
+        self.offset_ = offset + self.slope_ * math.log(trainer.case_odds)  # where XGBoost's margins start
+        self.threshold_ = best_f1_threshold(rows.y, self.slope_ * scores + offset)
+        # More rows support more rounds than the folds did.
+        growth = final.n_minority / (tuning.n_minority * (1 - 1 / trainer.n_folds))
+        n_rounds = min(math.ceil(best.n_rounds * min(growth, 4) ** 0.5), self.max_rounds)
+        self.best_params_ = best.candidate | {"n_rounds": n_rounds}
+        booster = trainer.fit(final, best.candidate, n_rounds)
+        self.trees_ = pruned_trees(booster, final.patterns, final.persons, self.min_leaf_persons)
+        self.booster_ = booster_of(self.trees_, design.shape[1])
+
+    def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
+        return self.slope_ * margins(self.booster_, self._design(X, covariates)) + self.offset_
+
+    def shap_values(self, X: Any, covariates: Any = None) -> np.ndarray:
+        """Tree SHAP in log-odds, features first. Each row sums to its log-odds less one constant."""
+        X, covariates = self.check_new_rows(X, covariates)
+        shape, inputs = (X.shape[0], X.shape[1] + covariates.shape[1]), self._inputs()
+        if "cover" not in self.trees_[0]:
+            raise InputError("SHAP values need the nodes' weights, which JSON leaves out. Use the fitted model itself.")
+        if math.prod(shape) > MAX_SHAP_CELLS:
+            raise InputError(f"SHAP values are dense, and limited to {MAX_SHAP_CELLS:,} cells. Pass fewer rows.")
+        shares = self.booster_.predict(matrix(self._design(X, covariates)), pred_contribs=True)
+        values = np.zeros(shape, dtype=np.float32)
+        values[:, inputs] = self.slope_ * shares[:, : len(inputs)]
+        return values
+
+    def to_json(self) -> dict[str, Any]:
+        """The fitted model, free of counts and weights of persons. Inputs are numbered: features, then covariates."""
+        check_is_fitted(self)
+        sizes = {"n_features": self.n_features_in_, "n_covariates": self.n_covariates_in_}
+        line = {"slope": self.slope_, "offset": self.offset_, "threshold": self.threshold_}
+        inputs = self._inputs()
+        trees = [shareable(tree, inputs) for tree in self.trees_]
+        return JSON_FORMAT | sizes | line | {"classes": self.classes_.tolist(), "trees": trees}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        """A model that scores exactly as the one behind `to_json` did."""
+        model = cls()
+        try:
+            if any(document[key] != value for key, value in JSON_FORMAT.items()) or not document["trees"]:
+                raise ValueError
+            model.n_features_in_, model.n_covariates_in_ = int(document["n_features"]), int(document["n_covariates"])
+            model.slope_, model.offset_, model.threshold_ = (
+                float(document[k]) for k in ("slope", "offset", "threshold")
+            )
+            model.classes_, model.columns_ = np.array(document["classes"]), np.arange(model.n_features_in_)
+            inputs = {n: n for n in model._inputs()}
+            model.trees_ = [shareable(tree, inputs) for tree in document["trees"]]
+            model.booster_ = booster_of(model.trees_, max(len(inputs), 1))
+        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+            raise InputError(
+                f"This is not an XGBoost model in format version {JSON_FORMAT['format_version']}, or it is damaged. "
+                "Save it again with `to_json()`."
+            ) from None
+        return model
+
+    def _inputs(self) -> list[int]:
+        """Where each column of the design sits among the features and covariates."""
+        return [*self.columns_.tolist(), *range(self.n_features_in_, self.n_features_in_ + self.n_covariates_in_)]
+
+    def _design(self, X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
+        """XGBoost reads an absent entry as missing. That suits an absent code, but a covariate's 0 must be stored."""
+        if not len(self.columns_) + covariates.shape[1]:
+            covariates = np.zeros((X.shape[0], 1))  # XGBoost refuses a matrix without columns
+        stored = sparse.csr_array(np.ones(covariates.shape, dtype=np.float32))
+        stored.data[:] = covariates.ravel()
+        return sparse.hstack([X[:, self.columns_], stored], format="csr")
+
+    def _trainer(self, data: TrainingData, seed: int) -> Trainer:
+        settings = {
+            "learning_rate": self.learning_rate,
+            "min_child_weight": 0,  # the usual floor of 1 shuts out rare codes when the outcome is rare too
+            "max_bin": 64,
+            "device": "cuda" if self.device == "auto" and has_gpu() else "cpu",
+            "nthread": 1,  # threads would add up gradients in a varying order
+            "seed": seed,
+            "seed_per_iteration": True,  # boosters that take turns may share a generator
+        }
+        case_odds = float(data.y.mean() / (1 - data.y.mean())) ** (1 - self.balance)
+        return Trainer(settings, case_odds, min(self.n_folds, len(data.persons.is_case)), self.max_rounds)
+
+
+def _common_columns(data: TrainingData, min_persons: int) -> np.ndarray:
+    """The others could only make leaves that are too small."""
+    rows, columns = data.X.tocoo().coords
+    by_person = from_pairs(data.persons.of_row[rows], columns, (len(data.persons.is_case), data.X.shape[1]))
+    return np.flatnonzero(np.bincount(by_person.indices, minlength=data.X.shape[1]) >= min_persons)

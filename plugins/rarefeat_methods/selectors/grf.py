@@ -1,0 +1,43 @@
+"""Selection by a generalized random forest's importance."""
+
+from numbers import Integral
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.utils._param_validation import Interval
+
+from ohdsi_rarefeat.numerics.forest import IMPORTANCE_DEPTH, importance
+from ohdsi_rarefeat.plugin import Selector, TrainingData
+from rarefeat_methods._forest import FOREST_CONSTRAINTS, forest_for
+
+
+class ForestImportance(Selector):
+    """The codes that an honest forest splits on most often near its roots, most important first.
+
+    Covariates compete for the splits but are never selected. `importance_` has a value for each code.
+
+    Parameters
+    ----------
+    n_features : how many codes to keep. A code that no tree splits on is never kept.
+    n_trees : how many trees to grow.
+    """
+
+    _parameter_constraints: ClassVar[dict[str, Any]] = FOREST_CONSTRAINTS | {
+        "n_features": [Interval(Integral, 0, None, closed="left")]
+    }
+
+    def __init__(
+        self, n_features: int = 100, n_trees: int = 10_000, random_state: Any = 0, n_jobs: int | None = None
+    ) -> None:
+        self.n_features = n_features
+        self.n_trees = n_trees
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def select(self, data: TrainingData) -> np.ndarray:
+        forest = forest_for(self, data, max_depth=IMPORTANCE_DEPTH)  # deeper splits do not count
+        self.importance_ = importance(forest.split_counts)[: data.X.shape[1]]
+        n_used = np.count_nonzero(self.importance_)
+        shortfall = f"Only {n_used} of the {self.n_features} features exist: the forest's top splits use no other code."
+        self.notes_ = [shortfall] if n_used < self.n_features else []
+        return np.argsort(-self.importance_, kind="stable")[: min(self.n_features, n_used)]
