@@ -15,7 +15,8 @@ from ohdsi_rarefeat.numerics.lasso_kernels import Problem, State, solve
 from ohdsi_rarefeat.numerics.linkage import Forest
 from ohdsi_rarefeat.numerics.logistic import Basis, LinearFit
 
-TOLERANCE = 1e-7
+TOLERANCE = 1e-8
+STRIDE = 0.85
 MAX_NEWTON_STEPS = 100
 _PROHIBITIVE = 1e100  # finite, so that a weight of 0 still means no penalty
 
@@ -73,6 +74,8 @@ class LassoPath:
         eta = np.full_like(share, coef[n_columns])
         self._state = State(share, coef, eta, np.zeros(n_columns), np.empty_like(eta), np.empty_like(eta), coef.copy())
         self._problem, self._max_steps, self._last_fall = problem, max_steps, 0.0
+        self.converged = True
+        """Whether every solution so far was reached within `max_steps`."""
         self._tolerance = tolerance * 2 * (entr(rate) + entr(1 - rate))
         self._solve(_PROHIBITIVE, _PROHIBITIVE, 0.0)
         penalised = problem.weights > 0
@@ -94,10 +97,18 @@ class LassoPath:
             self.strength, self._last_fall = strength, fall
         return self
 
+    def descend_to(self, strength: float) -> "LassoPath":
+        """Solve at a much weaker penalty, by way of rough solutions in between."""
+        tolerance, self._tolerance = self._tolerance, 1000 * self._tolerance
+        while STRIDE * self.strength > strength > 0:
+            self.descend(STRIDE * self.strength * (1 + 1e-6))
+        self._tolerance = tolerance
+        return self.descend(strength)
+
     def fit(self) -> LinearFit:
         """The present coefficients."""
         return self._problem.basis.linear_fit(self._state.coef, self.converged)
 
     def _solve(self, strength: float, screen: float, momentum: float) -> None:
         settings = (float(strength), float(screen), float(momentum), self._tolerance, self._max_steps)
-        self.converged: bool = solve(self._problem.arrays, self._state, *settings)
+        self.converged &= solve(self._problem.arrays, self._state, *settings)

@@ -11,18 +11,21 @@ from ohdsi_rarefeat.numerics.ranking import precision_recall_area
 
 GRID_RATIO = 0.01 ** (1 / 99)  # glmnet's spacing: 100 points span two decades
 MAX_POINTS = 200
+FOLD_TOLERANCE = 1e-6  # a fold's fit is only scored
+PATIENCE = 10
+OVERFITTED, FAR_OVERFITTED = 15, 200  # rises of the held-out deviance, summed over rows
+AUPRC_NOISE = 1.4  # relative to AUPRC, this over the root of the number of cases is about one standard error
 WORST_LOG_LOSS = -np.log(1e-5)  # as in glmnet, so that one separated row cannot decide the choice
 
 
 def _minus_deviance(y: np.ndarray, log_odds: np.ndarray) -> float:
-    return -2 * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS))).mean()
+    return -2 * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS))).sum()
 
 
 CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
     "auprc": precision_recall_area,
     "deviance": _minus_deviance,
 }
-PATIENCE = {"auprc": 20, "deviance": 8}  # AUPRC is the noisier, so it gets longer to recover
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,24 +46,30 @@ def cross_validate(
 ) -> CrossValidatedLasso:
     """Walk all folds down a grid of penalties in step, scoring their pooled held-out predictions.
 
-    The walk ends when the score has stopped improving, or after exactly `n_points` if that is given.
+    The walk ends when the fits are plainly overfitted, or after exactly `n_points` if that is given.
     """
     whole = LassoPath(problem)
     held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    paths = [LassoPath(problem, folds != fold) for fold in np.unique(folds)]
+    paths = [LassoPath(problem, folds != fold, FOLD_TOLERANCE) for fold in np.unique(folds)]
     y = problem.y[np.concatenate(held_out)]
     strengths = whole.max_strength * GRID_RATIO ** np.arange(n_points or MAX_POINTS)
-    scores: list[float] = []
-    best, converged = 0, True
-    for point, strength in enumerate(strengths):
+    scores: dict[str, list[float]] = {"deviance": [], criterion: []}
+    for strength in strengths:
         predictions = [path.descend(strength).log_odds[rows] for path, rows in zip(paths, held_out, strict=True)]
-        scores.append(CRITERIA[criterion](y, np.concatenate(predictions)))
-        if scores[point] > scores[best]:
-            best = point
-        converged &= all(path.converged for path in paths)
-        if n_points is None and point - best >= PATIENCE[criterion]:
+        for name, history in scores.items():
+            history.append(CRITERIA[name](y, np.concatenate(predictions)))
+        if n_points is None and _past_the_best(scores, criterion, min(y.sum(), len(y) - y.sum())):
             break
-    for strength in strengths[best % 3 : best + 1 : 3]:  # only the end point is wanted, so take longer strides
-        whole.descend(strength)
-    fit = replace(whole.fit(), converged=converged and whole.converged)
-    return CrossValidatedLasso(fit, strengths[: len(scores)], np.array(scores))
+    best = int(np.argmax(scores[criterion]))
+    fit = whole.descend_to(strengths[best]).fit()
+    fit = replace(fit, converged=fit.converged and all(path.converged for path in paths))
+    return CrossValidatedLasso(fit, strengths[: len(scores[criterion])], np.array(scores[criterion]))
+
+
+def _past_the_best(scores: dict[str, list[float]], criterion: str, n_cases: float) -> bool:
+    """Waiting alone would not do: a score can stall for long while only a useless column is in the model."""
+    history, rise = scores[criterion], max(scores["deviance"]) - scores["deviance"][-1]
+    if len(history) - 1 - history.index(max(history)) < PATIENCE or rise < OVERFITTED:
+        return False
+    has_fallen = criterion == "deviance" or history[-1] < (1 - AUPRC_NOISE / np.sqrt(n_cases)) * max(history)
+    return has_fallen or rise > FAR_OVERFITTED
