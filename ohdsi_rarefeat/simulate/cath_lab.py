@@ -8,17 +8,20 @@ from scipy.special import expit
 
 from ohdsi_rarefeat.simulate.chart import Chart, Contacts
 from ohdsi_rarefeat.simulate.dates import LAST_DAY, NEVER, day, year_of
+from ohdsi_rarefeat.simulate.habits import SYNDROMES
 from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
 from ohdsi_rarefeat.simulate.truth import PlantedGroup, acute_groups, chronic_groups
 
-INTERCEPTS = {"stay": -3.75, "visit": -5.7, "dispensing": -7.3}
+INTERCEPTS = {"stay": -3.65, "visit": -5.3, "dispensing": -6.7}
 PER_20_YEARS = 0.5
 RISK_WINDOW = 90
 
 # The share of persons made to fail each rule of the cohort.
 _FAULTS = {"too_early": 0.025, "too_late": 0.025, "no_cad": 0.04, "late_cad": 0.015, "stemi": 0.06}
-_CONTACTS = {"stay": 1.7, "visit": 5.0, "dispensing": 9.0}  # per person, in a typical period of observation
-_TYPICAL_DAYS = 2200
+_CONTACTS = {"stay": 0.26, "visit": 0.25}  # per person and year
+_REFILL_DAYS = 182
+_REGULAR_DRUGS, _ADHERENCE = 3, 0.8
+_SYNDROME_SHARE = 0.3
 _SHOWN = {"stay": 0.85, "visit": 0.6, "dispensing": 0.8}  # how often a contact records a chronic illness
 _FIRST_CPT_DAY = day("2011-01-01")
 
@@ -29,13 +32,14 @@ def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
     fails = {name: drawn == number for number, name in enumerate(_FAULTS)}
     index = _index_dates(chart, fails)
     chart.describe(persons, (35 + rng.beta(3.6, 3.2, count) * 58).astype(int), index, female_share=0.29)
-    chart.enrol(persons, index - between(rng, 30, 700, count), index + between(rng, 400, 4500, count))
+    chart.enrol(persons, index - between(rng, 30, 2200, count), index + between(rng, 1500, 9000, count))
+    chart.hospital_outpatient[persons] = True
     course = _Course(chart, persons, index, fails)
     _catheterise(chart, course, persons, index, fails)
-    for kind, mean in _CONTACTS.items():
-        days = chart.end[persons] - chart.start[persons]
-        owners = some_of_each(rng, persons, mean * days / _TYPICAL_DAYS)
-        course.follow(kind, _contacts(chart, kind, owners, chart.observed_days(owners)))
+    for kind, add in (("stay", chart.stays), ("visit", chart.office_visits)):
+        owners = some_of_each(rng, persons, _CONTACTS[kind] * (chart.end - chart.start)[persons] / 365)
+        course.follow(kind, add(owners, chart.observed_days(owners)))
+    course.follow("dispensing", _refills(chart, persons))
     course.finish()
 
 
@@ -46,10 +50,18 @@ def _index_dates(chart: Chart, fails: dict[str, np.ndarray]) -> np.ndarray:
     return between(chart.rng, earliest, latest)
 
 
-def _contacts(chart: Chart, kind: str, persons: np.ndarray, days: np.ndarray) -> Contacts:
-    if kind == "stay":
-        return chart.stays(persons, days)
-    return chart.office_visits(persons, days) if kind == "visit" else chart.dispensings(persons, days, drugs=2.4)
+def _refills(chart: Chart, persons: np.ndarray) -> Contacts:
+    """Twice a year, each person collects most of the same few drugs, and something for the occasion."""
+    rng = chart.rng
+    counts = (chart.end - chart.start)[persons] // _REFILL_DAYS
+    owners = np.repeat(np.arange(len(persons)), counts)
+    number = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+    days = chart.start[persons[owners]] + number * _REFILL_DAYS + between(rng, 0, 30, len(owners)) * (number > 0)
+    refills = chart.dispensings(persons[owners], days, drugs=1.0)
+    for _ in range(_REGULAR_DRUGS):
+        regular, rows = chart.habits.drugs.draw_first(rng, len(persons)), chance(rng, _ADHERENCE, refills.rows)
+        chart.record(refills.take(rows), regular[owners[rows]])
+    return refills
 
 
 class _Course:
@@ -65,6 +77,7 @@ class _Course:
         for group in chronic_groups():
             ill = chance(rng, group.share, persons)
             self.onsets[group.name][ill] = between(rng, chart.start[ill] - 700, chart.end[ill] - 300)
+        self.syndrome = np.where(rng.random(size) < _SYNDROME_SHARE, rng.integers(len(SYNDROMES), size=size), -1)
         self._deaths: list[tuple[np.ndarray, np.ndarray]] = []
 
     def follow(self, kind: str, contacts: Contacts) -> None:
@@ -74,6 +87,8 @@ class _Course:
         if kind != "dispensing":
             known = np.flatnonzero(contacts.start >= self.cad_from[contacts.person])
             chart.record_one_of(contacts.take(chance(rng, 0.3, known)), chart.habits.roles["cad"])
+            at = contacts.take(some_of_each(rng, np.flatnonzero(self.syndrome[contacts.person] >= 0), 2 * _SHOWN[kind]))
+            chart.record_one_of(at, chart.habits.harmless, self.syndrome[at.person])
         for group in chronic_groups():
             ill = np.flatnonzero(contacts.start >= self.onsets[group.name][contacts.person])
             log_odds[self._show(group, kind, contacts, chance(rng, _SHOWN[kind], ill))] += group.log_odds

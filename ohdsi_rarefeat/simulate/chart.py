@@ -12,7 +12,7 @@ from ohdsi_rarefeat.simulate.vocabulary import EMERGENCY, EMERGENCY_INPATIENT, I
 
 _THEMES = 3  # blocks of diagnoses that a person keeps coming back with
 _THEME_SHARE = 0.3
-_CODES_PER_STAY = 6.6
+_CODES_PER_STAY = 5.0
 _VALUE_ONLY_SHARE = 0.02
 _LOCAL_CODE_SHARE = 0.01
 
@@ -39,6 +39,7 @@ class Chart:
     def __init__(self, rng: Generator, habits: Habits, size: int) -> None:
         self.rng, self.habits = rng, habits
         self.female = np.zeros(size, bool)
+        self.hospital_outpatient = np.zeros(size, bool)  # whose other visits are coded like stays
         self.birth_year = np.zeros(size, int)
         self.start, self.end = np.zeros(size, int), np.zeros(size, int)
         self.death = np.full(size, NEVER)
@@ -104,10 +105,12 @@ class Chart:
     def _diagnose(self, at: Contacts, *, hospital: bool) -> None:
         """Record one background diagnosis for each row of `at`."""
         rng, habits, count = self.rng, self.habits, len(at.person)
-        # Themes follow the office's prevalences, so only office visits use them.
-        themed = rng.random(count) < (0 if hospital else _THEME_SHARE)
-        lists = themed * (1 + self._themes[at.person, rng.integers(_THEMES, size=count)])
-        drawn = (habits.hospital if hospital else habits.office).draw(rng, lists)
+        in_office = ~(hospital | self.hospital_outpatient[at.person])
+        owners = at.person[in_office]
+        themes = self._themes[owners, rng.integers(_THEMES, size=len(owners))]
+        drawn = np.empty(count, int)
+        drawn[in_office] = habits.office.draw(rng, (rng.random(len(owners)) < _THEME_SHARE) * (1 + themes))
+        drawn[~in_office] = habits.hospital.draw_first(rng, count - len(owners))
         possible = habits.only_in[drawn] != ~self.female[at.person]
         at, drawn = at.take(np.flatnonzero(possible)), drawn[possible]
         codes = habits.as_icd9[drawn]

@@ -11,6 +11,6 @@ def year_of(days: np.ndarray) -> np.ndarray:
     return days.astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
 
 
-FIRST_DAY, LAST_DAY = day("2002-01-01"), day("2020-12-31")
+FIRST_DAY, LAST_DAY = day("2002-01-01"), day("2022-12-31")
 ICD10_SWITCH = day("2015-10-01")
 NEVER = day("9999-12-31")

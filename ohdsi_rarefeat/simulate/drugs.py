@@ -1,4 +1,7 @@
-"""Stand-ins for RxNorm ingredients and products, under real ATC classes (WHO Collaborating Centre, Oslo)."""
+"""Stand-ins for RxNorm ingredients and products, under real ATC classes (WHO Collaborating Centre, Oslo).
+
+`atc.tsv` lists real drugs. Invented ones, named as such, make up the long tail of a real pharmacy.
+"""
 
 from collections import defaultdict
 from importlib.resources import files
@@ -16,6 +19,7 @@ _FORMS = {
     "S01": "Ophthalmic Solution",
 }
 _STRENGTHS = ("low", "medium", "high")
+_INVENTED_NUMBERS = range(66, 100)  # the last two digits of their codes
 _OUTSIDE_ATC = ("fish oil", "ginkgo leaf extract", "turmeric extract")
 
 
@@ -26,6 +30,8 @@ def add_drugs(concepts: Concepts) -> dict[str, list[int]]:
     """
     lines = files(__package__).joinpath("atc.tsv").read_text(encoding="utf-8").splitlines()
     names = dict(line.split("\t") for line in lines)
+    invented = [f"{group}{number}" for number in _INVENTED_NUMBERS for group in names if len(group) == 5]
+    names |= {code: f"invented drug {code}" for code in invented if code not in names}
     classes = _add_classes(concepts, names)
     substances = {code: name for code, name in names.items() if len(code) == 7}
     ingredients = _add_ingredients(concepts, substances, classes)
@@ -40,6 +46,10 @@ def add_drugs(concepts: Concepts) -> dict[str, list[int]]:
         if code in classes and len(parts) == 1:
             drugs[code].append(concepts.add_code(classes[code], (parts[0],)))
     return drugs
+
+
+def is_invented(drug: str) -> bool:
+    return drug[5:].isdigit() and int(drug[5:]) in _INVENTED_NUMBERS
 
 
 def _add_classes(concepts: Concepts, names: dict[str, str]) -> dict[str, int]:

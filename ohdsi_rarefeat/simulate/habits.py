@@ -11,14 +11,18 @@ from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.simulate import prevalence
 from ohdsi_rarefeat.simulate.dates import ICD10_SWITCH
 from ohdsi_rarefeat.simulate.diagnoses import ICD9, ICD10
+from ohdsi_rarefeat.simulate.drugs import is_invented
 from ohdsi_rarefeat.simulate.sampling import Lists
 from ohdsi_rarefeat.simulate.truth import PlantedGroup, listed, planted_groups
 from ohdsi_rarefeat.simulate.vocabulary import vocabulary
 
 _SITE_SPREAD = 0.6  # standard deviation of the log of a site's liking for a code
 _OFFICE_TAIL = 0.5  # offices see more of the rare diagnoses than cardiac wards do
+# Each diagnosis is written in two vocabularies, so these many give about as many codes as Alberta's hospitals used.
+_HOSPITAL_DIAGNOSES = 2800
+_EQUIVALENTS = 4  # some ICD-9-CM injuries have hundreds
 _N_HARMLESS = 48
-_COMORBIDITIES = (
+SYNDROMES = (
     "250.40 250.50 250.60 250.70 357.2 362.01 583.81 707.15 V58.67",
     "278.01 277.7 272.1 571.8 790.21 V85.41 780.57",
     "491.21 492.8 494.0 786.07 799.02 416.8 793.11",
@@ -58,7 +62,7 @@ class Habits:
         self.outpatient_catheterisation = self._skewed([words.procedures.outpatient_catheterisation], 0)
         self.procedures = self._coded(words.procedures.background, 1.2)
         self.local_codes = self._skewed([words.local_codes], 1)
-        self.drugs = self._drug_list(_background_drugs(), 0.9)
+        self.drugs = self._drug_list(_background_drugs(), 1.2)
 
     def _add_diagnoses(self) -> None:
         """A diagnosis is drawn as a position in `background()`, and then written in the vocabulary of its day."""
@@ -71,7 +75,8 @@ class Habits:
         # List 0 holds every diagnosis, and list 1 + b those of block b.
         lists = [list(range(len(codes))), *blocks]
         liking, order = self._liking[self.as_icd9], np.concatenate(lists)
-        self.hospital = Lists(lists, (prevalence.by_rank(len(codes)) * liking)[order])
+        common = range(_HOSPITAL_DIAGNOSES)
+        self.hospital = Lists([common], prevalence.by_rank(len(common)) * liking[common])
         self.office = Lists(lists, (prevalence.by_rank(len(codes), tail=_OFFICE_TAIL) * liking)[order])
 
     def _skewed(self, lists: Sequence[Sequence[int]], power: float) -> Lists:
@@ -128,7 +133,7 @@ def background() -> dict[str, list[str]]:
     diagnoses = vocabulary().diagnoses
     reserved = set().union(*diagnoses.roles.values(), *(group.members for group in planted_groups()))
     free = {
-        code: [new for new in equivalents if (ICD10, new) not in reserved]
+        code: [new for new in equivalents if (ICD10, new) not in reserved][:_EQUIVALENTS]
         for code, equivalents in diagnoses.equivalents.items()
         if (ICD9, code) not in reserved and prevalence.is_plausible(code)
     }
@@ -147,7 +152,7 @@ def harmless_clusters() -> list[list[tuple[str, str]]]:
         for category, codes in sorted(categories.items(), key=lambda item: prevalence.lottery(item[0]))
         if 4 <= len(codes) <= 14 and all(prevalence.only_in(code) < 0 for code in codes) and category != "331"
     ]
-    syndromes = [[code for code in codes.split() if code in background()] for codes in _COMORBIDITIES]
+    syndromes = [[code for code in codes.split() if code in background()] for codes in SYNDROMES]
     return [
         [(ICD9, code) for code in codes] + sorted({(ICD10, background()[code][0]) for code in codes})
         for codes in (syndromes + fitting)[:_N_HARMLESS]
@@ -157,4 +162,5 @@ def harmless_clusters() -> list[list[tuple[str, str]]]:
 def _background_drugs() -> list[str]:
     planted = {code for group in planted_groups() for _, code in group.members}
     common = _COMMON_DRUGS.split()
-    return common + sorted(set(vocabulary().drugs) - planted - set(common), key=prevalence.lottery)
+    others = set(vocabulary().drugs) - planted - set(common)
+    return common + sorted(others, key=lambda drug: (is_invented(drug), prevalence.lottery(drug), drug))
