@@ -15,6 +15,9 @@ CHILD_SHARE = 0.05
 LOW_HALF = 2**32 - 1
 LEAF = -1
 
+# Wrappers that unpack the tuples below for a call from Python would add a third to the compile time.
+_inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
 
 class Table(NamedTuple):
     """A matrix whose values are replaced by levels: their ranks within the column."""
@@ -73,7 +76,7 @@ class Rules(NamedTuple):
     max_depth: int
 
 
-@kernel
+@_inner
 def _below(random: np.ndarray, n: int) -> int:
     """A uniform integer from 0 to `n` - 1, by SplitMix64."""
     z = random[0] = random[0] + np.uint64(0x9E3779B97F4A7C15)
@@ -82,7 +85,7 @@ def _below(random: np.ndarray, n: int) -> int:
     return np.int64((z >> np.uint64(32)) * np.uint64(n) >> np.uint64(32))  # type: ignore[return-value]
 
 
-@kernel
+@_inner
 def _draw(random: np.ndarray, items: np.ndarray, k: int, n: int) -> None:
     """Move a random `k` of the first `n` items to the front."""
     for i in range(k):
@@ -90,7 +93,7 @@ def _draw(random: np.ndarray, items: np.ndarray, k: int, n: int) -> None:
         items[i], items[j] = items[j], items[i]
 
 
-@kernel
+@_inner
 def _partition(table: Table, column: int, level: int, rows: np.ndarray, spare: np.ndarray) -> int:
     """Put the rows at or below `level` first, keeping their order, and count them."""
     place, n_left = table.place[column], 0
@@ -110,7 +113,7 @@ def _partition(table: Table, column: int, level: int, rows: np.ndarray, spare: n
     return n_left
 
 
-@kernel
+@_inner
 def _count_rare(table: Table, work: Workspace, rows: np.ndarray, n_candidates: int, n_entries: int) -> None:
     """Add up the rare candidates' entries in a node: by column or by row, whichever reads less."""
     if n_entries * len(work.spare) > len(rows) * (len(table.row_columns) + 8 * len(work.spare)):
@@ -131,10 +134,10 @@ def _count_rare(table: Table, work: Workspace, rows: np.ndarray, n_candidates: i
         work.tally_in_node[row] = 0
 
 
-@kernel
+@_inner
 def _count(table: Table, work: Workspace, rows: np.ndarray, n_candidates: int, smallest: int) -> None:
     """Fill the candidates' histograms. A column's zeros may be left out."""
-    n_entries = 0
+    n_entries = np.int64(0)  # a literal 0 would have the callee compiled twice
     for slot in range(n_candidates):
         column = work.columns[slot]
         place, size = table.place[column], table.column_starts[column + 1] - table.column_starts[column]
@@ -153,13 +156,13 @@ def _count(table: Table, work: Workspace, rows: np.ndarray, n_candidates: int, s
         _count_rare(table, work, rows, n_candidates, n_entries)
 
 
-@kernel
+@_inner
 def _purity(tally: int, case_weight: float) -> float:
     cases = tally >> 32
     return (case_weight * cases) ** 2 / ((case_weight - 1) * cases + (tally & LOW_HALF))
 
 
-@kernel
+@_inner
 def _best_split(table: Table, rules: Rules, work: Workspace, rows: np.ndarray) -> tuple[int, int, int]:
     """The column and level that split `rows` best, and how many go left. The column is `LEAF` if none may."""
     total, n_rows = 0, len(rows)
@@ -192,14 +195,14 @@ def _best_split(table: Table, rules: Rules, work: Workspace, rows: np.ndarray) -
     return best
 
 
-@kernel
+@_inner
 def _push(stack: np.ndarray, top: int, entry: tuple[int, int, int, int, int, int]) -> int:
     for i in range(len(entry)):
         stack[top, i] = entry[i]
     return top + 1
 
 
-@kernel
+@_inner
 def _halve(rules: Rules, work: Workspace, n_drawn: int) -> tuple[int, int]:
     """Share the drawn persons' rows between growing and estimating, and count each side."""
     _draw(work.random, work.persons, (n_drawn + 1) // 2, n_drawn)
@@ -213,12 +216,13 @@ def _halve(rules: Rules, work: Workspace, n_drawn: int) -> tuple[int, int]:
     return n_growing, n_estimating
 
 
-@kernel
+@_inner
 def _grow_tree(table: Table, rules: Rules, work: Workspace, nodes: Nodes, root: int, splits: np.ndarray) -> int:
     """Write a tree from `root` on and return its size. A split that leaves no estimation row on one side gives way
     at once to its other side, so no branch is grown only to be pruned."""
     n_growing, n_estimating = _halve(rules, work, len(work.persons) // 2)
-    top, size = _push(work.stack, np.int64(0), (root, 0, 0, n_growing, 0, n_estimating)), 1
+    zero = np.int64(0)
+    top, size = _push(work.stack, zero, (root, zero, zero, n_growing, zero, n_estimating)), 1
     while top:
         top -= 1
         node, depth, start, stop, first, last = work.stack[top]

@@ -9,7 +9,8 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.special import log_expit
+from scipy.optimize import brentq
+from scipy.special import expit, log_expit
 
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.stats import calibration
@@ -50,18 +51,22 @@ class Rows:
         used, pattern = np.unique(self.pattern[rows], return_inverse=True)
         return type(self)(self.patterns[used], pattern, self.y[rows], self.person[rows], self.fold[rows])
 
-    def sample(self, size: int, rng: np.random.Generator) -> Self:
-        """At most `size` rows, up to half of them from the minority, whose rows tell the most."""
+    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
+        """A mask for at most `size` rows, up to half of them from the minority, whose rows tell the most."""
         minority, majority = sorted((np.flatnonzero(self.y == label) for label in (1, 0)), key=len)
         minority = rng.permutation(minority)[: size // 2]
-        return self.take(np.append(minority, rng.permutation(majority)[: size - len(minority)]))
+        chosen = np.zeros(len(self.y), dtype=bool)
+        chosen[minority] = chosen[rng.permutation(majority)[: size - len(minority)]] = True
+        return chosen
+
+    def margins(self, booster: Any) -> np.ndarray:
+        return margins(booster, self.patterns)[self.pattern]
 
     def out_of_fold(self, boosters: list[Any]) -> np.ndarray:
         """Each row's margin from the booster that did not see its fold."""
         result = np.empty(len(self.y))
         for fold in np.unique(self.fold):
-            held_out = self.take(self.fold == fold)
-            result[self.fold == fold] = margins(boosters[fold], held_out.patterns)[held_out.pattern]
+            result[self.fold == fold] = self.take(self.fold == fold).margins(boosters[fold])
         return result
 
 
@@ -124,6 +129,12 @@ def risk_line(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """Platt's slope and offset. Subtracting the log of the class weight would do only for trees that fit exactly."""
     slope = float(np.clip(np.nan_to_num(calibration(y, scores).slope.value, nan=1.0), *SLOPE_RANGE))
     return slope, calibration(y, slope * scores).intercept.value
+
+
+def shift_to_match(log_odds: np.ndarray, target: np.ndarray) -> float:
+    """What to add to `log_odds` to give them the mean risk of `target`."""
+    gaps, mean_risk = target - log_odds, expit(target).mean()
+    return brentq(lambda shift: expit(log_odds + shift).mean() - mean_risk, gaps.min() - 1, gaps.max() + 1)
 
 
 def _calibrated_deviance(y: np.ndarray, scores: np.ndarray) -> float:

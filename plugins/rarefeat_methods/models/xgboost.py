@@ -9,20 +9,16 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
-from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.stats import best_f1_threshold
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
-from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
+from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, has_gpu, risk_line, shift_to_match
 
-CANDIDATES = (
-    {"max_depth": 1, "reg_lambda": 3},
-    {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},
-    {"max_depth": 5, "reg_lambda": 30, "colsample_bytree": 0.8},
-)
+MIN_SPARE_ROWS = 5000
 MAX_SHAP_CELLS = 500_000_000
 JSON_FORMAT = {"model": "xgboost", "format_version": 1}
 
@@ -44,6 +40,11 @@ class XGBoost(Model):
     device : "auto" trains on a GPU when there is one; "cpu" never does.
     """
 
+    candidates: ClassVar[tuple[dict[str, Any], ...]] = (
+        {"max_depth": 1, "reg_lambda": 3},
+        {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},
+        {"max_depth": 5, "reg_lambda": 30, "colsample_bytree": 0.8},
+    )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "balance": [Interval(Real, 0, 1, closed="both")],
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
@@ -82,26 +83,34 @@ class XGBoost(Model):
         self.n_jobs = n_jobs
 
     def train(self, data: TrainingData) -> None:
-        data.require_cases(max(2, math.ceil(self.min_leaf_persons / 2)), "Tuning XGBoost")
+        data.require_cases(2, "Tuning XGBoost")
         rng = np.random.default_rng(seeds(self.random_state, 1)[0])
         trainer = self._trainer(data, int(rng.integers(2**31)))
         self.columns_ = _common_columns(data, self.min_leaf_persons)
         design = self._design(data.X, data.covariates)
         rows = Rows.of(design, data.y, data.persons.of_row, data.persons.folds(trainer.n_folds, rng))
-        tuning, final = rows.sample(self.tuning_rows, rng), rows.sample(self.training_rows, rng)
-        trials = run_tasks(cross_validate, (trainer, tuning), CANDIDATES, n_jobs=self.n_jobs, label="Tuning XGBoost")
+        tuning, used = rows.take(rows.sample(self.tuning_rows, rng)), rows.sample(self.training_rows, rng)
+        trials = run_tasks(cross_validate, (trainer, tuning), self.candidates, n_jobs=self.n_jobs, label="Tuning trees")
         best = min(trials, key=lambda trial: trial.deviance)
+        self._grow(trainer, rows.take(used), best, tuning.n_minority * (1 - 1 / trainer.n_folds))
         scores = rows.out_of_fold(best.boosters)
         self.slope_, offset = risk_line(rows.y, scores)
+        out_of_fold = self.slope_ * scores + offset
+        self.threshold_ = best_f1_threshold(rows.y, out_of_fold)
         self.offset_ = offset + self.slope_ * math.log(trainer.case_odds)  # where XGBoost's margins start
-        self.threshold_ = best_f1_threshold(rows.y, self.slope_ * scores + offset)
-        # More rows support more rounds than the folds did.
-        growth = final.n_minority / (tuning.n_minority * (1 - 1 / trainer.n_folds))
-        n_rounds = min(math.ceil(best.n_rounds * min(growth, 4) ** 0.5), self.max_rounds)
+        if (~used).sum() >= MIN_SPARE_ROWS:
+            # The folds' trees saw far fewer rows than the final ones, so their offset is off. Spare rows fix it.
+            self.offset_ = shift_to_match(self.slope_ * rows.take(~used).margins(self.booster_), out_of_fold[~used])
+
+    def _grow(self, trainer: Trainer, rows: Rows, best: Trial, n_minority_in_folds: float) -> None:
+        if len(np.unique(rows.person)) < self.min_leaf_persons:
+            raise NotEstimableError(f"A leaf needs at least {self.min_leaf_persons} persons. Widen the cohort.")
+        growth = min(rows.n_minority / n_minority_in_folds, 4) ** 0.5  # more rows support more rounds
+        n_rounds = min(math.ceil(best.n_rounds * growth), self.max_rounds)
         self.best_params_ = best.candidate | {"n_rounds": n_rounds}
-        booster = trainer.fit(final, best.candidate, n_rounds)
-        self.trees_ = pruned_trees(booster, final.patterns, final.persons, self.min_leaf_persons)
-        self.booster_ = booster_of(self.trees_, design.shape[1])
+        booster = trainer.fit(rows, best.candidate, n_rounds)
+        self.trees_ = pruned_trees(booster, rows.patterns, rows.persons, self.min_leaf_persons)
+        self.booster_ = booster_of(self.trees_, rows.patterns.shape[1])
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return self.slope_ * margins(self.booster_, self._design(X, covariates)) + self.offset_
