@@ -1,2 +1,2 @@
 -- Every column that the session can see.
-SELECT table_schema, table_name, column_name, data_type FROM @information_schema.columns
+SELECT TABLE_SCHEMA, TABLE_NAME, COLUMN_NAME, DATA_TYPE FROM @information_schema.COLUMNS

@@ -5,23 +5,27 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.dialect import NEVER, Dialect, parameters_of
 from ohdsi_rarefeat.cdm.engines.base import Engine
+from ohdsi_rarefeat.cdm.spark_listing import spark_columns
 from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, Column
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
-_SQL_TYPES = {"id": "BIGINT", "date": "DATE", "text": "VARCHAR(1000)"}
+_SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "date": "DATE", "text": "VARCHAR(1000)"}
 _FITS = {
     "id": r"(big|small|tiny)?int(eger|\d)?|long",
+    "number": r"(big|small|tiny)?int(eger|\d)?|(numeric|decimal|number|float|double|real).*",
     "date": "date",
     "text": r"n?varchar.*|character varying.*|text|string",
 }
+_IN_VOCABULARY = {*VOCABULARY_TABLES, "concept_relationship"}
 
+Tables = Mapping[str, Mapping[str, Column]]
 Listing = dict[str, dict[str, dict[str, str]]]  # schema -> table -> column -> type
 
 
@@ -37,34 +41,42 @@ class Catalog:
     """Where the tables are. Without an engine it assumes a complete CDM, to print queries for reading."""
 
     dialect: Dialect
+    cdm_schema: str
+    vocabulary_schema: str
     found: Mapping[str, Found]
     engine: Engine | None = None
 
     @classmethod
     def discover(cls, engine: Engine, cdm_schema: str | None, vocabulary_schema: str | None) -> Catalog:
         cdm_schema = cdm_schema or engine.default_schema()
-        listings: dict[str | None, Listing] = {}
-        found = _find(engine, listings, cdm_schema, TABLES.keys() - VOCABULARY_TABLES.keys())
-        if missing := [table for table in REQUIRED_TABLES if table not in found]:
-            schemas = [
-                s for each in listings.values() for s, tables in each.items() if "person" in map(str.lower, tables)
-            ]
+        catalog = cls(engine.dialect, cdm_schema, vocabulary_schema or cdm_schema, {}, engine).including(TABLES)
+        if missing := [table for table in REQUIRED_TABLES if not catalog.has(table)]:
+            schemas = ", ".join(sorted(_listing(engine, _split(engine, cdm_schema)[0], None, ["person"]))) or "none"
             raise DatabaseError(
                 f"The schema {cdm_schema!r} of {engine.label} has no {missing[0]} table that this user can read. "
-                f"Name the CDM's schema with --cdm-schema (schemas with a person table: {', '.join(schemas) or 'none'})."
+                f"Name the CDM's schema with --cdm-schema (schemas with a person table: {schemas})."
             )
-        vocabulary = _find(engine, listings, vocabulary_schema or cdm_schema, VOCABULARY_TABLES)
-        if vocabulary_schema and "concept" not in vocabulary:
+        if vocabulary_schema and not catalog.has("concept"):
             raise DatabaseError(
                 f"The schema {vocabulary_schema!r} has no concept table that this user can read. "
                 "Correct --vocabulary-schema, or leave it out."
             )
-        return cls(engine.dialect, found | vocabulary, engine)
+        return catalog
 
     @classmethod
     def assumed(cls, dialect: Dialect, cdm_schema: str, vocabulary_schema: str) -> Catalog:
-        schemas = {table: vocabulary_schema if table in VOCABULARY_TABLES else cdm_schema for table in TABLES}
-        return cls(dialect, {t: _assumed(dialect, f"{schemas[t]}.{t}", columns) for t, columns in TABLES.items()})
+        return cls(dialect, cdm_schema, vocabulary_schema, {}).including(TABLES)
+
+    def including(self, tables: Tables) -> Catalog:
+        """A catalog that also knows these tables and columns."""
+        homes = {table: self.vocabulary_schema if table in _IN_VOCABULARY else self.cdm_schema for table in tables}
+        found = dict(self.found)
+        if self.engine is None:
+            found |= {table: _assumed(self.dialect, f"{homes[table]}.{table}", tables[table]) for table in tables}
+        else:
+            for home in dict.fromkeys(homes[table] for table in tables if table not in found):
+                found |= _find(self.engine, home, [table for table in tables if homes[table] == home])
+        return replace(self, found=found)
 
     def has(self, table: str, column: str | None = None) -> bool:
         return table in self.found and (column is None or _spelling(column, self.found[table].types) is not None)
@@ -74,22 +86,24 @@ class Catalog:
         views = {name: self.view(name) for name in parameters_of(template) & TABLES.keys()}
         return self.dialect.render(template, **views, **parameters)
 
-    def view(self, table: str) -> str:
-        """A subquery with the columns that `TABLES` lists. A missing table is empty; a missing column is NULL."""
-        return self._select(self.found.get(table), TABLES[table])
+    def view(self, table: str, columns: Mapping[str, Column] | None = None) -> str:
+        """A subquery with `columns`, by default those in `TABLES`. A missing table is empty, a missing column NULL."""
+        return self._select(self.found.get(table), columns or TABLES[table])
 
     def cohort_view(self, name: str) -> str:
         """A subquery over an OHDSI cohort table, given as `table`, `schema.table` or `database.schema.table`."""
         if self.engine is None:
             return self._select(_assumed(self.dialect, name, COHORT_TABLE), COHORT_TABLE)
         schema, _, table = name.rpartition(".")
-        found = _find(self.engine, {}, schema or self.engine.default_schema(), [table]).get(table)
+        found = _find(self.engine, schema or self.engine.default_schema(), [table]).get(table)
         if found is None:
             raise DatabaseError(f"There is no cohort table {name!r} that this user can read. Write it as schema.table.")
         return self._select(found, COHORT_TABLE)
 
     def _select(self, table: Found | None, columns: Mapping[str, Column]) -> str:
         values = {alias: self._value(table, column) for alias, column in columns.items()}
+        if "source_value" in values:  # one query lists its spellings, and others must find the very same ones
+            values["source_value"] = self.dialect.exact(values["source_value"])
         listed = ", ".join(value if value == alias else f"{value} AS {alias}" for alias, value in values.items())
         return f"(SELECT {listed} FROM {table.sql})" if table else f"(SELECT {listed} WHERE {NEVER})"
 
@@ -112,16 +126,19 @@ def _assumed(dialect: Dialect, name: str, columns: Mapping[str, Column]) -> Foun
     return Found(".".join(parts), {column.name: _SQL_TYPES[column.kind] for column in columns.values()})
 
 
-def _find(engine: Engine, listings: dict[str | None, Listing], where: str, wanted: Iterable[str]) -> dict[str, Found]:
+def _split(engine: Engine, where: str) -> tuple[str | None, str]:
     *prefix, schema = where.split(".")
     if len(prefix) > 1:
         raise InputError(f"{where!r} is not a schema name. Write it as schema or database.schema.")
-    database = prefix[0] if prefix else None
-    if database not in listings:
-        listings[database] = _listing(engine, database)
-    schema = _spelling(schema, listings[database]) or schema
-    tables = listings[database].get(schema, {})
-    qualifier = prefix if engine.spans_databases else []
+    return engine.dialect.database(prefix[0]) if prefix else None, schema
+
+
+def _find(engine: Engine, where: str, wanted: Iterable[str]) -> dict[str, Found]:
+    database, schema = _split(engine, where)
+    listing = _listing(engine, database, schema, wanted)
+    schema = _spelling(schema, listing) or schema
+    tables = listing.get(schema, {})
+    qualifier = [database] if database and engine.spans_databases else []
     found = {}
     for table in wanted:
         if name := _spelling(table, tables):
@@ -129,10 +146,16 @@ def _find(engine: Engine, listings: dict[str | None, Listing], where: str, wante
     return {table: each for table, each in found.items() if not _is_bare_header(engine, each)}
 
 
-def _listing(engine: Engine, database: str | None) -> Listing:
+def _listing(engine: Engine, database: str | None, schema: str | None, wanted: Iterable[str]) -> Listing:
+    """The wanted tables in any letter case, of at least that schema or else of all."""
+    names = {table.lower() for table in wanted}
+    is_spark = engine.dialect.name == "spark"
     listing: Listing = defaultdict(lambda: defaultdict(dict))
-    for schema, table, column, held in engine.columns(database):
-        listing[schema][table][column] = held
+    for home, table, column, held in (
+        spark_columns(engine, database, schema, names) if is_spark else engine.columns(database)
+    ):
+        if table.lower() in names:
+            listing[home][table][column] = held
     return listing
 
 

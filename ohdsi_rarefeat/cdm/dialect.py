@@ -9,19 +9,43 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
+from itertools import takewhile
+from typing import NamedTuple
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
 
-_QUOTES = {
-    "duckdb": '""',
-    "postgresql": '""',
-    "spark": "``",
-    "sql server": "[]",
-    "redshift": '""',
-    "snowflake": '""',
+
+class _Traits(NamedTuple):
+    """What OHDSI's translator does not cover."""
+
+    quotes: str = '""'
+    columns: str = "columns"
+    """The template that lists every column."""
+    default_schema: str = "current_schema()"
+    exact_text: str = "{}"
+    """Makes text that compares as equal also look the same."""
+    temporary: str = "CREATE TEMPORARY TABLE {name} AS\n{select}"
+
+
+_TRAITS = {
+    "duckdb": _Traits(),
+    "postgresql": _Traits(
+        columns="postgres_columns", temporary="CREATE TEMPORARY TABLE {name} AS\n{select};\nANALYZE {name}"
+    ),
+    # The translator would stand in for a temporary table with a permanent one, in whatever schema is current.
+    "spark": _Traits("``", temporary="CREATE OR REPLACE TEMPORARY VIEW {name} AS\n{select}"),
+    # SQL Server and Redshift ignore trailing spaces, and SQL Server by default ignores case.
+    "sql server": _Traits(
+        "[]",
+        default_schema="SCHEMA_NAME()",
+        exact_text="RTRIM(CAST({} AS NVARCHAR(1000))) COLLATE Latin1_General_BIN2",
+        temporary="{select}",
+    ),
+    "redshift": _Traits(columns="redshift_columns", exact_text="RTRIM({})"),
+    "snowflake": _Traits(),
 }
 _ALIASES = {"postgres": "postgresql", "databricks": "spark", "mssql": "sql server", "sqlserver": "sql server"}
-_PARAMETER = re.compile(r"@([a-z_]+)")
+_PARAMETER = re.compile(r"@([a-z_][a-z0-9_]*)")
 NEVER, ALWAYS = "1 = 0", "1 = 1"
 
 
@@ -39,9 +63,13 @@ class Dialect:
     def named(cls, name: str) -> "Dialect":
         key = name.strip().lower().replace("_", " ").replace("-", " ")
         key = _ALIASES.get(key, key)
-        if key not in _QUOTES:
-            raise InputError(f"There is no translation to {name!r}. {suggest(key, [*_QUOTES, 'databricks'])}")
+        if key not in _TRAITS:
+            raise InputError(f"There is no translation to {name!r}. {suggest(key, [*_TRAITS, 'databricks'])}")
         return cls(key)
+
+    @property
+    def _traits(self) -> _Traits:
+        return _TRAITS[self.name]
 
     def render(self, template: str, /, **parameters: str | int) -> str:
         """The file `sql/TEMPLATE.sql`, translated and filled in."""
@@ -53,7 +81,7 @@ class Dialect:
 
     def quote(self, *names: str) -> str:
         """A dotted name whose parts stay names, whatever they hold."""
-        opening, closing = _QUOTES[self.name]
+        opening, closing = self._traits.quotes
         return ".".join(opening + name.replace(closing, closing * 2) + closing for name in names)
 
     def literal(self, value: str | int) -> str:
@@ -67,6 +95,39 @@ class Dialect:
         """A test that `column` is one of `values`, of which there may be none."""
         listed = ", ".join(self.literal(value) for value in sorted(set(values)))
         return f"{column} IN ({listed})" if listed else NEVER
+
+    def exact(self, text: str) -> str:
+        """A text expression whose groups and distinct values are the same in every query."""
+        return self._traits.exact_text.format(text)
+
+    def database(self, name: str) -> str:
+        """A database's name as it is stored. Snowflake stores in capitals what was created without quotes."""
+        return name.upper() if self.name == "snowflake" and name.islower() else name
+
+    def default_schema_query(self) -> str:
+        return f"SELECT {self._traits.default_schema}"
+
+    def columns_query(self, database: str | None) -> str:
+        """A SELECT of schema, table, column and type for all that the session can see of a database."""
+        if self._traits.columns == "redshift_columns":
+            return self.render("redshift_columns", name=self.literal(database) if database else "current_database()")
+        prefix = f"{self.quote(database)}." if database else ""
+        # Capitals, for a SQL Server whose collation tells cases apart.
+        return self.render(self._traits.columns, information_schema=f"{prefix}INFORMATION_SCHEMA")
+
+    def temporary(self, name: str) -> str:
+        """What a query calls the temporary table `name`."""
+        return f"#{name}" if self.name == "sql server" else name
+
+    def create_temporary(self, name: str, select: str, /, **parameters: str) -> str:
+        """The statement that keeps a SELECT's rows for this session. `select` has `@into` after its columns."""
+        into = f"INTO {name}" if self.name == "sql server" else ""
+        return self._traits.temporary.format(name=name, select=self.fill(select, into=into, **parameters))
+
+    @property
+    def has_temporary_tables(self) -> bool:
+        """If not, `create_temporary` makes a view, which needs those that it was built from."""
+        return self.name != "spark"
 
 
 def any_of(tests: Iterable[str]) -> str:
@@ -85,6 +146,12 @@ def parameters_of(template: str) -> set[str]:
     return set(_PARAMETER.findall(_read(template)))
 
 
+def purpose_of(template: str) -> str:
+    """The comment with which a template opens."""
+    lines = takewhile(lambda line: line.startswith("--"), _source(template).splitlines())
+    return " ".join(line.removeprefix("--").strip() for line in lines)
+
+
 @cache
 def translate(text: str, dialect: str) -> str:
     """OHDSI-SQL in another dialect, by the Python port of OHDSI's SqlRender."""
@@ -95,5 +162,8 @@ def translate(text: str, dialect: str) -> str:
 
 @cache
 def _read(template: str) -> str:
-    text = (files("ohdsi_rarefeat") / "sql" / f"{template}.sql").read_text(encoding="utf-8")
-    return re.sub(r"(?m)^\s*--.*\n", "", text)  # comments may name parameters
+    return re.sub(r"(?m)^\s*--.*\n", "", _source(template))  # comments may name parameters
+
+
+def _source(template: str) -> str:
+    return (files("ohdsi_rarefeat") / "sql" / f"{template}.sql").read_text(encoding="utf-8")

@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 class Column(NamedTuple):
     name: str
-    kind: Literal["id", "date", "text"]
+    kind: Literal["id", "number", "date", "text"]
     required: bool = True
 
 

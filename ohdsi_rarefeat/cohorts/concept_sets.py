@@ -37,7 +37,7 @@ class ResolvedSet:
 def resolve(sets: Mapping[str, ConceptSet], inventory: Inventory) -> dict[str, ResolvedSet]:
     """Resolve the sets together, so that the vocabulary tables are read only once."""
     cdm = inventory.cdm
-    codes = {name: _spelled_codes(each) for name, each in sets.items()}
+    codes = {name: spelled_codes(each) for name, each in sets.items()}
     by_code = vocabulary.concepts_by_code(cdm, {code for keys in codes.values() for _, code in keys})
     keyed = list(zip(by_code.vocabulary.str.upper(), by_code.code, by_code.concept_id, strict=True))
     seeds = {
@@ -63,7 +63,8 @@ def resolve(sets: Mapping[str, ConceptSet], inventory: Inventory) -> dict[str, R
     return resolved
 
 
-def _spelled_codes(concept_set: ConceptSet) -> set[tuple[str, str]]:
+def spelled_codes(concept_set: ConceptSet) -> set[tuple[str, str]]:
+    """Each vocabulary in capitals, with each of its codes as OMOP writes it."""
     return {(v.upper(), code_tree(v).spell(code)) for v, codes in concept_set.codes.items() for code in codes}
 
 
@@ -71,7 +72,7 @@ def _match(dialect: Dialect, spellings: pd.DataFrame, ids: set[int], codes: set[
     by_concept = spellings.concept_id.isin(ids)
     by_source = spellings.source_concept_id.isin(ids)
     for name in {name for name, _ in codes}:
-        by_source |= _has_code(spellings, name, {code for of, code in codes if of == name})
+        by_source |= has_code(spellings, name, {code for of, code in codes if of == name})
     # A source that leads to a matching standard concept wherever it is used adds nothing to the test.
     test = any_of(
         [
@@ -82,7 +83,8 @@ def _match(dialect: Dialect, spellings: pd.DataFrame, ids: set[int], codes: set[
     return test, int(spellings.n_rows[by_concept | by_source].sum())
 
 
-def _has_code(spellings: pd.DataFrame, name: str, codes: set[str]) -> pd.Series:
+def has_code(spellings: pd.DataFrame, name: str, codes: set[str]) -> pd.Series:
+    """Which spellings are one of a vocabulary's codes, or a sub-code of one."""
     of_vocabulary = spellings.source_vocabulary.str.upper() == name
     if not has_tree(name):
         # No list can vouch for such a value, so it must be the very code and nothing else that is known.

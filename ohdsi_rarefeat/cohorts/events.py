@@ -1,13 +1,13 @@
 """Where the dates of an entry, a criterion or an outcome come from."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of
 from ohdsi_rarefeat.cdm.tables import CONDITIONS
 from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
-from ohdsi_rarefeat.cohorts.settings import DEATH, CohortTable, ConceptSet, Event
+from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable, ConceptSet, Event
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class EventSources:
     cdm: Cdm
     sets: Mapping[str, ConceptSet]
     resolved: Mapping[str, ResolvedSet]
+    _cohorts: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """Each cohort's subquery, so that a study looks up a table or runs a definition only once."""
 
     def label(self, event: Event) -> str:
         if event == DEATH:
@@ -32,9 +34,18 @@ class EventSources:
             return {catalog.sql("first_death"): ALWAYS}
         if isinstance(event, str):
             return {catalog.view(table): test for table, test in self.resolved[event].tests.items()}
-        if isinstance(event, CohortTable):
-            return {catalog.cohort_view(event.table): f"cohort_id = {event.id}"}
-        raise NotImplementedError
+        return {self._cohort(event): f"cohort_id = {event.id}" if isinstance(event, CohortTable) else ALWAYS}
+
+    def _cohort(self, event: CohortTable | AtlasCohort) -> str:
+        key = event.model_dump_json(include={"table", "atlas"})
+        if key not in self._cohorts:
+            if isinstance(event, CohortTable):
+                self._cohorts[key] = self.cdm.catalog.cohort_view(event.table)
+            else:
+                from ohdsi_rarefeat.cohorts.atlas.runner import generate  # builds many models on import
+
+                self._cohorts[key] = generate(event.atlas, self.cdm)
+        return self._cohorts[key]
 
     def matches(self, events: Sequence[Event]) -> str:
         """A query for the rows of all these events that reads each table once. `in_N` flags the Nth event's."""

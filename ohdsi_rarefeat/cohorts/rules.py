@@ -85,9 +85,9 @@ class Rules:
 
     def _criterion_steps(self) -> Iterator[Step]:
         for n, criterion in enumerate(self.cohort.require):
-            yield Step(f"A record of {self._describe(criterion)}", f"required_{n} IS NULL")
+            yield Step(f"A record of {self.describe(criterion)}", f"required_{n} IS NULL")
         for n, criterion in enumerate(self.cohort.exclude):
-            yield Step(f"No record of {self._describe(criterion)}", f"excluded_{n} IS NOT NULL")
+            yield Step(f"No record of {self.describe(criterion)}", f"excluded_{n} IS NOT NULL")
 
     def _follow_up_steps(self) -> Iterator[Step]:
         if self.outcome_follows_index and self.outcome.require_time_at_risk:
@@ -96,7 +96,7 @@ class Rules:
             yield Step(f"Alive {days:,} days after the index date{unless}", f"death_day < {days}{spared}")
             yield Step(f"Observed for {days:,} days after the index date{unless}", f"end_day < {days}{spared}")
 
-    def _describe(self, criterion: Criterion) -> str:
+    def describe(self, criterion: Criterion) -> str:
         if criterion.from_day is not None:
             when = f"on days {criterion.from_day:,} to {criterion.to_day:,}"
         else:

@@ -1,7 +1,9 @@
 """What every engine offers, and how a running query is cancelled."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,6 +29,10 @@ class Engine:
         """Run a SELECT. The batches' columns are in the order of `schema` and can be cast to it."""
         raise NotImplementedError
 
+    def execute(self, statement: str) -> None:
+        """Run a statement that makes or drops a temporary table."""
+        raise NotImplementedError
+
     def cancel(self) -> None:
         """Stop the running query. Called from another thread."""
         raise NotImplementedError
@@ -42,16 +48,37 @@ class Engine:
         """Keep any temporary files that this process writes in `folder`."""
 
     def columns_query(self, database: str | None) -> str:
-        """A SELECT of schema, table, column and type for all that the session can see."""
-        source = f"{self.dialect.quote(database)}.information_schema" if database else "information_schema"
-        return self.dialect.render("columns", information_schema=source)
+        return self.dialect.columns_query(database)
 
-    def columns(self, database: str | None) -> Iterable[tuple[str, str, str, str]]:
-        listing = self.table(self.columns_query(database), pa.schema(dict.fromkeys("abcd", pa.string())))
-        return zip(*listing.to_pydict().values(), strict=True)
+    def columns(self, database: str | None) -> Iterable[tuple[str, ...]]:
+        """Schema, table, column and type for all that the session can see."""
+        return self.texts(self.columns_query(database), 4)
 
     def default_schema(self) -> str:
-        return str(self.table("SELECT current_schema()", pa.schema({"name": pa.string()}))["name"][0].as_py() or "")
+        return self.texts(self.dialect.default_schema_query(), 1)[0][0] or ""
+
+    def texts(self, sql: str, n_columns: int) -> list[tuple[str, ...]]:
+        """A small result as rows of text."""
+        schema = pa.schema({str(number): pa.string() for number in range(n_columns)})
+        return list(zip(*self.table(sql, schema).to_pydict().values(), strict=True))
+
+    @cached_property
+    def temporaries(self) -> set[str]:
+        """The temporary tables that this session has made. Nothing else is ever dropped."""
+        return set()
+
+    def keep(self, name: str, statement: str) -> None:
+        """Make a temporary table by a statement from `Dialect.create_temporary`, in place of any earlier one."""
+        self.release([name])
+        self.interruptibly(lambda: self.execute(statement))
+        self.temporaries.add(name)
+
+    def release(self, names: Iterable[str]) -> None:
+        """Drop temporary tables. Views take no room, and stay."""
+        for name in names:
+            if name in self.temporaries and self.dialect.has_temporary_tables:
+                self.interruptibly(partial(self.execute, f"DROP TABLE {name}"))
+                self.temporaries.remove(name)
 
     def scan(self, sql: str, schema: pa.Schema, convert: Callable[[pa.RecordBatch], T]) -> list[T]:
         """`convert` of each batch of a query's result, so that the whole result need never be held."""
@@ -82,6 +109,10 @@ class Engine:
 BAD_VALUE = (
     "a date or id column holds a value that is not a date or a whole number. "
     "Fix the column's type, or export the tables and let `rarefeat load` name the column."
+)
+# How Spark, Snowflake, SQL Server and Redshift say so, each with the value itself.
+QUOTES_A_VALUE = re.compile(
+    r"\[(CAST_|CANNOT_PARSE_)|' is not recognized|Conversion failed|Invalid digit, Value|Error converting text to date"
 )
 
 

@@ -27,6 +27,7 @@ class DuckDbFile(Engine):
         try:
             self.connection.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
             self.connection.execute("SET temp_directory = ''")  # no spill until a private folder is named
+            [(self._memory_limit,)] = self.connection.execute("SELECT current_setting('memory_limit')").fetchall()
             quoted = str(path.resolve()).replace("'", "''")
             self.connection.execute(f"ATTACH '{quoted}' AS rarefeat_cdm (TYPE duckdb, READ_ONLY); USE rarefeat_cdm")
         except duckdb.Error as error:
@@ -37,6 +38,16 @@ class DuckDbFile(Engine):
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+        self._release_memory()
+
+    def _release_memory(self) -> None:
+        """DuckDB would keep every block that it has read, until it held 80% of the machine's memory."""
+        with suppress(duckdb.OutOfMemoryException):  # temp tables cannot be released
+            self.connection.execute("SET memory_limit = '32MB'")
+        self.connection.execute("SET memory_limit = ?", [self._memory_limit])
+
+    def execute(self, statement: str) -> None:
+        self.connection.execute(statement)
 
     def columns_query(self, database: str | None) -> str:
         return super().columns_query(None) + " WHERE table_catalog = current_database()"

@@ -21,7 +21,7 @@ class Postgres(Server):
         text = io.BytesIO()
         try:
             with self.connection.cursor() as cursor:
-                cursor.execute(self.dialect.render("postgres_session"))
+                cursor.execute(self.dialect.render("postgres_session", access="ONLY"))
                 cursor.copy_expert(f"COPY ({sql}) TO STDOUT (FORMAT csv)", text)
         finally:
             if not self.connection.closed:
@@ -36,5 +36,5 @@ class Postgres(Server):
                 ),
             )
 
-    def columns_query(self, database: str | None) -> str:
-        return self.dialect.render("postgres_columns")
+    def execute(self, statement: str) -> None:
+        super().execute(f"{self.dialect.render('postgres_session', access='WRITE')}\n{statement}")

@@ -1,0 +1,227 @@
+"""What an ATLAS definition may hold.
+
+Circe's own models pass over what they do not understand: a misspelt kind of record becomes "any condition", and a
+filter that they lack is dropped. Either would select the wrong people without a word, so these models refuse it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Annotated, Any, Literal, Self
+
+from circe.cohortdefinition import CohortExpressionQueryBuilder
+from circe.cohortdefinition.criteria import NAMES_TO_CLASSES, DemographicCriteria
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_pascal
+
+from ohdsi_rarefeat.core.errors import suggest
+
+# No quote, backslash, comment mark or template mark, so the text stays text for every engine and for SqlRender.
+_TEXT = re.compile(r"(?!.*--)[\w .,:/%+<>=()-]{0,255}")
+_TEXT_TESTS = ("eq", "!eq", "startsWith", "endsWith", "contains", "!contains")
+_Days = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
+_Number = Annotated[int, Field(ge=0, lt=2**63)]
+
+
+class _Part(BaseModel):
+    model_config = ConfigDict(alias_generator=to_pascal, extra="forbid")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_atlas_spells_it(cls, given: Any) -> Any:
+        """The tools that write this JSON differ in the case of its keys, and in whether they leave out nulls."""
+        if not isinstance(given, dict):
+            return given
+        keys = {str(field.alias).lower(): field.alias for field in cls.model_fields.values()}
+        return {keys.get(str(key).lower(), key): value for key, value in given.items() if value is not None}
+
+    def plain(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_none=True)
+
+
+class _Named(_Part):
+    """A part whose other keys are names and notes. They never reach the compiler."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class _Concept(_Named):
+    id: _Number = Field(alias="CONCEPT_ID")
+
+
+class _Item(_Part):
+    concept: _Concept = Field(alias="concept")
+    is_excluded: bool = Field(False, alias="isExcluded")
+    include_descendants: bool = Field(False, alias="includeDescendants")
+    include_mapped: bool = Field(False, alias="includeMapped")
+
+
+class _Items(_Named):
+    items: list[_Item] = Field(alias="items")
+
+
+class _ConceptSet(_Named):
+    id: _Number = Field(alias="id")
+    expression: _Items = Field(alias="expression")
+
+
+class _Filters(_Part):
+    """A kind of record's filters. Circe's models know them by name."""
+
+    model_config = ConfigDict(extra="allow")
+
+    correlated_criteria: _Group | None = None
+    criteria_list: list[_Criterion] | None = None
+
+
+def _checked_criterion(criterion: dict[str, _Filters]) -> dict[str, _Filters]:
+    if len(criterion) != 1:
+        raise ValueError("a criterion names exactly one kind of record, such as ConditionOccurrence")
+    ((kind, filters),) = criterion.items()
+    if kind not in NAMES_TO_CLASSES:
+        raise ValueError(f"{kind!r} is no kind of record. {suggest(kind, NAMES_TO_CLASSES).rstrip('.')}")
+    nested = {"CriteriaList": filters.plain()["CriteriaList"]} if filters.criteria_list else {}
+    builder, model = CohortExpressionQueryBuilder(), NAMES_TO_CLASSES[kind]
+    _require_effect(filters.model_extra or {}, lambda own: builder.get_criteria_sql(model.model_validate(own | nested)))
+    return criterion
+
+
+def _checked_demographics(filters: dict[str, Any]) -> dict[str, Any]:
+    sql_of = CohortExpressionQueryBuilder().get_demographic_criteria_query
+    _require_effect(filters, lambda own: sql_of(DemographicCriteria.model_validate(own), "events"))
+    return filters
+
+
+_Criterion = Annotated[dict[str, _Filters], AfterValidator(_checked_criterion)]
+
+
+def _require_effect(filters: dict[str, Any], sql_of: Callable[[dict[str, Any]], str]) -> None:
+    """A filter that Circe applies changes the SQL when it is taken away."""
+    for name, value in filters.items():
+        if isinstance(value, dict):
+            _require_plain_text(name, {str(key).lower(): part for key, part in value.items()})
+    try:
+        sql = sql_of(filters)
+        ignored = next((name for name, rest in _without_each(filters) if sql_of(rest) == sql), None)
+    except (RuntimeError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"a filter is incomplete or has an unknown operator ({error})") from None
+    if ignored:
+        raise ValueError(f"{ignored} is misspelt, incomplete, or a filter that ohdsi-circepy does not apply")
+
+
+def _without_each(filters: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for name, value in filters.items():
+        # ATLAS leaves a switch such as ConditionTypeExclude on after the list that it applied to is gone.
+        if not (value is None or value is False or value in ([], {}) or name.endswith("TypeExclude")):
+            yield name, {key: other for key, other in filters.items() if key != name}
+        if isinstance(value, dict) and value.get("IsExclusion"):
+            yield f"{name}.IsExclusion", filters | {name: value | {"IsExclusion": False}}
+        if name.endswith("TypeExclude") and value and filters.get(name.removesuffix("Exclude")):
+            yield name, filters | {name: False}
+
+
+def _require_plain_text(name: str, test: dict[str, Any]) -> None:
+    if test.get("text") is None:
+        return
+    if not _TEXT.fullmatch(str(test["text"])):
+        raise ValueError(f"the text of {name} may hold up to 255 letters, digits, spaces and .,:/%+<>=()- but no --")
+    if test.get("op") not in _TEXT_TESTS:
+        raise ValueError(f"the operator of {name} must be one of {', '.join(_TEXT_TESTS)}")
+
+
+class _Bound(_Part):
+    days: _Days | None = None
+    coeff: Literal[-1, 1]
+
+
+class _Window(_Part):
+    start: _Bound
+    end: _Bound
+    use_index_end: bool = False
+    use_event_end: bool = False
+
+
+class _EndWindow(_Window):
+    use_event_end: bool = True  # ATLAS's default, which ohdsi-circepy turns to false
+
+
+class _Occurrence(_Part):
+    type: Literal[0, 1, 2]
+    count: _Number
+    is_distinct: bool = False
+    count_column: str | None = None
+
+
+class _Correlated(_Part):
+    criteria: _Criterion
+    start_window: _Window
+    end_window: _EndWindow | None = None
+    occurrence: _Occurrence
+    restrict_visit: bool = False
+    ignore_observation_period: bool = False
+
+
+class _Group(_Part):
+    type: Literal["ALL", "ANY", "AT_LEAST", "AT_MOST"]
+    count: _Number | None = None
+    criteria_list: list[_Correlated] = Field(default_factory=list)
+    demographic_criteria_list: list[Annotated[dict[str, Any], AfterValidator(_checked_demographics)]] = Field(
+        default_factory=list
+    )
+    groups: list[_Group] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _counted(self) -> Self:
+        if self.type.startswith("AT_") and self.count is None:
+            raise ValueError(f"a group of type {self.type} needs a Count")
+        if not self.type.startswith("AT_"):
+            self.count = None  # a stale 0 would change the join
+        return self
+
+
+class _Rule(_Named):
+    expression: _Group = Field(alias="expression")
+
+
+class _Limit(_Part):
+    type: Literal["First", "Last", "All"]
+
+
+class _Observed(_Part):
+    prior_days: _Days
+    post_days: _Days
+
+
+class _Primary(_Part):
+    criteria_list: Annotated[list[_Criterion], Field(min_length=1)]
+    observation_window: _Observed
+    primary_criteria_limit: _Limit
+
+
+class _Collapse(_Part):
+    collapse_type: Literal["ERA"] = "ERA"
+    era_pad: _Days = 0
+
+
+class _Dates(_Part):
+    start_date: str | None = None
+    end_date: str | None = None
+
+
+class Definition(_Part):
+    """The JSON that ATLAS shows on a cohort's Export tab."""
+
+    primary_criteria: _Primary
+    concept_sets: list[_ConceptSet] = Field(default_factory=list)
+    additional_criteria: _Group | None = None
+    qualified_limit: _Limit = _Limit.model_construct(type="First")
+    expression_limit: _Limit = _Limit.model_construct(type="First")
+    # Circe gives each rule a bit in a floating-point sum.
+    inclusion_rules: Annotated[list[_Rule], Field(max_length=52)] = Field(default_factory=list)
+    end_strategy: dict[Literal["DateOffset", "CustomEra"], dict[str, Any]] | None = None
+    censoring_criteria: list[_Criterion] = Field(default_factory=list)
+    collapse_settings: _Collapse = _Collapse()
+    censor_window: _Dates | None = None
+    title: Any = Field(None, exclude=True)
+    cdm_version_range: Any = Field(None, exclude=True)

@@ -1,0 +1,63 @@
+"""A study's target and outcome as ATLAS cohorts, for a network study package."""
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+from ohdsi_rarefeat.cdm.catalog import Catalog
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.dialect import Dialect
+from ohdsi_rarefeat.cdm.engines.base import Engine
+from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition
+from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
+from ohdsi_rarefeat.cohorts.atlas.export import DefinitionWriter
+from ohdsi_rarefeat.cohorts.events import EventSources
+from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.study.files import StudyLike, load_study
+from ohdsi_rarefeat.study.settings import Study
+
+TARGET_ID, OUTCOME_ID = 1, 2
+
+
+@dataclass(frozen=True)
+class ExportedCohort:
+    cohort_id: int
+    name: str
+    logic_description: str
+    definition: dict[str, Any]
+    """The JSON that ATLAS imports."""
+    sql: str
+    """The OHDSI-SQL that Circe compiles from `definition`."""
+    limits: tuple[str, ...]
+    """A sentence for each way in which the definition differs from the study."""
+
+
+def export_cohorts(study: StudyLike, cdm: Cdm | None = None) -> list[ExportedCohort]:
+    """The target and the outcome. `cdm` turns source codes into concept ids; only its vocabulary is read.
+
+    >>> [(cohort.cohort_id, cohort.name) for cohort in export_cohorts("mci_ad")]
+    [(1, 'Target: mild cognitive impairment'), (2, "Outcome: Alzheimer's disease")]
+    """
+    study = load_study(study)
+    rules, vocabulary = _unresolved_rules(study), Vocabulary(study.concept_sets, cdm)
+    target, outcome = (DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None) for _ in range(2))
+    entry, event = rules.sources.label(study.cohort.entry), rules.sources.label(study.outcome.event)
+    steps = "; ".join([f"A first record of {entry}", *(step.description for step in rules.steps)])
+    return [
+        _exported(TARGET_ID, f"Target: {entry}", f"{steps}.", target.target(), target.limits),
+        _exported(
+            OUTCOME_ID, f"Outcome: {event}", f"Each day with a record of {event}.", outcome.outcome(), outcome.limits
+        ),
+    ]
+
+
+def _exported(cohort_id: int, name: str, logic: str, definition: dict[str, Any], limits: list[str]) -> ExportedCohort:
+    unshared = json.loads(json.dumps(definition))  # one criterion can stand in several rules
+    return ExportedCohort(cohort_id, name, logic, unshared, compile_definition(unshared), tuple(limits))
+
+
+def _unresolved_rules(study: Study) -> Rules:
+    """Rules that can describe themselves, but belong to no database."""
+    nowhere = Cdm(Engine(), Catalog.assumed(Dialect("sql server"), "cdm", "cdm"))
+    sources = EventSources(nowhere, study.concept_sets, {})
+    return Rules(study.cohort, study.outcome, sources, outcome_follows_index=not study.has_records)

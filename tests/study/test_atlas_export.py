@@ -1,0 +1,125 @@
+"""The exported JSON, compiled by Circe and run as ATLAS would run it, against our own builder."""
+
+import json
+
+import duckdb
+import pytest
+from circe import sqlrender
+
+import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.cdm.inventory import Inventory
+from ohdsi_rarefeat.cohorts.atlas.runner import generate
+from ohdsi_rarefeat.cohorts.builder import build_cohort
+from ohdsi_rarefeat.study.atlas_export import export_cohorts
+from ohdsi_rarefeat.study.extraction import rules_of
+
+DAYS = "SELECT person_id, event_date - DATE '1970-01-01' FROM {} c"
+
+
+@pytest.fixture(scope="module")
+def clean_cdm(simulated_cdm, tmp_path_factory):
+    """Without the two things that the export says ATLAS cannot do: merge periods, and read source values."""
+    path = tmp_path_factory.mktemp("clean") / "cdm.duckdb"
+    path.write_bytes(simulated_cdm.read_bytes())
+    with duckdb.connect(path) as database:
+        for table in ("condition_occurrence", "procedure_occurrence", "observation", "measurement"):
+            prefix = table.split("_")[0]
+            database.execute(f"DELETE FROM {table} WHERE COALESCE({prefix}_source_concept_id, 0) = 0")
+        database.execute(
+            """DELETE FROM observation_period a USING observation_period b WHERE a.person_id = b.person_id
+            AND a.observation_period_id > b.observation_period_id
+            AND a.observation_period_start_date <= b.observation_period_end_date + 1
+            AND b.observation_period_start_date <= a.observation_period_end_date + 1"""
+        )
+    return path
+
+
+@pytest.fixture
+def cdm(clean_cdm):
+    with rf.connect(clean_cdm) as opened:
+        yield opened
+
+
+def members(study, cdm):
+    return build_cohort(rules_of(study, Inventory(cdm, study.source_vocabularies)), {}).members
+
+
+def starts(frame):
+    return sorted(zip(frame.person_id, frame.index_day, strict=True))
+
+
+def run_as_atlas(cohort, path):
+    """The exported script, rendered and translated by SqlRender alone, writing to a cohort table."""
+    schemas = {"cdm_database_schema": "cdm", "vocabulary_database_schema": "cdm", "target_database_schema": "main"}
+    sql = sqlrender.render(cohort.sql, **schemas, target_cohort_table="made", target_cohort_id=cohort.cohort_id)
+    with duckdb.connect(config={"threads": 1}) as database:
+        database.execute(f"ATTACH '{path}' AS cdm (READ_ONLY); CREATE TABLE made AS FROM cdm.cohort LIMIT 0")
+        database.execute(sqlrender.translate(sql, "duckdb"))
+        return sorted(database.sql("SELECT subject_id, cohort_start_date - DATE '1970-01-01' FROM made").fetchall())
+
+
+@pytest.mark.parametrize("name", ["mci_ad", "cad_mortality"])
+def test_circe_selects_our_people_and_dates(name, cdm, clean_cdm):
+    study = rf.load_study(name)
+    target, outcome = export_cohorts(study, cdm)
+    ours = members(study, cdm)
+    assert len(ours) > 50
+    assert run_as_atlas(target, clean_cdm) == starts(ours)
+
+    index = dict(starts(ours))
+    events = run_as_atlas(outcome, clean_cdm)
+    cases = {
+        person
+        for person, day in events
+        if person in index and 1 <= day - index[person] <= study.outcome.risk_window_end
+    }
+    seen_while_observed = ours[ours.outcome_day <= ours.end_day]
+    assert cases
+    assert cases == set(seen_while_observed.person_id)
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        {"outcome.include_all_outcomes": True, "cohort.max_age": 80, "cohort.index_end": None},
+        {"cohort.first": "in_period", "cohort.index_start": "2012-01-01", "cohort.washout_period": 900},
+        {"outcome.event": "death", "cohort.require": [{"event": "mci", "from_day": 1, "to_day": 400}]},
+    ],
+)
+def test_other_rules_are_exported_exactly(overrides, cdm):
+    study = rf.load_study("mci_ad", overrides)
+    ours = starts(members(study, cdm))
+    assert ours
+    assert ours != starts(members(rf.load_study("mci_ad"), cdm))
+    made = generate(export_cohorts(study, cdm)[0].definition, cdm)
+    assert sorted(cdm.engine.connection.sql(DAYS.format(made)).fetchall()) == ours
+
+
+def test_sub_codes_come_from_the_vocabulary_with_their_names(cdm):
+    definition = export_cohorts("mci_ad", cdm)[1].definition
+    concepts = [item["concept"] for item in definition["ConceptSets"][1]["expression"]["items"]]
+    assert {"331.0", "G30.0", "G30.1", "G30.9"} <= {concept["CONCEPT_CODE"] for concept in concepts}
+    assert all(concept["CONCEPT_NAME"] and concept["DOMAIN_ID"] for concept in concepts)
+    assert json.loads(json.dumps(definition)) == definition
+
+
+def test_limits_say_what_is_lost(cdm):
+    without, resolved = (" ".join(export_cohorts("cad_mortality", each)[0].limits) for each in (None, cdm))
+    assert "Only the standard concepts of coronary artery disease" in without
+    assert "No concept is left for diagnostic catheterisation" in without
+    assert "Only the standard" not in resolved
+    assert "the vocabulary lacks them: ICD10 I25.1" in resolved
+
+
+def test_rules_about_other_cohorts_are_named():
+    table = {"table": "results.cohort", "id": 7, "label": "stroke"}
+    target, outcome = export_cohorts(rf.load_study("mci_ad", {"cohort.exclude.0.event": table, "outcome.event": table}))
+    assert any('"No record of stroke on or before the index date" is left out' in each for each in target.limits)
+    assert "selects nobody" in outcome.limits[0]
+
+
+def test_an_atlas_cohort_is_passed_on_as_it_came():
+    given = export_cohorts("mci_ad")[1].definition
+    target = export_cohorts(rf.load_study("mci_ad", {"cohort.entry": {"atlas": given}}))[0]
+    assert target.definition == given
+    assert "Age at least 50" in target.limits[0]
