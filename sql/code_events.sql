@@ -1,16 +1,15 @@
--- The members' distinct codes, each with its place in time: its look-back windows, or its day and its discharge day.
+-- The members' codes, each with its place in time: its look-back windows, or its day and its discharge day.
 @rules
-SELECT DISTINCT person_id, table_number, concept_id, source_concept_id, source_value, @place
+SELECT @distinct person_id, table_number, concept_id, source_concept_id, source_value, @place
 FROM (
-  SELECT u.person_id, u.table_number, u.concept_id, s.concept_id AS source_concept_id,
-    @short_value AS source_value,
+  SELECT u.person_id, u.table_number, u.concept_id, u.source_concept_id,
+    CASE WHEN @needs_value THEN @short_value END AS source_value,
     DATEDIFF(DAY, j.index_date, u.event_date) AS event_day,
     DATEDIFF(DAY, j.index_date, @end_date) AS end_day
   FROM (
     @events
   ) u
   JOIN judged j ON j.person_id = u.person_id AND j.failed_step = 0
-  LEFT JOIN @concept s ON s.concept_id = u.source_concept_id AND s.concept_id <> 0
   @visit_join
   WHERE u.event_date IS NOT NULL AND @visit_test
 ) dated

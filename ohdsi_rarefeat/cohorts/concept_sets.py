@@ -72,7 +72,9 @@ def _match(dialect: Dialect, spellings: pd.DataFrame, ids: set[int], codes: set[
     by_concept = spellings.concept_id.isin(ids)
     by_source = spellings.source_concept_id.isin(ids)
     for name in {name for name, _ in codes}:
-        by_source |= has_code(spellings, name, {code for of, code in codes if of == name})
+        wanted = {code for of, code in codes if of == name}
+        by_concept |= _under_codes(spellings.vocabulary, spellings.code, name, wanted)
+        by_source |= has_code(spellings, name, wanted)
     # A source that leads to a matching standard concept wherever it is used adds nothing to the test.
     test = any_of(
         [
@@ -85,17 +87,24 @@ def _match(dialect: Dialect, spellings: pd.DataFrame, ids: set[int], codes: set[
 
 def has_code(spellings: pd.DataFrame, name: str, codes: set[str]) -> pd.Series:
     """Which spellings are one of a vocabulary's codes, or a sub-code of one."""
-    of_vocabulary = spellings.source_vocabulary.str.upper() == name
+    found = _under_codes(spellings.source_vocabulary, spellings.source_code, name, codes)
+    if has_tree(name):
+        return found
+    # No list can vouch for such a value, so it must be the very code and nothing else that is known.
+    values = spellings.source_value.str.strip(" ").str.upper()
+    return found | ((spellings.source_vocabulary == "") & values.isin({code.upper() for code in codes}))
+
+
+def _under_codes(vocabularies: pd.Series, codes: pd.Series, name: str, wanted: set[str]) -> pd.Series:
+    """Which codes are of the vocabulary `name`, and are wanted or lie under a wanted code or range."""
+    of_vocabulary = vocabularies.str.upper() == name
     if not has_tree(name):
-        # No list can vouch for such a value, so it must be the very code and nothing else that is known.
-        values = spellings.source_value.str.strip(" ").str.upper()
-        unread = (spellings.source_vocabulary == "") & values.isin({code.upper() for code in codes})
-        return (of_vocabulary & spellings.source_code.isin(codes)) | unread
-    prefixes = tuple(compact(code) for code in codes if "-" not in code)
-    ranges = [compact(code).split("-", 1) for code in codes if "-" in code]
+        return of_vocabulary & codes.isin(wanted)
+    prefixes = tuple(compact(code) for code in wanted if "-" not in code)
+    ranges = [compact(code).split("-", 1) for code in wanted if "-" in code]
     hits = [
         code
-        for code in spellings.source_code[of_vocabulary].unique().tolist()
+        for code in codes[of_vocabulary].unique().tolist()
         if (bare := compact(code)).startswith(prefixes) or any(a <= bare and bare[: len(b)] <= b for a, b in ranges)
     ]
-    return of_vocabulary & spellings.source_code.isin(hits)
+    return of_vocabulary & codes.isin(hits)

@@ -90,11 +90,16 @@ class Rules:
             yield Step(f"No record of {self.describe(criterion)}", f"excluded_{n} IS NOT NULL")
 
     def _follow_up_steps(self) -> Iterator[Step]:
-        if self.outcome_follows_index and self.outcome.require_time_at_risk:
-            days = self.outcome.risk_window_end
-            spared, unless = (" AND outcome_day IS NULL", ", or a case") if self.outcome.keeps_every_case else ("", "")
+        outcome = self.outcome
+        if not self.outcome_follows_index:
+            return
+        if outcome.require_time_at_risk:
+            days = outcome.risk_window_end
+            spared, unless = (" AND outcome_day IS NULL", ", or a case") if outcome.keeps_every_case else ("", "")
             yield Step(f"Alive {days:,} days after the index date{unless}", f"death_day < {days}{spared}")
             yield Step(f"Observed for {days:,} days after the index date{unless}", f"end_day < {days}{spared}")
+        else:  # or those who died before it would count as non-cases, even of death
+            yield Step("Alive at the start of the risk window", f"death_day < {outcome.risk_window_start}")
 
     def describe(self, criterion: Criterion) -> str:
         if criterion.from_day is not None:

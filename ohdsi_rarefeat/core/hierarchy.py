@@ -117,7 +117,10 @@ class Hierarchy:
                 f"The matrix has {X.shape[1]} columns but the hierarchy describes {self.n_columns}. "
                 "Build the hierarchy from one code per column."
             )
-        return presence(X @ self.membership), Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
+        wider = X @ self.membership
+        wider.data[:] = 1  # in place, since this is the largest matrix of a study
+        wider.sort_indices()
+        return wider, Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
 
     def take(self, columns: Any) -> Hierarchy:
         """The hierarchy of `X[:, columns]`."""

@@ -22,9 +22,10 @@ KEY = ["vocabulary", "code"]
 def hierarchy_of(cdm: Cdm, columns: pd.DataFrame, coding: Coding) -> Hierarchy:
     """`columns` has a row per column: vocabulary, code, name and concept_id ("" and 0 if unknown), and block."""
     trees = Hierarchy.from_codes(columns.code, columns.vocabulary)
+    in_tree = _follows_tree(trees.nodes.vocabulary, coding)
+    trees = replace(trees, parents=presence(trees.parents * in_tree[:, None])).take(slice(None))
     nodes = _named(cdm, trees.nodes, columns)
-    in_tree = nodes.vocabulary.map(has_tree).astype(bool) if coding == "source" else nodes.vocabulary == ATC
-    pairs = _closure(cdm, set(nodes.concept_id[~in_tree & (nodes.index < len(columns))].tolist()) - {0})
+    pairs = _closure(cdm, set(columns.concept_id[~in_tree[: len(columns)]].tolist()) - {0})
     nodes, edges = _with_concepts(cdm, nodes, pairs)
     parents = trees.parents.copy()
     parents.resize(edges.shape)
@@ -32,10 +33,16 @@ def hierarchy_of(cdm: Cdm, columns: pd.DataFrame, coding: Coding) -> Hierarchy:
     return replace(hierarchy, nodes=nodes.assign(level=hierarchy.depth + 1))
 
 
+def _follows_tree(vocabularies: pd.Series, coding: Coding) -> np.ndarray:
+    """Whose parents come from their own codes. Those of the others come from concept_ancestor."""
+    names = [name for name in vocabularies.unique() if has_tree(name)] if coding == "source" else [ATC]
+    return vocabularies.isin(names).to_numpy()
+
+
 def _named(cdm: Cdm, nodes: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame:
     """The database's own ids and names come first. The bundled lists name the rest."""
     known = columns.reindex(nodes.index)
-    wanted = nodes[~(known.concept_id > 0) & nodes.vocabulary.map(has_tree).astype(bool)]
+    wanted = nodes[~(known.concept_id > 0) & _follows_tree(nodes.vocabulary, "source")]
     found = vocabulary.concepts_by_code(cdm, wanted.code.tolist()).drop_duplicates(KEY)
     found = nodes[KEY].merge(found.astype({"concept_id": "Int64"}), how="left", on=KEY)
     ids = np.zeros(len(nodes), dtype=np.int64)

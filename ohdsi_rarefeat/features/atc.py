@@ -20,8 +20,9 @@ def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tup
     own, inherited = _classes_by_concept(cdm, set(spellings.concept_id[spellings.source_vocabulary != ATC]) - {0})
     index, codes, how = [], [], []
     for row in spellings.itertuples():
-        if row.source_vocabulary == ATC:
-            found, route = {row.source_code}, "classed by their source code"
+        if ATC in (row.source_vocabulary, row.vocabulary):
+            found = {row.source_code if row.source_vocabulary == ATC else row.code}
+            route = "classed by their source code"
         elif row.concept_id in own and row.concept_class != "Ingredient":
             found, route = own[row.concept_id], "classed by their product"
         else:

@@ -95,7 +95,7 @@ def _by_window(
     for n, (first, last) in enumerate(settings.windows):
         inside = (events.place[0] >> n) & 1 == 1
         X = from_pairs(events.member[inside], events.spelling[inside], (n_members, to_columns.shape[0])) @ to_columns
-        used = np.unique(X.indices)
+        used = np.flatnonzero(np.bincount(X.indices))
         matrices.append(X[:, used])
         hierarchies.append(
             _in_window(hierarchy.take(used), f"days {first} to {last}", rename=len(settings.windows) > 1)

@@ -18,12 +18,12 @@ from ohdsi_rarefeat.core.errors import DatabaseError
 from ohdsi_rarefeat.features.coding import TABLE_NUMBER, Codebook
 from ohdsi_rarefeat.features.settings import DatasetSettings
 
-_SPELLING = {"table_number": int, "concept_id": int, "source_concept_id": int, "source_value": str}
+_SPELLING = {"table_number": int, "concept_id": int, "raw_source_id": int, "source_value": str}
 
 
 @dataclass(frozen=True, eq=False)
 class Events:
-    """Parallel arrays, with an entry per event that has a column."""
+    """Parallel arrays, with an entry per event that has a column. An event may be there more than once."""
 
     member: np.ndarray
     """A position in the cohort's members."""
@@ -36,43 +36,47 @@ class Events:
 def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str:
     cdm = rules.sources.cdm
     catalog, visit_test = cdm.catalog, _visit_test(cdm, settings)
-    if settings.record_days:
-        place, day_test = "event_day, end_day", ALWAYS
-        later = f"u.table_number <> {TABLE_NUMBER[DRUGS]} AND v.visit_end_date > u.event_date"
-        end_date = f"CASE WHEN {later} THEN v.visit_end_date ELSE u.event_date END"
-    else:
-        windows = [between("event_day", *window) for window in settings.windows]
-        place = (
-            " + ".join(f"CASE WHEN {test} THEN {1 << n} ELSE 0 END" for n, test in enumerate(windows)) + " AS windows"
-        )
-        day_test, end_date = any_of(f"({test})" for test in windows), "u.event_date"
-    needs_visits = visit_test != ALWAYS or (settings.record_days and set(settings.blocks) - {"drugs", "atc"})
+    needs_discharges = bool(settings.record_days and set(settings.blocks) - {"drugs", "atc"})
+    place, day_test = _place(settings)
     return catalog.sql(
         "code_events",
         rules=rules.sql(),
+        distinct="" if catalog.dialect.name == "duckdb" else "DISTINCT",  # in this process, repeats cost nothing
         place=place,
+        needs_value=catalog.dialect.among("COALESCE(u.source_concept_id, 0)", _ids_read_by_value(book.spellings)),
         short_value=catalog.sql("short_value"),
-        end_date=end_date if needs_visits else "u.event_date",
+        end_date=catalog.sql("discharge_date", drugs=TABLE_NUMBER[DRUGS]) if needs_discharges else "u.event_date",
         events="\n    UNION ALL\n    ".join(_table_events(cdm, book)),
-        visit_join=catalog.sql("visit_join") if needs_visits else "",
+        visit_join=catalog.sql("visit_join") if needs_discharges or visit_test != ALWAYS else "",
         visit_test=visit_test,
         day_test=day_test,
     )
 
 
+def _place(settings: DatasetSettings) -> tuple[str, str]:
+    """The columns that place an event in time, and the test for the days that count."""
+    if settings.record_days:
+        return "event_day, end_day", ALWAYS
+    windows = [between("event_day", *window) for window in settings.windows]
+    bits = " + ".join(f"CASE WHEN {test} THEN {1 << n} ELSE 0 END" for n, test in enumerate(windows))
+    return f"{bits} AS window_bits", any_of(f"({test})" for test in windows)
+
+
+def _ids_read_by_value(spellings: pd.DataFrame) -> pd.Series:
+    """The unusable source concept ids beside which some source value is a code."""
+    return spellings.raw_source_id[(spellings.source_concept_id == 0) & (spellings.source_code != "")]
+
+
 def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
-    """Tables that are mostly of use are read whole. From the others, the database picks the few useful rows."""
-    catalog, used = cdm.catalog, book.spellings.index.isin(book.links.spelling)
-    parts = []
+    """Tables that are mostly of use are read whole. From the others, the database picks the few diagnoses."""
+    catalog, parts = cdm.catalog, []
+    linked = book.spellings.iloc[book.links.spelling].assign(block=book.links.block.to_numpy())
     for table, number in TABLE_NUMBER.items():
-        here = book.spellings.table_number == number
-        if not (here & used).any():
-            continue
-        only_icd = table != CONDITIONS and set(book.links.block[book.links.spelling.isin(here.index[here])]) == {
-            "diagnoses"
-        }
-        test = source_test(catalog.dialect, book.spellings[here & used]) if only_icd else ALWAYS
-        parts.append(catalog.sql("table_events", table_number=number, events=catalog.view(table), test=test))
+        here = linked[linked.table_number == number]
+        if len(here):
+            only_icd = table != CONDITIONS and (here.block == "diagnoses").all()
+            test = source_test(catalog.dialect, here) if only_icd else ALWAYS
+            parts.append(catalog.sql("table_events", table_number=number, events=catalog.view(table), test=test))
     return parts or [catalog.sql("table_events", table_number=0, events=catalog.view(CONDITIONS), test=NEVER)]
 
 
@@ -97,7 +101,7 @@ def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> E
     places = ["day", "end_day"] if settings.record_days else ["windows"]
     columns = layout(person_id=int, **_SPELLING, **dict.fromkeys(places, int))
     members = pd.Index(cohort.members.person_id)
-    finder = _SpellingFinder(book.spellings.iloc[np.unique(book.links.spelling)])
+    finder = _SpellingFinder(book)
 
     def convert(batch: pa.RecordBatch) -> np.ndarray:
         member, spelling = members.get_indexer(batch["person_id"].to_numpy()), finder.find(batch)
@@ -112,7 +116,10 @@ def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> E
 class _SpellingFinder:
     """Looks up the spelling of each fetched row, with no Python object per row."""
 
-    def __init__(self, spellings: pd.DataFrame) -> None:
+    def __init__(self, book: Codebook) -> None:
+        spellings = book.spellings.iloc[np.unique(book.links.spelling)]
+        has_value = spellings.raw_source_id.isin(_ids_read_by_value(book.spellings))
+        spellings = spellings.assign(source_value=spellings.source_value.where(has_value, ""))
         spellings = spellings.drop_duplicates(list(_SPELLING))
         known = pa.Table.from_pandas(spellings[list(_SPELLING)], layout(**_SPELLING), preserve_index=False)
         self.values = {name: pc.unique(known[name]) for name in _SPELLING}

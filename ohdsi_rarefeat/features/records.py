@@ -58,7 +58,7 @@ class FollowUp:
         before = np.searchsorted(self.outcomes, now + outcome.risk_window_start)
         is_case = np.searchsorted(self.outcomes, now + outcome.risk_window_end, side="right") > before
         death_day = members.death_day.to_numpy()[member]
-        known = (day >= self._entry_day()[member]) & ~(death_day <= day)
+        known = (day >= self._entry_day()[member]) & ~(death_day < day + outcome.risk_window_start)
         known &= members.index_day.to_numpy()[member] + day + outcome.risk_window_end <= self.database_end
         if outcome.require_time_at_risk:
             observed_until = np.append(self.period_ends, -_SPAN)[
