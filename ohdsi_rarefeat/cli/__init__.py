@@ -1,1 +1,65 @@
-"""Thin commands over the Python API."""
+"""The `rarefeat` command: thin commands over the Python API, which each imports only when it runs."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from ohdsi_rarefeat import __version__
+from ohdsi_rarefeat.cli import databases, plugins, studies
+from ohdsi_rarefeat.core.errors import RarefeatError
+
+# Typer's own tracebacks show local variables, which may be passwords; its rich help takes too long to import.
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+for command in (
+    studies.demo,
+    studies.init,
+    studies.check,
+    studies.run,
+    studies.sql,
+    databases.load,
+    databases.simulate,
+):
+    app.command()(command)
+app.add_typer(plugins.app, name="plugins")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"rarefeat {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turn the rare codes of an OMOP database into a few stable, named groups that predict."""
+
+
+def main() -> None:
+    warnings.showwarning = _show_warning
+    try:
+        app(prog_name="rarefeat")
+    except RarefeatError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: the machine ran out of memory. Finished work is kept: run again with a lower --jobs.")
+    except OSError as error:
+        where = f" ({error.filename})" if error.filename else ""
+        sys.exit(
+            f"Error: {error.strerror or type(error).__name__}{where}. Check the path, its rights and the free space."
+        )
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"Warning: {message}", file=sys.stderr)

@@ -48,10 +48,12 @@ class Cohort:
     def require_members(self) -> None:
         if len(self.members) == 0:
             emptied = self.attrition[self.attrition.persons == 0].iloc[0]
-            raise EmptyCohortError(
+            error = EmptyCohortError(
                 f'The cohort is empty: nobody passed step {emptied.step}, "{emptied.description}". '
                 "Change that rule in the study file. `rarefeat check` shows every step and what each concept set finds."
             )
+            error.attrition = self.attrition
+            raise error
 
 
 def cohort_query(rules: Rules, also_find: Mapping[str, Criterion]) -> str:

@@ -21,11 +21,7 @@ class EventSources:
     """Each cohort's subquery, so that a study looks up a table or runs a definition only once."""
 
     def label(self, event: Event) -> str:
-        if event == DEATH:
-            return DEATH
-        if isinstance(event, str):
-            return self.sets[event].label or event.replace("_", " ")
-        return event.label or (f"cohort {event.id}" if isinstance(event, CohortTable) else "the ATLAS cohort")
+        return label_of(event, self.sets)
 
     def tests(self, event: Event) -> dict[str, str]:
         """By subquery with person_id and event_date, the test for this event's rows."""
@@ -58,6 +54,13 @@ class EventSources:
             flags = (f"{_flag(test)} AS in_{number}" for number, test in enumerate(here))
             parts.append(catalog.sql("matches", flags=",\n    ".join(flags), events=view, test=any_of(here)))
         return "\n  UNION ALL\n  ".join(parts)
+
+
+def label_of(event: Event, sets: Mapping[str, ConceptSet]) -> str:
+    """What the results call an event."""
+    if isinstance(event, str):
+        return DEATH if event == DEATH else sets[event].label or event.replace("_", " ")
+    return event.label or (f"cohort {event.id}" if isinstance(event, CohortTable) else "the ATLAS cohort")
 
 
 def _flag(test: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class RarefeatError(Exception):
@@ -22,6 +23,9 @@ class DatabaseError(RarefeatError):
 
 class EmptyCohortError(RarefeatError):
     """No person passed the cohort's rules."""
+
+    attrition: Any
+    """The table of steps. Its counts are exact, so the message leaves them out."""
 
 
 class PluginError(RarefeatError):

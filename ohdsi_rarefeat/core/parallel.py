@@ -1,17 +1,27 @@
-"""The one place where independent tasks are spread over workers."""
+"""The one place where independent tasks are spread over workers, on this machine or on a Dask cluster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core import checkpoints
+from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.progress import stage
 
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
+
+_client: ContextVar[Any] = ContextVar("dask client", default=None)
+_LOST_WORKER = {"KilledWorker", "CancelledError", "FutureCancelledError", "CommClosedError", "TerminatedWorkerError"}
+
+
+class WorkerLostError(RarefeatError):
+    """A worker process ended in the middle of a task."""
 
 
 def run_tasks(
@@ -27,7 +37,7 @@ def run_tasks(
 
     Workers are threads unless `joblib.parallel_config` says otherwise, so `function` should spend its time in
     code that releases the GIL. BLAS is held to one thread: results then do not depend on the worker count.
-    A `resumable` function returns a dict of arrays, which a study keeps until the whole batch has been used.
+    A `resumable` function returns a dict of arrays, which a study keeps until the whole fit has finished.
 
     >>> run_tasks(pow, 2, [1, 2, 3], n_jobs=2, label="Powers")
     [2, 4, 8]
@@ -35,11 +45,90 @@ def run_tasks(
     folder = checkpoints.next_folder() if resumable else None
     results: list[Any] = [folder and checkpoints.load(folder / f"{n}.npz") for n in range(len(tasks))]
     waiting = [n for n, result in enumerate(results) if result is None]
-    with stage(label, len(waiting)) as advance, threadpool_limits(1, user_api="blas"):
-        workers = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator")
-        for n, result in zip(waiting, workers(delayed(function)(shared, tasks[n]) for n in waiting), strict=True):
-            results[n] = result
-            if folder:
-                checkpoints.save(folder / f"{n}.npz", result)
-            advance()
+
+    def keep(at: int, result: Any) -> None:
+        results[waiting[at]] = result
+        if folder:
+            checkpoints.save(folder / f"{waiting[at]}.npz", result)
+
+    for_each_task(function, shared, [tasks[n] for n in waiting], keep, n_jobs=n_jobs, label=label)
     return results
+
+
+def for_each_task(
+    function: Callable[[Shared, Task], Result],
+    shared: Shared,
+    tasks: Sequence[Task],
+    keep: Callable[[int, Result], None],
+    *,
+    n_jobs: int | None,
+    label: str,
+) -> None:
+    """Like `run_tasks`, but calls `keep(position, result)` in this thread as soon as each task has finished."""
+    if not tasks:
+        return
+    job = _Job(function, shared)
+    with stage(label, len(tasks)) as advance, threadpool_limits(1, user_api="blas"), _workers_for(job, n_jobs):
+        workers = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)
+        for position, result in workers(delayed(_do)(job, n, task) for n, task in enumerate(tasks)):
+            keep(position, result)
+            advance()
+
+
+class _Job:
+    """One object, so that Dask sends what the tasks share to each worker once."""
+
+    def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
+        self.function, self.shared = function, shared
+
+
+def _do(job: _Job, position: int, task: Any) -> tuple[int, Any]:
+    return position, job.function(job.shared, task)
+
+
+def _workers_for(job: _Job, n_jobs: int | None) -> AbstractContextManager[Any]:
+    if n_jobs in (None, 1):
+        return parallel_config(backend="sequential")
+    client = _client.get()
+    return nullcontext() if client is None else parallel_config(backend="dask", client=client, scatter=[job])
+
+
+@contextmanager
+def on_cluster(address: str | None) -> Iterator[None]:
+    """Send the parallel tasks inside this block to the Dask scheduler at `address`, if one is given."""
+    client = None if address is None else _connect(address)
+    token = _client.set(client)
+    try:
+        with client or nullcontext():
+            yield
+    except BaseException as error:
+        if not is_lost_worker(error):
+            raise
+        raise WorkerLostError(
+            "A worker was killed or the cluster was lost, perhaps for want of memory. Finished work is kept: "
+            "run the same command again, with fewer or larger workers."
+        ) from None
+    finally:
+        _client.reset(token)
+
+
+def is_lost_worker(error: BaseException) -> bool:
+    """By name, since Dask need not be installed."""
+    return type(error).__name__ in _LOST_WORKER
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("A scheduler needs Dask. Install it with `pip install 'dask[distributed]'`.") from None
+    try:
+        client = Client(address, timeout=10)
+    except (OSError, ValueError):
+        raise InputError(f"No Dask scheduler answers at {address}. Write it as tcp://HOST:PORT.") from None
+    try:
+        client.wait_for_workers(1, timeout=60)
+    except TimeoutError:
+        client.close()
+        raise InputError(f"The scheduler at {address} has no workers. Start some with `dask worker`.") from None
+    return client

@@ -1,0 +1,22 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+Study = Annotated[
+    str, Argument(metavar="STUDY", help="A built-in name (mci_ad, cad_mortality), a YAML file or a study package.")
+]
+Cdm = Annotated[
+    str | None, Option("--cdm", metavar="CDM", help="A DuckDB file or a database URL. By default, RAREFEAT_CDM.")
+]
+CdmSchema = Annotated[str | None, Option(metavar="SCHEMA", help="Where the CDM's tables are.")]
+VocabularySchema = Annotated[str | None, Option(metavar="SCHEMA", help="Where the vocabulary is, if elsewhere.")]
+Overrides = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Change a setting, as in cohort.min_age=65. Repeatable."),
+]
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
+Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Workers. By default, one for each core.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]

@@ -1,0 +1,40 @@
+"""`rarefeat plugins`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(rich_markup_mode=None)
+
+
+@app.callback(invoke_without_command=True)
+def plugins(context: typer.Context) -> None:
+    """List the installed selectors, aggregators and models."""
+    if context.invoked_subcommand:
+        return
+    from textwrap import fill
+
+    from ohdsi_rarefeat.plugin.registry import KINDS, installed
+
+    registry = installed()
+    for entry in sorted(registry.entries.values(), key=lambda entry: (list(KINDS).index(entry.kind), entry.name)):
+        parameters = ", ".join(f"{name}={value!r}" for name, value in entry.parameters.items())
+        print(f"{entry.name}  ({entry.kind}, {entry.origin})")
+        for text in filter(None, (entry.description, parameters)):
+            print(fill(text, 100, initial_indent="    ", subsequent_indent="    "))
+    for origin, why in registry.failures.items():
+        print(f"Warning: the plugin {origin} failed to load ({why}). Mend or uninstall it.", file=sys.stderr)
+
+
+@app.command()
+def new(
+    name: Annotated[str, typer.Argument(help="The new selector's name.")],
+    folder: Annotated[Path, typer.Option(metavar="DIR", help="Where to put the plugin's folder.")] = Path(),
+) -> None:
+    """Start a selector plugin from the template."""
+    from ohdsi_rarefeat.plugin.scaffold import new_plugin
+
+    path = new_plugin(name, folder)
+    print(f"Wrote {path}. Install it with: pip install -e {path}")

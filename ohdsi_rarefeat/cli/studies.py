@@ -1,0 +1,149 @@
+"""The commands that work on one study at one site."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
+
+from ohdsi_rarefeat.cli import options
+from ohdsi_rarefeat.core.errors import InputError, RarefeatError, suggest
+
+if TYPE_CHECKING:
+    from ohdsi_rarefeat.results.bundle import Results
+
+
+def demo(out: options.Out = Path("demo"), jobs: options.Jobs = None) -> None:
+    """Simulate a CDM and run both built-in studies on it."""
+    from ohdsi_rarefeat.cli.display import progress_bars
+    from ohdsi_rarefeat.simulate.demo import run_demo
+
+    with progress_bars():
+        finished = run_demo(out, n_jobs=jobs)
+    summarise(finished)
+
+
+def init(
+    study: Annotated[str, Argument(metavar="BUILT_IN", help="mci_ad or cad_mortality.")],
+    path: Annotated[Path, Argument(metavar="FILE", help="The file to write.")] = Path("study.yaml"),
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write a commented study file to edit."""
+    from ohdsi_rarefeat.core.files import write_text
+    from ohdsi_rarefeat.study.files import built_in
+
+    if study not in built_in():
+        raise InputError(f"There is no built-in study {study!r}. {suggest(study, built_in())}")
+    if path.exists() and not (overwrite and path.is_file()):
+        raise InputError(f"{path} already exists. Name another file, or pass --overwrite.")
+    write_text(path, built_in()[study].read_text(encoding="utf-8"))
+    print(f"Wrote {path}. Edit it, then run: rarefeat check {path} --cdm CDM")
+
+
+def check(
+    study: options.Study,
+    cdm: options.Cdm = None,
+    cdm_schema: options.CdmSchema = None,
+    vocabulary_schema: options.VocabularySchema = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Tell whether a database can run a study."""
+    import ohdsi_rarefeat as rf
+    from ohdsi_rarefeat.cli.display import print_table, progress_bars
+
+    design = rf.load_study(study, overrides or ())
+    with progress_bars(), rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
+        found = rf.check(design, database)
+    rows = [
+        (row.item, row.status, f"{row.finding}\n-> {row.remedy}" if row.remedy else row.finding)
+        for row in found.table.itertuples()
+    ]
+    print_table(["Item", "Status", "Finding"], rows)
+    print("This database can run the study." if found.can_run else "This database cannot run the study as it is.")
+    raise Exit(0 if found.can_run else 1)
+
+
+def run(
+    study: options.Study,
+    out: options.Out,
+    cdm: options.Cdm = None,
+    cdm_schema: options.CdmSchema = None,
+    vocabulary_schema: options.VocabularySchema = None,
+    overrides: options.Overrides = None,
+    database_id: Annotated[str | None, Option(metavar="ID", help="The site's name in the results.")] = None,
+    min_cell_count: Annotated[
+        int | None, Option(min=1, help="The site's threshold, if stricter than the study's.")
+    ] = None,
+    jobs: options.Jobs = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="A Dask scheduler. It gets patient-level data.")
+    ] = None,
+) -> None:
+    """Run a study. Run it again to resume."""
+    import ohdsi_rarefeat as rf
+    from ohdsi_rarefeat.cli.display import progress_bars
+    from ohdsi_rarefeat.study.analyses import plan
+
+    design = rf.load_study(study, overrides or ())
+    plan(design)  # a wrong parameter is told before the database is asked anything
+    with progress_bars(), rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
+        results = rf.run(
+            design,
+            database,
+            out,
+            database_id=database_id,
+            min_cell_count=min_cell_count,
+            n_jobs=jobs,
+            scheduler=scheduler,
+        )
+    summarise({out: results})
+
+
+def sql(
+    study: options.Study,
+    dialect: Annotated[
+        str | None, Option(help="duckdb, postgresql, spark, databricks, sqlserver, redshift or snowflake.")
+    ] = None,
+    cdm: Annotated[
+        str | None, Option("--cdm", metavar="CDM", help="Print the exact queries for this database.")
+    ] = None,
+    cdm_schema: options.CdmSchema = None,
+    vocabulary_schema: options.VocabularySchema = None,
+    overrides: options.Overrides = None,
+) -> None:
+    """Print the queries that a run sends, for a DBA to read."""
+    import ohdsi_rarefeat as rf
+    from ohdsi_rarefeat.study.queries import queries
+
+    design = rf.load_study(study, overrides or ())
+    if cdm is None:
+        print(queries(design, dialect, cdm_schema=cdm_schema or "cdm", vocabulary_schema=vocabulary_schema))
+        return
+    with rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
+        print(queries(design, dialect, cdm=database))
+
+
+def summarise(finished: "dict[Path, Results]") -> None:
+    """Print each run's performance and where its files are. Exits with 1 if a method failed."""
+    from ohdsi_rarefeat.cli.display import print_table
+
+    failed = 0
+    for out, results in finished.items():
+        if len(results.performance):
+            rows = [
+                (
+                    row.dataset,
+                    row.analysis,
+                    f"{row.auroc:.3f} ({row.auroc_lower:.3f} to {row.auroc_upper:.3f})",
+                    f"{row.auprc:.3f}",
+                )
+                if row.auroc >= 0
+                else (row.dataset, row.analysis, f"{row.status}. {row.notes}", "")
+                for row in results.performance.itertuples()
+            ]
+            print_table(["Data set", "Analysis", "AUROC (95% interval)", "AUPRC"], rows)
+        print(f"Report:   {out / 'report.html'}\nTo share: {out / f'results_{results.database_id}.zip'}\n")
+        failed += sum(
+            (results[name].status == "failed").sum() for name in ("selections", "performance", "reconstruction")
+        )
+    if failed:
+        raise RarefeatError(f"{failed} of the fits failed, as the warnings above say. The other results are complete.")

@@ -1,0 +1,174 @@
+"""A run's shareable results: tables, models and the study, as files, as a zip and in memory."""
+
+from __future__ import annotations
+
+import hashlib
+import html
+import io
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.tables import Table
+from ohdsi_rarefeat.results.csv_files import from_csv, to_csv
+from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in_tables, specification, with_database_id
+
+SPECIFICATION, MANIFEST, STUDY = "resultsDataModelSpecification.csv", "manifest.json", "study.yaml"
+MAX_BYTES, MAX_FILES = 500_000_000, 5_000
+_FILE_NAME = re.compile(r"(models/)?\w[\w.+-]*")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Results(Mapping[str, pd.DataFrame]):
+    """The results tables as DataFrames: `results["performance"]` or `results.performance`. All of it may be shared."""
+
+    files: Mapping[str, bytes]
+    """Each file's content, by its name under `results/`."""
+
+    @classmethod
+    def released(
+        cls, frames: Mapping[Table, pd.DataFrame], others: Mapping[str, str], database_id: str, gate: Gate
+    ) -> Results:
+        """Pass every table through the gate. `others` are the study file and the models."""
+        frames = dict.fromkeys(built_in_tables().values(), pd.DataFrame()) | dict(frames)
+        files = {SPECIFICATION: to_csv(specification(map(with_database_id, frames)))}
+        for table, frame in frames.items():
+            safe = gate.release(table, frame)
+            safe.insert(0, "database_id", pd.Series(database_id, safe.index, dtype="str"))
+            files[f"{table.name}.csv"] = to_csv(safe)
+        files |= {name: text.encode("utf-8") for name, text in others.items()}
+        manifest = {"format_version": FORMAT_VERSION, "files": {name: _digest(files[name]) for name in sorted(files)}}
+        return cls(files | {MANIFEST: json.dumps(manifest, indent=1).encode()})
+
+    @cached_property
+    def specification(self) -> pd.DataFrame:
+        """The data model: a row for each column of each table."""
+        return pd.read_csv(io.BytesIO(self.files[SPECIFICATION]), dtype="str", keep_default_na=False)
+
+    @cached_property
+    def _tables(self) -> dict[str, pd.DataFrame]:
+        return {
+            str(name): from_csv(self.files[f"{name}.csv"], dict(zip(rows.column_name, rows.data_type, strict=True)))
+            for name, rows in self.specification.groupby("table_name", sort=False)
+        }
+
+    @property
+    def database_id(self) -> str:
+        return str(self["study"].database_id[0])
+
+    @property
+    def models(self) -> dict[str, dict[str, Any]]:
+        """The saved models' JSON, by file name without folder and suffix."""
+        return {Path(name).stem: json.loads(text) for name, text in self.files.items() if name.startswith("models/")}
+
+    def as_zip(self) -> bytes:
+        """The same bytes for the same files: no entry carries the time."""
+        buffer = io.BytesIO()
+        with zipfile.ZipFile(buffer, "w") as archive:
+            for name in sorted(self.files):
+                entry = zipfile.ZipInfo(name)
+                entry.external_attr = 0o100644 << 16
+                archive.writestr(entry, self.files[name], zipfile.ZIP_DEFLATED)
+        return buffer.getvalue()
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._tables:
+            raise KeyError(f"There is no table {name!r}. {suggest(str(name), self._tables)}")
+        return self._tables[name].copy(deep=False)
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        if name.startswith("_") or name == "files" or name not in self._tables:
+            raise AttributeError(name)
+        return self[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def _summary(self) -> tuple[str, pd.DataFrame]:
+        filled = ", ".join(name for name, table in self._tables.items() if len(table))
+        columns = ["dataset", "analysis", "status", "n_features", "auroc", "auroc_lower", "auroc_upper", "auprc"]
+        return f"Results of {self['study'].study_name[0]}. Tables: {filled}.", self["performance"][columns]
+
+    def __repr__(self) -> str:
+        heading, table = self._summary()
+        return f"{heading}\n{table.to_string(index=False)}" if len(table) else heading
+
+    def _repr_html_(self) -> str:
+        heading, table = self._summary()
+        return f"<p>{html.escape(heading)}</p>{table.to_html(index=False)}"
+
+
+def load_results(path: str | os.PathLike[str]) -> Results:
+    """The results in a run's folder or zip. Anything damaged, altered or over 500 MB unpacked is refused."""
+    path = Path(path)
+    if not path.exists():
+        raise InputError(f"There is no {path}. Name a results zip or the folder of a run.")
+    try:
+        results = _from_folder(path) if path.is_dir() else _from_zip(path)
+        if len(results["study"]) != 1:
+            raise ValueError("it does not describe one run")
+    except InputError:
+        raise
+    except (
+        OSError,
+        EOFError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        raise InputError(
+            f"{path} is damaged or does not hold rarefeat results ({str(error)[:120]}). Get a fresh copy from the run."
+        ) from None
+    return results
+
+
+def _from_folder(path: Path) -> Results:
+    folder = path / "results" if (path / "results").is_dir() else path
+    return _verified(path, lambda name: (folder / name).read_bytes())
+
+
+def _from_zip(path: Path) -> Results:
+    with zipfile.ZipFile(path) as archive:
+        entries = archive.infolist()
+        if len(entries) > MAX_FILES or sum(entry.file_size for entry in entries) > MAX_BYTES:
+            raise InputError(
+                f"{path} unpacks to over {MAX_BYTES // 10**6} MB or {MAX_FILES:,} files, which no run writes. "
+                "Ask the site for the zip that its run made."
+            )
+        return _verified(path, archive.read)
+
+
+def _verified(path: Path, read: Callable[[str], bytes]) -> Results:
+    files = {MANIFEST: read(MANIFEST)}
+    manifest = json.loads(files[MANIFEST])
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise InputError(f"{path} has a newer format than this release reads. Upgrade ohdsi-rarefeat.")
+    for name, digest in manifest["files"].items():
+        if not _FILE_NAME.fullmatch(name):
+            raise ValueError("its manifest names a file outside it")
+        files[name] = read(name)
+        if _digest(files[name]) != digest:
+            raise ValueError(f"{name} was changed after the run")
+    return Results(files)
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

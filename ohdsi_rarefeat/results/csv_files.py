@@ -1,0 +1,35 @@
+"""Tables as CSV files that a spreadsheet opens safely and that read back unchanged."""
+
+import io
+from collections.abc import Mapping
+
+import pandas as pd
+
+# A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
+_STARTS = r"^(?=\s*[=+\-@]|['\t\r])"
+_DTYPES = {"text": "str", "bigint": "Int64", "int": "Int64", "float": "float64"}
+
+
+def to_csv(frame: pd.DataFrame) -> bytes:
+    """UTF-8, with an empty cell for a missing value.
+
+    >>> to_csv(pd.DataFrame({"name": ["=1+1"], "n": [-5]}))
+    b"name,n\\r\\n'=1+1,-5\\r\\n"
+    """
+    texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])]
+    quoted = {name: frame[name].astype(object).str.replace(_STARTS, "'", regex=True) for name in texts}
+    return frame.assign(**quoted).to_csv(index=False, lineterminator="\r\n").encode("utf-8")
+
+
+def from_csv(content: bytes, sql_types: Mapping[str, str]) -> pd.DataFrame:
+    """What `to_csv` wrote. Raises `ValueError` or `KeyError` if it does not have these columns and types."""
+    frame = pd.read_csv(io.BytesIO(content), dtype="str", keep_default_na=False)
+    if list(frame.columns) != list(sql_types):
+        raise ValueError("its columns are not those of the data model")
+    typed = {
+        name: frame[name].str.removeprefix("'")
+        if kind == "text"
+        else frame[name].replace("", None).astype(_DTYPES[kind])
+        for name, kind in sql_types.items()
+    }
+    return pd.DataFrame(typed)

@@ -1,0 +1,124 @@
+"""The one exit for results. No count under the threshold leaves, nor anything from which one can be worked out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Column, Table, total_of
+
+DIGITS = 4
+DTYPES = {"text": "str", "number": "float64", "derived": "float64"}  # every other kind is Int64
+
+
+def smallest_cell(*cells: Any) -> Any:
+    """The smallest of some counts, or arrays of counts, passing over zeros. 0 if all are 0.
+
+    >>> int(smallest_cell(0, 7, 3))
+    3
+    """
+    counts = np.array(np.broadcast_arrays(*cells), dtype=np.int64)
+    return np.where(counts > 0, counts, counts.max(axis=0)).min(axis=0)
+
+
+@dataclass(frozen=True)
+class Gate:
+    min_cell_count: int
+
+    def release(self, table: Table, frame: pd.DataFrame) -> pd.DataFrame:
+        """`frame` as it may be shared: the table's columns only, in order, typed and protected."""
+        _check_declared(table, frame)
+        frame = frame.reset_index(drop=True)
+        out = pd.DataFrame({column.name: _typed(table, column, frame) for column in table.columns}, frame.index)
+        if frame.empty:
+            return out
+        for name in table.names_of("count"):
+            out[name] = self._rounded(out[name], frame.get(total_of(name)))
+        if derived := table.names_of("derived", "derived_count"):
+            out.loc[~(frame[SMALLEST_CELL].fillna(0) >= self.min_cell_count), derived] = None
+        if table.rule == "chain":
+            out["persons"], out["removed"] = (pd.array(x, "Int64") for x in self.chain(out.persons, out.removed))
+        elif table.rule == "partition":
+            for name in table.names_of("exact_count"):
+                for _, cells in out[name].groupby([out[key] for key in table.keys[:-1]] or np.zeros(len(out))):
+                    out.loc[cells.index, name] = pd.array(self.partition(cells.tolist()), "Int64")
+        return out
+
+    def is_small(self, count: Any) -> Any:
+        return (count > 0) & (count < self.min_cell_count)
+
+    def masked(self, count: int) -> int:
+        """A count as OHDSI shares it.
+
+        >>> [Gate(5).masked(n) for n in (0, 4, 5)]
+        [0, -5, 5]
+        """
+        return -self.min_cell_count if self.is_small(count) else count
+
+    def chain(self, persons: Sequence[int], removed: Sequence[int]) -> tuple[list[int | None], list[int]]:
+        """An attrition table. The persons left are shown only from the last small step on.
+
+        >>> Gate(5).chain([1000, 997, 900], [0, 3, 97])
+        ([None, 997, 900], [0, -5, 97])
+        """
+        persons, removed = list(persons), list(removed)
+        start = max((step for step, n in enumerate(removed) if self.is_small(n)), default=0)
+        if self.is_small(persons[-1]):
+            start = persons.index(persons[-1])
+        return [self.masked(n) if step >= start else None for step, n in enumerate(persons)], list(
+            map(self.masked, removed)
+        )
+
+    def partition(self, cells: Sequence[int]) -> list[int | None]:
+        """Counts whose total is known. The largest are withheld until each small one could be any small number.
+
+        >>> Gate(5).partition([177, 3, 20])
+        [None, -5, 20]
+        """
+        k = self.min_cell_count
+        small = [n for n in cells if self.is_small(n)]
+        if not small:
+            return list(cells)
+        large = sorted((at for at, n in enumerate(cells) if n >= k), key=lambda at: -cells[at])
+        for n_hidden in range(1, len(large) + 1):
+            hidden = large[:n_hidden]
+            least = cells[large[n_hidden]] + 1 if n_hidden < len(large) else k
+            if sum(small) + sum(cells[at] for at in hidden) >= len(small) * (k - 1) + n_hidden * least:
+                return [None if at in hidden else self.masked(n) for at, n in enumerate(cells)]
+        return [None] * len(cells)
+
+    def _rounded(self, counts: pd.Series, totals: pd.Series | None) -> pd.Series:
+        """Rounding keeps two nearly equal sets, such as a code and its parent, from giving away their difference."""
+        k = self.min_cell_count
+        out = (counts // k * k).mask(self.is_small(counts).fillna(False), -k)
+        if totals is not None:
+            out = out.mask((self.is_small(totals.astype("Int64") - counts) & (counts >= k)).fillna(False))
+        return out
+
+
+def _check_declared(table: Table, frame: pd.DataFrame) -> None:
+    known = {*table.names_of(), SMALLEST_CELL, *map(total_of, table.names_of("count"))}
+    if unknown := [str(name) for name in frame.columns if name not in known]:
+        raise InputError(f"The table {table.name!r} does not declare {', '.join(unknown)}. Declare or drop them.")
+    if len(frame) and table.names_of("derived", "derived_count") and SMALLEST_CELL not in frame:
+        raise InputError(f"The table {table.name!r} has derived values, so it needs the column {SMALLEST_CELL}.")
+    if len(frame) and (set(table.keys) - set(frame.columns) or frame[table.keys].isna().any(axis=None)):
+        raise InputError(f"Every row of the table {table.name!r} needs its key: {', '.join(table.keys)}.")
+    if len(frame) > 1 and (not table.keys or frame.duplicated(table.keys).any()):
+        raise InputError(f"Two rows of the table {table.name!r} have one key. Mark the columns that tell them apart.")
+
+
+def _typed(table: Table, column: Column, frame: pd.DataFrame) -> pd.Series:
+    values = frame[column.name] if column.name in frame else pd.Series(None, frame.index, dtype=object)
+    if pd.api.types.infer_dtype(values) in ("date", "datetime", "datetime64"):
+        raise InputError(f"The column {column.name!r} of {table.name!r} holds dates, which never leave a site.")
+    try:
+        values = values.astype(DTYPES.get(column.kind, "Int64"))
+    except (TypeError, ValueError):
+        raise InputError(f"The column {column.name!r} of {table.name!r} is not of the kind {column.kind}.") from None
+    if column.kind == "text":
+        return values.fillna("")
+    return values.map(lambda x: float(f"{x:.{DIGITS}g}")).astype("float64") if column.kind in DTYPES else values

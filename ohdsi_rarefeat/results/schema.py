@@ -1,0 +1,75 @@
+"""The results data model, and its form in OHDSI's resultsDataModelSpecification.csv."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from ohdsi_rarefeat.core.tables import Column, Kind, Table
+
+FORMAT_VERSION = 1
+DATABASE_ID = Column("database_id", "text", "The site.", key=True)
+SQL_TYPES: dict[Kind, str] = {
+    "text": "text",
+    "integer": "bigint",
+    "number": "float",
+    "flag": "int",
+    "count": "bigint",
+    "exact_count": "bigint",
+    "derived": "float",
+    "derived_count": "bigint",
+}
+_COUNTS = ("count", "exact_count", "derived_count")
+
+
+@cache
+def built_in_tables() -> dict[str, Table]:
+    """Every table that a run can write without plugins, by name, without `database_id`."""
+    return tables_from_yaml((files(__package__) / "tables.yaml").read_text(encoding="utf-8"))
+
+
+def tables_from_yaml(text: str) -> dict[str, Table]:
+    """Tables described as in `tables.yaml`."""
+    return {name: _table(name, described) for name, described in yaml.load(text, _InOrder).items()}
+
+
+class _InOrder(yaml.SafeLoader):
+    """Puts merged keys where `<<` stands, since their order is that of the columns."""
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        node.value = [
+            each for key, value in node.value for each in (value.value if key.value == "<<" else [(key, value)])
+        ]
+
+
+def _table(name: str, described: Mapping[str, Any]) -> Table:
+    columns = (
+        Column(each, kind, text, each in described["key"]) for each, (kind, text) in described["columns"].items()
+    )
+    return Table(name, tuple(columns), described["description"], described.get("rule"))
+
+
+def with_database_id(table: Table) -> Table:
+    return replace(table, columns=(DATABASE_ID, *table.columns))
+
+
+def specification(tables: Iterable[Table]) -> pd.DataFrame:
+    """A row per column, as ResultModelManager reads it."""
+    rows = [
+        {
+            "table_name": table.name,
+            "column_name": column.name,
+            "data_type": SQL_TYPES[column.kind],
+            "is_required": "Yes" if column.key else "No",
+            "primary_key": "Yes" if column.key else "No",
+            "min_cell_count": "Yes" if column.kind in _COUNTS else "No",
+            "description": column.description,
+        }
+        for table in tables
+        for column in table.columns
+    ]
+    return pd.DataFrame(rows)
