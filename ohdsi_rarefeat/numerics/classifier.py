@@ -13,7 +13,8 @@ from scipy.special import logit
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ohdsi_rarefeat.numerics.networks import HIDDEN, Adam, Layers, array, glorot, sparse_product, steady_torch, tensor
+from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, glorot, sparse_product, steady_torch, tensor
+from ohdsi_rarefeat.numerics.optimisers import Adam
 
 PATIENCE = 10  # epochs in a row that do not lower the held-out loss by MIN_GAIN of itself
 MIN_GAIN = 1e-4

@@ -16,20 +16,22 @@ from torch.nn import functional
 
 from ohdsi_rarefeat.numerics.networks import HIDDEN, array, sparse_product, tensor
 
-TIERS = ((256, 4), (1024, 16), (3072, 64))  # from this rank on, a code's risk is computed on one row in this many
+TIERS = ((0.008, 4), (0.0015, 16), (0.0002, 64))  # below this prevalence, risks are computed on one row in this many
+MIN_EXACT = 128
 SCORED_CODES = 256  # a block of logits then stays in the processor's cache
 
 
 class CodeLayer:
     """Predicts codes, sorted commonest first, from the last hidden layer.
 
-    `weights` multiply each code's loss.
+    `weights` multiply each code's loss. Without `sampled` the gradient is exact.
     """
 
-    def __init__(self, prevalence: np.ndarray, weights: np.ndarray) -> None:
+    def __init__(self, prevalence: np.ndarray, weights: np.ndarray, sampled: bool = True) -> None:
         self.weight = tensor(np.zeros((len(prevalence), HIDDEN)))
         self.bias = tensor(logit(prevalence))
         self.loss_weights = tensor(weights)
+        self.tiers = [(max(int((prevalence >= floor).sum()), MIN_EXACT), one_in) for floor, one_in in TIERS if sampled]
 
     def score(self, hidden: Tensor, present: sparse.csr_array) -> tuple[float, np.ndarray]:
         """The exact, unweighted cross-entropy summed over the rows, and each code's number of errors."""
@@ -65,7 +67,7 @@ class CodeLayer:
     def _blocks(self, n_rows: int) -> list[tuple[slice, int]]:
         """Each tier's codes, and a number of blocks that divides both them and the rows."""
         blocks, stop = [], len(self.bias)
-        for rank, one_in in [*reversed(TIERS), (0, 1)]:
+        for rank, one_in in [*reversed(self.tiers), (0, 1)]:
             n_blocks = math.gcd(one_in, n_rows)
             if (size := (stop - rank) // n_blocks * n_blocks) > 0:
                 blocks.append((slice(stop - size, stop), n_blocks))

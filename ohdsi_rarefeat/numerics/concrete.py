@@ -8,7 +8,8 @@ from scipy import sparse
 from torch import Tensor
 
 from ohdsi_rarefeat.numerics.decoder import Decoder
-from ohdsi_rarefeat.numerics.networks import Adam, array, batches, glorot, steady_torch, tensor, warm_then_cool
+from ohdsi_rarefeat.numerics.networks import array, batches, glorot, steady_torch, tensor
+from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Schedule:
     selector_rate: float
     decoder_rate: float
     duplicate_penalty: float
+    plain: bool
 
 
 def train_concrete(
@@ -30,11 +32,13 @@ def train_concrete(
     """
     with steady_torch():
         logits = glorot(rng, k, len(candidates)).requires_grad_()
-        optimiser, decoder = Adam([logits], plan.selector_rate), Decoder(k, X, weights, plan.decoder_rate, rng)
+        optimiser = Adam([logits], plan.selector_rate)
+        decoder = Decoder(k, X, weights, plan.decoder_rate, rng, plan.plain)
         inputs, temperatures = X[:, candidates], np.geomspace(*plan.temperatures, plan.n_steps)
         for step, rows in enumerate(batches(X.shape[0], plan.batch_size, plan.n_steps, rng)):
             mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
-            decoder.learn(tensor(inputs[rows].toarray()) @ mixtures.T, X[rows], warm_then_cool(step, plan.n_steps))
+            factor = 1 if plan.plain else warm_then_cool(step, plan.n_steps)
+            decoder.learn(tensor(inputs[rows].toarray()) @ mixtures.T, X[rows], factor)
             crowding = torch.relu(torch.softmax(logits, dim=1).sum(dim=0) - 1).sum()
             (plan.duplicate_penalty * crowding).backward()
             optimiser.step()

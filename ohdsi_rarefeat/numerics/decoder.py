@@ -10,26 +10,43 @@ from torch import Tensor
 
 from ohdsi_rarefeat.numerics.code_layer import CodeLayer
 from ohdsi_rarefeat.numerics.gram import column_counts, smoothed_prevalence
-from ohdsi_rarefeat.numerics.networks import HIDDEN, Adam, Layers, batches, steady_torch, tensor, warm_then_cool
+from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, batches, steady_torch, tensor
+from ohdsi_rarefeat.numerics.optimisers import Adam, Soap, warm_then_cool
 
-BATCH_SIZE = 256
-RATE = 0.01
-DECAY = 0.0
+RATE = 0.02
+HIDDEN_PACE = 3  # the hidden layers' learning rate over the output layer's
+INPUT_GAIN = 4  # Glorot's scale assumes inputs of unit variance, and these are mostly 0
+PRIOR_PRECISION = 10  # of each output weight: it keeps rare codes from being memorised
 DROPOUT = 0.1
 SCORED_ROWS = 512
 
 
 class Decoder:
-    """Two hidden layers and an output for each column of `X`, whose loss counts `weights` times."""
+    """Two hidden layers and an output for each column of `X`, whose loss counts `weights` times.
+
+    A `plain` one is trained by Adam alone, on exact gradients and without a prior.
+    """
 
     def __init__(
-        self, n_inputs: int, X: sparse.csr_array, weights: np.ndarray, rate: float, rng: np.random.Generator
+        self,
+        n_inputs: int,
+        X: sparse.csr_array,
+        weights: np.ndarray,
+        rate: float,
+        rng: np.random.Generator,
+        plain: bool = False,
     ) -> None:
         self.hidden = Layers([n_inputs, HIDDEN, HIDDEN], rng)
-        self.output = CodeLayer(smoothed_prevalence(column_counts(X), X.shape[0]), weights)
+        self.output = CodeLayer(smoothed_prevalence(column_counts(X), X.shape[0]), weights, sampled=not plain)
+        self.optimisers: list[Adam | Soap]
+        if plain:
+            self.optimisers = [Adam([*self.hidden.parameters, self.output.weight, self.output.bias], rate)]
+            return
+        self.hidden.weights[0].detach().mul_(INPUT_GAIN)
         self.optimisers = [
-            Adam([*self.hidden.parameters, self.output.bias], rate),
-            Adam([self.output.weight], rate, DECAY),
+            Adam([self.output.weight], rate, PRIOR_PRECISION / X.shape[0], memory=0.99),
+            Adam([self.output.bias], rate, memory=0.99),
+            *(Soap(*layer, HIDDEN_PACE * rate) for layer in zip(self.hidden.weights, self.hidden.biases, strict=True)),
         ]
 
     def learn(self, inputs: Tensor, present: sparse.csr_array, factor: float, dropout: float = 0) -> None:
@@ -40,13 +57,18 @@ class Decoder:
 
 
 def held_out_scores(
-    train: sparse.csr_array, test: sparse.csr_array, columns: np.ndarray, n_steps: int, rng: np.random.Generator
+    train: sparse.csr_array,
+    test: sparse.csr_array,
+    columns: np.ndarray,
+    batch_size: int,
+    n_steps: int,
+    rng: np.random.Generator,
 ) -> tuple[float, np.ndarray]:
     """Train on `columns`. Returns the total cross-entropy on `test`, and each column's number of errors there."""
     with steady_torch():
         decoder = Decoder(len(columns), train, np.ones(train.shape[1]), RATE, rng)
         inputs = train[:, columns]
-        for step, rows in enumerate(batches(train.shape[0], BATCH_SIZE, n_steps, rng)):
+        for step, rows in enumerate(batches(train.shape[0], batch_size, n_steps, rng)):
             decoder.learn(tensor(inputs[rows].toarray()), train[rows], warm_then_cool(step, n_steps), DROPOUT)
         loss, errors = 0.0, np.zeros(test.shape[1])
         with torch.no_grad():

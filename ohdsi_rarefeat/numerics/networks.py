@@ -15,7 +15,6 @@ import torch
 from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
-from torch.optim.adamw import adamw
 
 HIDDEN = 64
 LEAK = 0.2
@@ -87,59 +86,6 @@ def batches(n_rows: int, size: int, n_steps: int, rng: np.random.Generator) -> I
             waiting = np.concatenate([waiting, rng.permutation(n_rows)])
         rows, waiting = waiting[:size], waiting[size:]
         yield rows
-
-
-def warm_then_cool(step: int, n_steps: int) -> float:
-    """A factor for the learning rate: up over the first twentieth of training, down to 0 over the second half."""
-    return min(20 * (step + 1) / n_steps, 1, 2 * (n_steps - step) / n_steps)
-
-
-class Adam:
-    """Adam with decoupled weight decay. It reads and clears each parameter's `grad`.
-
-    It calls torch's fused step directly: `torch.optim.Adam` first spends seconds importing the compiler.
-    """
-
-    def __init__(self, parameters: Sequence[Tensor], rate: float, decay: float = 0, memory: float = 0.999) -> None:
-        self.parameters, self.rate, self.decay, self.memory = list(parameters), rate, decay, memory
-        self.means = [torch.zeros_like(parameter) for parameter in parameters]
-        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
-        self.steps = [torch.zeros((), dtype=torch.float32, device=device()) for _ in parameters]
-
-    def step(self, factor: float = 1) -> None:
-        gradients = [parameter.grad for parameter in self.parameters if parameter.grad is not None]
-        self._update(self.parameters, gradients, self.means, self.squares, factor)
-        for parameter in self.parameters:
-            parameter.grad = None
-
-    def step_rows(self, rows: Tensor, gradient: Tensor) -> None:
-        """Update only these rows of the one parameter, so that a step costs what a sparse batch touches."""
-        wholes = [*self.parameters, *self.means, *self.squares]
-        parameter, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
-        self._update([parameter], [gradient], [mean], [square], 1)
-        for whole, part in zip(wholes, parts, strict=True):
-            whole.index_copy_(0, rows, part)
-
-    @torch.no_grad()
-    def _update(
-        self, values: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor], factor: float
-    ) -> None:
-        adamw(
-            values,
-            gradients,
-            means,
-            squares,
-            [],
-            self.steps,
-            fused=True,
-            amsgrad=False,
-            beta1=0.9,
-            beta2=self.memory,
-            lr=self.rate * factor,
-            weight_decay=self.decay,
-            eps=1e-8,
-            maximize=False,
-        )
 
 
 class Layers:

@@ -1,5 +1,6 @@
 """How well a few columns stand for all of them: the evaluation of Ghasemi and Lee (2024)."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +12,9 @@ from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
 
 MIN_STEPS, MAX_STEPS = 100, 3000
-ROWS_PER_STEP = 12
+ROWS_PER_STEP = 20
+BATCH_SIZE = 256
+MANY_ROWS = 200_000  # from here on, batches are twice the size
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +30,10 @@ class Reconstruction:
     """The same for the column's commoner value in training."""
 
 
-def default_steps(n_rows: int) -> int:
-    """How many batches `reconstruct` trains on: some twenty epochs, within fixed bounds."""
-    return int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
-
-
-def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, n_steps: int | None = None) -> Reconstruction:
+def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, effort: float = 1) -> Reconstruction:
     """Train a fresh 64-64 network with dropout 0.1 to rebuild every column from `columns`, and test it.
 
-    Values count only as present or absent. Here column 0 gives column 1 away:
+    Values count only as present or absent. `effort` multiplies the training steps. Here column 0 gives column 1 away:
 
     >>> X = [[1, 0], [0, 1]] * 10
     >>> result = reconstruct(X, X, [0], seed=0)
@@ -54,9 +52,10 @@ def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, n_steps: 
         return Reconstruction(mode_loss, mode_loss, mode_accuracy.copy(), mode_accuracy)
     order = commonest_first(counts)
     place = np.argsort(order)
-    n_steps = n_steps or default_steps(train.shape[0])
+    n_steps = math.ceil(effort * np.clip(train.shape[0] // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+    batch_size = BATCH_SIZE * (1 + (train.shape[0] >= MANY_ROWS))
     loss, errors = held_out_scores(
-        train[:, order], test[:, order], place[columns], n_steps, np.random.default_rng(seed)
+        train[:, order], test[:, order], place[columns], batch_size, n_steps, np.random.default_rng(seed)
     )
     return Reconstruction(loss / test.shape[0], mode_loss, 1 - errors[place] / test.shape[0], mode_accuracy)
 

@@ -5,17 +5,8 @@ import torch
 from scipy import sparse
 
 from ohdsi_rarefeat.numerics.gram import column_counts
-from ohdsi_rarefeat.numerics.networks import (
-    HIDDEN,
-    Adam,
-    Layers,
-    array,
-    batches,
-    glorot,
-    steady_torch,
-    tensor,
-    warm_then_cool,
-)
+from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, batches, glorot, steady_torch, tensor
+from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
 
 BATCH_SIZE = 256
 RATE = 0.005

@@ -32,6 +32,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         "selector_rate": [POSITIVE],
         "decoder_rate": [POSITIVE],
         "duplicate_penalty": [NON_NEGATIVE],
+        "plain_adam": ["boolean"],
         "candidates_per_feature": [COUNT, None],
     }
 
@@ -47,6 +48,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         selector_rate: float = 0.1,
         decoder_rate: float = 0.01,
         duplicate_penalty: float = 0.1,
+        plain_adam: bool = False,
         candidates_per_feature: int | None = 5,
         random_state: int | None = 0,
     ) -> None:
@@ -59,6 +61,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         self.selector_rate = selector_rate
         self.decoder_rate = decoder_rate
         self.duplicate_penalty = duplicate_penalty
+        self.plain_adam = plain_adam
         self.candidates_per_feature = candidates_per_feature
 
     def choose(self, codes: Codes, k: int) -> np.ndarray:
@@ -82,6 +85,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
             self.selector_rate,
             self.decoder_rate,
             self.duplicate_penalty,
+            self.plain_adam,
         )
         order, rng = codes.commonest, np.random.default_rng(self.random_state)
         return train_concrete(codes.X[:, order], weights[order], np.argsort(order)[columns], k, plan, rng)

@@ -1,0 +1,103 @@
+"""Update rules. Each reads and clears its parameters' `grad`. Importing this module imports torch."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+MOMENTUM = 0.9
+EPSILON = 1e-8
+SOAP_MEMORY = 0.95
+STEPS_PER_BASIS = 20
+
+
+def warm_then_cool(step: int, n_steps: int) -> float:
+    """A factor for the learning rate: up over the first twentieth of training, then straight down to 0.
+
+    >>> [warm_then_cool(step, 100) for step in (0, 4, 81)]
+    [0.2, 1.0, 0.2]
+    """
+    return min(20 * (step + 1) / n_steps, 1.0, 20 * (n_steps - step) / (19 * n_steps))
+
+
+class Adam:
+    """Adam, for a loss that gains `ridge` / 2 times each squared parameter.
+
+    It calls torch's fused step directly: `torch.optim.Adam` first spends seconds importing the compiler.
+    """
+
+    def __init__(self, parameters: Sequence[Tensor], rate: float, ridge: float = 0, memory: float = 0.999) -> None:
+        self.parameters, self.rate, self.ridge, self.memory = list(parameters), rate, ridge, memory
+        self.means = [torch.zeros_like(parameter) for parameter in parameters]
+        self.squares = [torch.zeros_like(parameter) for parameter in parameters]
+        self.steps = [parameter.new_zeros(()) for parameter in parameters]
+
+    def step(self, factor: float = 1) -> None:
+        self._update(self.parameters, [_take_gradient(p) for p in self.parameters], self.means, self.squares, factor)
+
+    def step_rows(self, rows: Tensor, gradient: Tensor) -> None:
+        """Update only these rows of the one parameter, so that a step costs what a sparse batch touches."""
+        wholes = [*self.parameters, *self.means, *self.squares]
+        parameter, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
+        self._update([parameter], [gradient], [mean], [square], 1)
+        for whole, part in zip(wholes, parts, strict=True):
+            whole.index_copy_(0, rows, part)
+
+    @torch.no_grad()
+    def _update(
+        self, values: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor], factor: float
+    ) -> None:
+        adam(
+            values,
+            gradients,
+            means,
+            squares,
+            [],
+            self.steps,
+            fused=True,
+            amsgrad=False,
+            beta1=MOMENTUM,
+            beta2=self.memory,
+            lr=self.rate * factor,
+            weight_decay=self.ridge,
+            eps=EPSILON,
+            maximize=False,
+        )
+
+
+class Soap:
+    """Adam along the principal axes of one small layer's gradients (SOAP, Vyas et al. 2024).
+
+    Codes and their ancestors are nearly collinear, so plain Adam needs about twice the steps.
+    """
+
+    def __init__(self, weight: Tensor, bias: Tensor, rate: float) -> None:
+        self.weight, self.bias, self.rate, self.n_steps = weight, bias, rate, 0
+        shape = (len(weight) + 1, weight.shape[1])
+        self.mean, self.square = weight.new_zeros(shape), weight.new_zeros(shape)
+        self.spreads = [weight.new_zeros((size, size)) for size in shape]
+
+    @torch.no_grad()
+    def step(self, factor: float = 1) -> None:
+        gradient = torch.cat([_take_gradient(self.weight), _take_gradient(self.bias)])
+        for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
+            spread.addmm_(side, side.T, beta=SOAP_MEMORY)
+        if self.n_steps % STEPS_PER_BASIS == 0 or self.n_steps < 5:
+            # In single precision the solver can fail on the many zero eigenvalues of a layer with idle units.
+            self.axes = [torch.linalg.eigh(spread.double())[1].float() for spread in self.spreads]
+        self.n_steps += 1
+        left, right = self.axes
+        self.mean.lerp_(gradient, 1 - MOMENTUM)
+        self.square.lerp_((left.T @ gradient @ right).square_(), 1 - SOAP_MEMORY)
+        scale = (self.square / (1 - SOAP_MEMORY**self.n_steps)).sqrt_().add_(EPSILON)
+        # Just after the axes turn, an idle direction's scale may be far below its new mean.
+        change = left @ (left.T @ self.mean @ right).div_(scale).clamp_(-1, 1) @ right.T
+        self.weight.sub_(change[:-1], alpha=self.rate * factor)
+        self.bias.sub_(change[-1:], alpha=self.rate * factor)
+
+
+def _take_gradient(parameter: Tensor) -> Tensor:
+    gradient, parameter.grad = parameter.grad, None
+    assert gradient is not None
+    return gradient
