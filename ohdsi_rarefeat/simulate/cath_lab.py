@@ -12,12 +12,12 @@ from ohdsi_rarefeat.simulate.habits import SYNDROMES
 from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
 from ohdsi_rarefeat.simulate.truth import PlantedGroup, acute_groups, chronic_groups
 
-INTERCEPTS = {"stay": -3.65, "visit": -5.3, "dispensing": -6.7}
+INTERCEPTS = {"stay": -3.65, "visit": -5.3, "dispensing": -6.3}
 PER_20_YEARS = 0.5
 RISK_WINDOW = 90
 
 # The share of persons made to fail each rule of the cohort.
-_FAULTS = {"too_early": 0.025, "too_late": 0.025, "no_cad": 0.04, "late_cad": 0.015, "stemi": 0.06}
+_FAULTS = {"too_early": 0.025, "too_late": 0.025, "unobserved": 0.01, "no_cad": 0.04, "late_cad": 0.015, "stemi": 0.06}
 _CONTACTS = {"stay": 0.26, "visit": 0.25}  # per person and year
 _REFILL_DAYS = 182
 _REGULAR_DRUGS, _ADHERENCE = 3, 0.8
@@ -32,7 +32,8 @@ def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
     fails = {name: drawn == number for number, name in enumerate(_FAULTS)}
     index = _index_dates(chart, fails)
     chart.describe(persons, (35 + rng.beta(3.6, 3.2, count) * 58).astype(int), index, female_share=0.29)
-    chart.enrol(persons, index - between(rng, 30, 2200, count), index + between(rng, 1500, 9000, count))
+    before = np.where(fails["unobserved"], -between(rng, 1, 30, count), between(rng, 30, 2200, count))
+    chart.enrol(persons, index - before, index + between(rng, 1500, 9000, count))
     chart.hospital_outpatient[persons] = True
     course = _Course(chart, persons, index, fails)
     _catheterise(chart, course, persons, index, fails)

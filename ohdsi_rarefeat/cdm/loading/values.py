@@ -37,10 +37,11 @@ def typed(rows: pa.Table, types: dict[str, pa.DataType], label: str, done: int) 
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         wanted = types.get(name, pa.string() if pa.types.is_null(column.type) else column.type)
-        if comma and wanted == pa.float64():
+        if comma and wanted in (pa.int64(), pa.float64()):
+            _check_no_thousands(column, name, label, done)
             column = pc.replace_substring(column, ",", ".")
         try:
-            columns[name] = _convert(column, wanted)
+            columns[name] = _without_nan(_convert(column, wanted))
         except _FAILURES:  # their messages quote the value
             row = _first_failure(column, wanted)
             raise InputError(
@@ -50,22 +51,42 @@ def typed(rows: pa.Table, types: dict[str, pa.DataType], label: str, done: int) 
     return pa.table(columns)
 
 
+def _check_no_thousands(text: pa.Array, name: str, label: str, done: int) -> None:
+    row = pc.index(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), True).as_py()
+    if row >= 0:
+        raise InputError(
+            f"{label}, data row {done + row + 1:,}: {name} has a value of the form {_form(text, row)}. In a file with "
+            "semicolons that point could mark thousands or decimals. Write 1234 or 1,234, or separate by commas."
+        )
+
+
+def _without_nan(column: pa.Array) -> pa.Array:
+    return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+
+
 def _convert(column: pa.Array, wanted: pa.DataType) -> pa.Array:
     if column.type == wanted:
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), wanted)
-    if pa.types.is_floating(column.type):
-        column = pc.if_else(pc.is_nan(column), None, column)
     if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
         return _from_text(column, wanted)
     if pa.types.is_temporal(wanted):
         return _to_time(column, wanted)
-    if wanted == pa.int64() and pa.types.is_floating(column.type):
-        return _whole(column, 2.0**53 if column.type == pa.float64() else 2.0**24)
+    if pa.types.is_floating(column.type) and wanted != pa.float64():
+        return _from_floats(_without_nan(column), wanted)
     if pa.types.is_temporal(column.type) and wanted != pa.string():
         raise pa.ArrowInvalid
     return column.cast(wanted)
+
+
+def _from_floats(numbers: pa.Array, wanted: pa.DataType) -> pa.Array:
+    limit = 2.0**53 if numbers.type == pa.float64() else 2.0**24
+    if wanted == pa.int64():
+        return _whole(numbers, limit)
+    # A long numeric code would otherwise be written with an exponent.
+    is_code = pc.and_(pc.equal(pc.floor(numbers), numbers), pc.less(pc.abs(numbers), limit))
+    return pc.coalesce(pc.if_else(is_code, numbers, None).cast(pa.int64()).cast(wanted), numbers.cast(wanted))
 
 
 def _to_time(column: pa.Array, wanted: pa.DataType) -> pa.Array:
