@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -75,11 +75,15 @@ class Catalog:
             found |= {table: _assumed(self.dialect, f"{homes[table]}.{table}", tables[table]) for table in tables}
         else:
             for home in dict.fromkeys(homes[table] for table in tables if table not in found):
-                found |= _find(self.engine, home, [table for table in tables if homes[table] == home])
+                found |= find(self.engine, home, [table for table in tables if homes[table] == home])
         return replace(self, found=found)
 
     def has(self, table: str, column: str | None = None) -> bool:
         return table in self.found and (column is None or _spelling(column, self.found[table].types) is not None)
+
+    def is_read(self, table: str, sql: str) -> bool:
+        """Whether a query holds a view of a table."""
+        return f"FROM {self.found[table].sql})" in sql
 
     def sql(self, template: str, /, **parameters: str | int) -> str:
         """A template from `sql/`, in which `@person`, `@concept` and so on stand for the tables' views."""
@@ -95,7 +99,7 @@ class Catalog:
         if self.engine is None:
             return self._select(_assumed(self.dialect, name, COHORT_TABLE), COHORT_TABLE)
         schema, _, table = name.rpartition(".")
-        found = _find(self.engine, schema or self.engine.default_schema(), [table]).get(table)
+        found = find(self.engine, schema or self.engine.default_schema(), [table]).get(table)
         if found is None:
             raise DatabaseError(f"There is no cohort table {name!r} that this user can read. Write it as schema.table.")
         return self._select(found, COHORT_TABLE)
@@ -133,7 +137,8 @@ def _split(engine: Engine, where: str) -> tuple[str | None, str]:
     return engine.dialect.database(prefix[0]) if prefix else None, schema
 
 
-def _find(engine: Engine, where: str, wanted: Iterable[str]) -> dict[str, Found]:
+def find(engine: Engine, where: str, wanted: Collection[str]) -> dict[str, Found]:
+    """Those of the wanted tables that the schema `where` holds."""
     database, schema = _split(engine, where)
     listing = _listing(engine, database, schema, wanted)
     schema = _spelling(schema, listing) or schema

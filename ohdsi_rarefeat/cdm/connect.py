@@ -3,27 +3,41 @@
 import os
 import re
 from pathlib import Path
+from typing import Protocol
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import Engine
+from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
 from ohdsi_rarefeat.core.errors import InputError
 
 URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password."
+_OTHER_WAYS = {
+    "duckdb": "Give the path of the file.",
+    "spark": "Use Spark Connect, as in sc://HOST:15002.",
+    "sqlserver": "Start it with mssql://.",
+}
+
+
+class SparkSession(Protocol):
+    """Stands for pyspark's, which is an optional dependency."""
+
+    def sql(self, query: str, /) -> object: ...
 
 
 def connect(
-    cdm: str | os.PathLike[str] | None = None, *, cdm_schema: str | None = None, vocabulary_schema: str | None = None
+    cdm: str | os.PathLike[str] | SparkSession | None = None,
+    *,
+    cdm_schema: str | None = None,
+    vocabulary_schema: str | None = None,
 ) -> Cdm:
-    """Open a DuckDB file or a SQLAlchemy URL, by default the one in `RAREFEAT_CDM`. Nothing is ever written to it.
+    """Open a DuckDB file, a SQLAlchemy or `sc://` URL, or a SparkSession; by default, the address in `RAREFEAT_CDM`.
 
-    A schema may be `database.schema`. The vocabulary is looked for in `cdm_schema` unless told otherwise.
+    A schema may be `database.schema`. The vocabulary is looked for in `cdm_schema` unless told otherwise. Nothing is
+    ever written to the database.
     """
-    address = os.fspath(cdm) if cdm is not None else os.environ.get("RAREFEAT_CDM")
-    if not address:
-        raise InputError("No database was given. Pass --cdm with a DuckDB file or a URL, or set RAREFEAT_CDM.")
-    engine = _engine(address)
+    engine = _engine(os.environ.get("RAREFEAT_CDM", "") if cdm is None else cdm)
     try:
         return Cdm(engine, Catalog.discover(engine, cdm_schema, vocabulary_schema))
     except BaseException:
@@ -31,8 +45,18 @@ def connect(
         raise
 
 
-def _engine(address: str) -> Engine:
-    address = address.removeprefix("duckdb:///")
+def _engine(cdm: object) -> Engine:
+    if any(kind.__name__ == "SparkSession" for kind in type(cdm).__mro__):  # Connect's is a separate class
+        return Spark(cdm)
+    if not isinstance(cdm, str | os.PathLike):
+        raise InputError(f"The address is of type {type(cdm).__name__}. Give a DuckDB file, a URL or a SparkSession.")
+    address = os.fspath(cdm).removeprefix("duckdb:///")
+    if not address:
+        raise InputError("No database was given. Pass --cdm with a DuckDB file or a URL, or set RAREFEAT_CDM.")
+    if address.startswith("sc://"):
+        return SparkConnect(address)
+    if address.startswith("jdbc:"):
+        raise InputError(f"JDBC addresses are not supported. {URL_FORM}")
     if "://" in address:
         return _server(address)
     if re.search(r":.*@|(password|pwd)\s*=", address, re.IGNORECASE) and not Path(address).exists():
@@ -52,5 +76,10 @@ def _server(address: str) -> Engine:
         url = sqlalchemy.make_url(address)
     except (sqlalchemy.exc.ArgumentError, ValueError):  # the message would quote the password
         raise InputError(f"The database URL cannot be read. {URL_FORM}") from None
-    dialect = Dialect.named(url.get_backend_name())
-    return Postgres(url) if dialect.name == "postgresql" else Server(url, dialect)
+    backend = url.get_backend_name()
+    dialect = Dialect.named(backend)
+    if dialect.name == "postgresql":
+        return Postgres(url)
+    if backend in _OTHER_WAYS:
+        raise InputError(f"{backend}:// is not an address that can be opened. {_OTHER_WAYS[backend]}")
+    return Server(url, dialect)

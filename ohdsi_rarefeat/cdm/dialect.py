@@ -147,9 +147,9 @@ def parameters_of(template: str) -> set[str]:
 
 
 def purpose_of(template: str) -> str:
-    """The comment with which a template opens."""
+    """The first sentence of the comment with which a template opens."""
     lines = takewhile(lambda line: line.startswith("--"), _source(template).splitlines())
-    return " ".join(line.removeprefix("--").strip() for line in lines)
+    return " ".join(line.removeprefix("--").strip() for line in lines).partition(". ")[0].rstrip(".") + "."
 
 
 @cache

@@ -4,16 +4,13 @@ import json
 
 import duckdb
 import pytest
-from circe import sqlrender
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.cdm.inventory import Inventory
-from ohdsi_rarefeat.cohorts.atlas.runner import generate
 from ohdsi_rarefeat.cohorts.builder import build_cohort
 from ohdsi_rarefeat.study.atlas_export import export_cohorts
 from ohdsi_rarefeat.study.extraction import rules_of
-
-DAYS = "SELECT person_id, event_date - DATE '1970-01-01' FROM {} c"
+from tests.support.atlas import run_as_atlas, start_dates
 
 
 @pytest.fixture(scope="module")
@@ -48,26 +45,16 @@ def starts(frame):
     return sorted(zip(frame.person_id, frame.index_day, strict=True))
 
 
-def run_as_atlas(cohort, path):
-    """The exported script, rendered and translated by SqlRender alone, writing to a cohort table."""
-    schemas = {"cdm_database_schema": "cdm", "vocabulary_database_schema": "cdm", "target_database_schema": "main"}
-    sql = sqlrender.render(cohort.sql, **schemas, target_cohort_table="made", target_cohort_id=cohort.cohort_id)
-    with duckdb.connect(config={"threads": 1}) as database:
-        database.execute(f"ATTACH '{path}' AS cdm (READ_ONLY); CREATE TABLE made AS FROM cdm.cohort LIMIT 0")
-        database.execute(sqlrender.translate(sql, "duckdb"))
-        return sorted(database.sql("SELECT subject_id, cohort_start_date - DATE '1970-01-01' FROM made").fetchall())
-
-
 @pytest.mark.parametrize("name", ["mci_ad", "cad_mortality"])
 def test_circe_selects_our_people_and_dates(name, cdm, clean_cdm):
     study = rf.load_study(name)
     target, outcome = export_cohorts(study, cdm)
     ours = members(study, cdm)
     assert len(ours) > 50
-    assert run_as_atlas(target, clean_cdm) == starts(ours)
+    assert run_as_atlas(target.sql, clean_cdm) == starts(ours)
 
     index = dict(starts(ours))
-    events = run_as_atlas(outcome, clean_cdm)
+    events = run_as_atlas(outcome.sql, clean_cdm)
     cases = {
         person
         for person, day in events
@@ -81,7 +68,12 @@ def test_circe_selects_our_people_and_dates(name, cdm, clean_cdm):
 @pytest.mark.parametrize(
     "overrides",
     [
-        {"outcome.include_all_outcomes": True, "cohort.max_age": 80, "cohort.index_end": None},
+        {
+            "outcome.include_all_outcomes": True,
+            "cohort.max_age": 80,
+            "concept_sets.mci.codes": {},
+            "cohort.index_end": None,
+        },
         {"cohort.first": "in_period", "cohort.index_start": "2012-01-01", "cohort.washout_period": 900},
         {"outcome.event": "death", "cohort.require": [{"event": "mci", "from_day": 1, "to_day": 400}]},
     ],
@@ -91,8 +83,7 @@ def test_other_rules_are_exported_exactly(overrides, cdm):
     ours = starts(members(study, cdm))
     assert ours
     assert ours != starts(members(rf.load_study("mci_ad"), cdm))
-    made = generate(export_cohorts(study, cdm)[0].definition, cdm)
-    assert sorted(cdm.engine.connection.sql(DAYS.format(made)).fetchall()) == ours
+    assert start_dates(export_cohorts(study, cdm)[0].definition, cdm) == ours
 
 
 def test_sub_codes_come_from_the_vocabulary_with_their_names(cdm):

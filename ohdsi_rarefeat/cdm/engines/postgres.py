@@ -11,6 +11,11 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.server import Server
 
 
+def session_settings() -> str:
+    """What precedes each SELECT in its transaction."""
+    return f"SET TRANSACTION READ ONLY;\n{Dialect('postgresql').render('postgres_session')}"
+
+
 class Postgres(Server):
     def __init__(self, url: URL) -> None:
         timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
@@ -21,7 +26,7 @@ class Postgres(Server):
         text = io.BytesIO()
         try:
             with self.connection.cursor() as cursor:
-                cursor.execute(self.dialect.render("postgres_session", access="ONLY"))
+                cursor.execute(session_settings())
                 cursor.copy_expert(f"COPY ({sql}) TO STDOUT (FORMAT csv)", text)
         finally:
             if not self.connection.closed:
@@ -37,4 +42,4 @@ class Postgres(Server):
             )
 
     def execute(self, statement: str) -> None:
-        super().execute(f"{self.dialect.render('postgres_session', access='WRITE')}\n{statement}")
+        super().execute(f"{self.dialect.render('postgres_session')}\n{statement}")

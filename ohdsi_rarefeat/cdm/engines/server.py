@@ -39,7 +39,7 @@ class Server(Engine):
             ) from None
         except Exception as error:
             raise DatabaseError(
-                f"Cannot connect to {self.label}: {self._scrubbed(error)}. Check the address, the user and the password."
+                f"Cannot connect to {self.label}: {self._scrubbed(error)}. Check the address, user and password."
             ) from None
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:

@@ -45,13 +45,18 @@ class Vocabulary:
 
     def source_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
         """The codes and each of their sub-codes, since concept_ancestor does not hold ICD's."""
-        return self._items(concept for key in sorted(spelled_codes(concept_set)) for concept in self._under(*key))
+        return self._items(self._under_codes(concept_set).index)
 
     def unknown_codes(self, concept_set: ConceptSet) -> list[str]:
-        return [f"{name} {code}" for name, code in sorted(spelled_codes(concept_set)) if not self._under(name, code)]
+        found, codes = self._under_codes(concept_set), sorted(spelled_codes(concept_set))
+        return [f"{name} {code}" for name, code in codes if not has_code(found, name, {code}).any()]
 
-    def _under(self, vocabulary: str, code: str) -> list[int]:
-        return list(self.concepts.index[has_code(self._as_spellings, vocabulary, {code})])
+    def _under_codes(self, concept_set: ConceptSet) -> pd.DataFrame:
+        codes, spellings = spelled_codes(concept_set), self._as_spellings
+        matches = pd.Series(False, spellings.index)
+        for name in {name for name, _ in codes}:
+            matches |= has_code(spellings, name, {code for of, code in codes if of == name})
+        return spellings[matches].sort_values(["source_vocabulary", "source_code"], kind="stable")
 
     def _items(self, ids: Iterable[int], *, descendants: bool = False, excluded: bool = False) -> list[dict[str, Any]]:
         flags = {"isExcluded": excluded, "includeDescendants": descendants, "includeMapped": False}

@@ -18,7 +18,7 @@ from ohdsi_rarefeat.cdm.dialect import NEVER
 from ohdsi_rarefeat.cdm.loading.tables import cdm_tables
 from ohdsi_rarefeat.cdm.tables import Column
 from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition
-from ohdsi_rarefeat.core.errors import DatabaseError, InputError, RarefeatWarning
+from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatWarning
 
 _RESULT = "result"
 _CDM_TABLE = re.compile(r"@(?:cdm|vocabulary)_database_schema\.(\w+)(\s+where\b)?", re.IGNORECASE)
@@ -63,8 +63,6 @@ def _without_values(script: str) -> tuple[str, dict[str, str]]:
 def _views(script: str, catalog: Catalog) -> dict[str, str]:
     """For each CDM table in the script, a view of those columns that the script names."""
     tables = sorted({match[1].lower() for match in _CDM_TABLE.finditer(script)})
-    if unknown := [table for table in tables if table not in cdm_tables()]:
-        raise InputError(f"The ATLAS definition reads {unknown[0]}, which is no table of CDM 5.4. Remove that filter.")
     if "concept" in tables and not catalog.has("concept"):
         raise DatabaseError(
             "An ATLAS cohort needs the concept table, which this CDM lacks. Name the vocabulary's schema with "
@@ -89,7 +87,7 @@ def _columns(table: str, words: set[str]) -> dict[str, Column]:
 
 
 def _selects(script: str) -> Iterator[tuple[str, str]]:
-    """Each table that the script fills, with the SELECT that fills it. `@into` marks the end of the SELECT's columns."""
+    """Each table that the script fills, with the SELECT that fills it. `@into` follows the SELECT's columns."""
     script = _CDM_TABLE.sub(lambda match: f"@table_{match[1].lower()}{' c WHERE' if match[2] else ''}", script)
     script = re.sub(r"#(\w+)", lambda match: f"@step_{match[1].lower()}", script)
     for statement in re.sub(r"\s*\n\s*", "\n", script).split(";"):

@@ -20,6 +20,16 @@ from ohdsi_rarefeat.core.errors import suggest
 # No quote, backslash, comment mark or template mark, so the text stays text for every engine and for SqlRender.
 _TEXT = re.compile(r"(?!.*--)[\w .,:/%+<>=()-]{0,255}")
 _TEXT_TESTS = ("eq", "!eq", "startsWith", "endsWith", "contains", "!contains")
+# Kinds of record, and filters, for which the pinned ohdsi-circepy writes SQL that no engine can run.
+_MISCOMPILED = {
+    *("Specimen", "VisitDetail", "PayerPlanPeriod", "LocationRegion"),
+    *(
+        "DrugExposure.DoseUnit",
+        "DrugExposure.DoseUnitCS",
+        "VisitOccurrence.PlaceOfServiceLocation",
+        "Measurement.Abnormal",
+    ),
+}
 _Days = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
 _Number = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -81,6 +91,9 @@ def _checked_criterion(criterion: dict[str, _Filters]) -> dict[str, _Filters]:
     ((kind, filters),) = criterion.items()
     if kind not in NAMES_TO_CLASSES:
         raise ValueError(f"{kind!r} is no kind of record. {suggest(kind, NAMES_TO_CLASSES).rstrip('.')}")
+    used = {kind, *(f"{kind}.{name}" for name, _ in _without_each(filters.model_extra or {}))}
+    if broken := used & _MISCOMPILED:
+        raise ValueError(f"ohdsi-circepy cannot compile {min(broken)}")
     nested = {"CriteriaList": filters.plain()["CriteriaList"]} if filters.criteria_list else {}
     builder, model = CohortExpressionQueryBuilder(), NAMES_TO_CLASSES[kind]
     _require_effect(filters.model_extra or {}, lambda own: builder.get_criteria_sql(model.model_validate(own | nested)))
@@ -100,7 +113,7 @@ def _require_effect(filters: dict[str, Any], sql_of: Callable[[dict[str, Any]], 
     """A filter that Circe applies changes the SQL when it is taken away."""
     for name, value in filters.items():
         if isinstance(value, dict):
-            _require_plain_text(name, {str(key).lower(): part for key, part in value.items()})
+            _require_sound_test(name, {str(key).lower(): part for key, part in value.items()})
     try:
         sql = sql_of(filters)
         ignored = next((name for name, rest in _without_each(filters) if sql_of(rest) == sql), None)
@@ -121,8 +134,12 @@ def _without_each(filters: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]
             yield name, filters | {name: False}
 
 
-def _require_plain_text(name: str, test: dict[str, Any]) -> None:
-    if test.get("text") is None:
+def _require_sound_test(name: str, test: dict[str, Any]) -> None:
+    given = {key for key, part in test.items() if part is not None}
+    if "text" not in given:
+        needed = {"op", "value", "extent"} if str(test.get("op")).endswith("bt") else {"op", "value"}
+        if given & needed and not needed <= given:
+            raise ValueError(f"{name} lacks its {min(needed - given).title()}")
         return
     if not _TEXT.fullmatch(str(test["text"])):
         raise ValueError(f"the text of {name} may hold up to 255 letters, digits, spaces and .,:/%+<>=()- but no --")

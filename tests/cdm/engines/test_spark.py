@@ -1,0 +1,141 @@
+"""One local Spark, which also serves Spark Connect on the loopback interface."""
+
+import os
+import shutil
+import socket
+from importlib.util import find_spec
+
+import duckdb
+import pytest
+from pandas.testing import assert_frame_equal
+
+import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.cdm.tables import TABLES
+from ohdsi_rarefeat.core.errors import DatabaseError, InputError
+from ohdsi_rarefeat.simulate import simulate
+from tests.support.atlas import definition, rule, start_dates
+from tests.support.cancelling import assert_cancellable
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*pandas:FutureWarning")
+FRUGAL = {
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+    "spark.log.level": "OFF",
+    "spark.driver.host": "127.0.0.1",
+    "spark.driver.bindAddress": "127.0.0.1",
+    "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC",
+    "spark.sql.shuffle.partitions": "1",
+    "spark.sql.adaptive.enabled": "false",
+    "spark.sql.codegen.wholeStage": "false",
+    "spark.sql.codegen.factoryMode": "NO_CODEGEN",
+    "spark.sql.constraintPropagation.enabled": "false",
+    "spark.sql.session.timeZone": "America/New_York",  # days must be counted right across daylight saving
+    "spark.plugins": "org.apache.spark.sql.connect.SparkConnectPlugin",
+    "spark.connect.grpc.binding.address": "127.0.0.1",
+}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def needs_spark():
+    if not (find_spec("pyspark") and find_spec("grpc") and (shutil.which("java") or os.environ.get("JAVA_HOME"))):
+        give_up = pytest.fail if os.environ.get("RAREFEAT_REQUIRE_ALL") == "1" else pytest.skip
+        give_up("Spark needs Java and the extra ohdsi-rarefeat[spark]")
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("spark") / "cdm.duckdb"
+    simulate(path, 400, 5)
+    return path
+
+
+@pytest.fixture(scope="module")
+def port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def spark(file, port):
+    from pyspark.sql import SparkSession
+
+    folders = {"spark.sql.warehouse.dir": str(file.with_name("warehouse")), "spark.local.dir": str(file.parent)}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
+        settings = FRUGAL | folders | {"spark.connect.grpc.binding.port": port}
+        session = SparkSession.builder.master("local[1]").config(map=settings).getOrCreate()
+    session.sql("CREATE SCHEMA omop")
+    with duckdb.connect(file, read_only=True) as database:
+        for table in TABLES:
+            path = file.with_name(f"{table}.parquet")
+            columns = (
+                "SELECT *"
+                if table != "death"
+                else 'SELECT person_id "PERSON_ID", death_date + INTERVAL 23 HOUR "DEATH_DATE"'
+            )
+            database.sql(f"{columns} FROM {table}").write_parquet(str(path))
+            session.sql(f"CREATE TABLE omop.{table} USING parquet LOCATION '{path}'")
+    yield session
+    java = session.sparkContext._gateway.proc
+    session.stop()
+    java.stdin.close()  # which tells it to exit
+    java.wait(60)
+
+
+def assert_same_as_duckdb(study, cdm, file):
+    with rf.connect(file) as reference:
+        expected, described = rf.extract(study, reference), reference.describe()
+    found = rf.extract(study, cdm)
+    assert cdm.describe() == described
+    assert_frame_equal(found.cohort.attrition, expected.cohort.attrition)
+    for name, data in expected.items():
+        assert data.X.nnz > 100
+        assert (found[name].X != data.X).nnz == 0
+        for part in ("rows", "features", "covariates"):
+            assert_frame_equal(getattr(found[name], part), getattr(data, part))
+        assert (found[name].hierarchy.parents != data.hierarchy.parents).nnz == 0
+
+
+def test_a_live_session_gives_duckdbs_matrices(spark, file):
+    with rf.connect(spark, cdm_schema="OMOP") as cdm:
+        assert_same_as_duckdb("mci_ad", cdm, file)
+    assert spark.sql("SELECT 1").count() == 1
+
+
+def test_spark_connect_gives_duckdbs_matrices(spark, port, file):
+    with rf.connect(f"sc://127.0.0.1:{port}", cdm_schema="spark_catalog.omop") as cdm:
+        assert_same_as_duckdb("cad_mortality", cdm, file)
+
+
+def test_an_atlas_cohort_leaves_nothing_behind(spark, file):
+    given = definition(InclusionRules=[{"expression": rule({"ProcedureOccurrence": {}})}])
+    with rf.connect(spark, cdm_schema="omop") as cdm, rf.connect(file) as reference:
+        assert start_dates(given, cdm) == start_dates(given, reference) != []
+    assert spark.sql("SHOW TABLES").count() == 0
+    assert spark.sql("SHOW TABLES IN omop").count() == len(TABLES)
+
+
+def test_errors_name_the_cause_and_no_value(spark):
+    with pytest.raises(DatabaseError, match=r"'default'.*schemas with a person table: omop"):
+        rf.connect(spark)
+    with rf.connect(spark, cdm_schema="omop") as cdm, pytest.raises(DatabaseError, match="not a date") as caught:
+        cdm.number("SELECT CAST(concept_name AS BIGINT) FROM omop.concept WHERE concept_id = 378419")
+    assert "Alzheimer" not in str(caught.value)
+
+
+def test_a_running_query_can_be_cancelled(spark):
+    with rf.connect(spark, cdm_schema="omop") as cdm:
+        assert_cancellable(cdm.engine, "SELECT MAX(id % 7) FROM range(1000000000000000)")
+
+
+@pytest.mark.filterwarnings("ignore:.*RETRIES_EXCEEDED")
+def test_a_server_that_does_not_answer_is_reported_without_the_token():
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"sc://127.0.0.1:{unused.getsockname()[1]}"
+        with pytest.raises(DatabaseError, match="does not answer") as silent:
+            rf.connect(f"{address}/;token=hunter2")
+        with pytest.raises(InputError, match="cannot be read") as malformed:
+            rf.connect(f"{address}/;hunter2")
+    assert "hunter2" not in f"{silent.value}{malformed.value}"
