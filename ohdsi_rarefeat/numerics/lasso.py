@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import entr
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
-from ohdsi_rarefeat.numerics.lasso_kernels import Problem, State, solve
+from ohdsi_rarefeat.numerics.lasso_kernels import Goal, Problem, State, solve
 from ohdsi_rarefeat.numerics.linkage import Forest
 from ohdsi_rarefeat.numerics.logistic import Basis, LinearFit
 
@@ -92,7 +92,7 @@ class LassoPath:
         """Solve at a weaker penalty. Small steps are the fastest way down."""
         if strength < self.strength * (1 - 1e-9):
             fall = 1 - strength / self.strength
-            momentum = min(fall / self._last_fall, 1.0) if self._last_fall and self.converged else 0.0
+            momentum = float(min(fall / self._last_fall, 1.0)) if self._last_fall and self.converged else 0.0
             self._solve(strength, max(2 * strength - self.strength, 0.9 * strength), momentum)
             self.strength, self._last_fall = strength, fall
         return self
@@ -105,10 +105,16 @@ class LassoPath:
         self._tolerance = tolerance
         return self.descend(strength)
 
+    def ridge(self, strength: float) -> "LassoPath":
+        """Leave the lasso's path for good, and solve with the penalty `strength * sum((weight_j * coef_j)^2) / 2`."""
+        self._solve(0.0, 0.0, 0.0, strength)
+        self.strength = 0.0
+        return self
+
     def fit(self) -> LinearFit:
         """The present coefficients."""
         return self._problem.basis.linear_fit(self._state.coef, self.converged)
 
-    def _solve(self, strength: float, screen: float, momentum: float) -> None:
-        settings = (float(strength), float(screen), float(momentum), self._tolerance, self._max_steps)
-        self.converged &= solve(self._problem.arrays, self._state, *settings)
+    def _solve(self, strength: float, screen: float, momentum: float, ridge: float = 0.0) -> None:
+        goal = Goal(float(strength), float(ridge), float(self._tolerance))
+        self.converged &= solve(self._problem.arrays, self._state, goal, float(screen), momentum, self._max_steps)

@@ -11,65 +11,81 @@ from ohdsi_rarefeat.numerics.ranking import precision_recall_area
 
 GRID_RATIO = 0.01 ** (1 / 99)  # glmnet's spacing: 100 points span two decades
 MAX_POINTS = 200
-FOLD_TOLERANCE = 1e-6  # a fold's fit is only scored
-PATIENCE = 10
-OVERFITTED, FAR_OVERFITTED = 15, 200  # rises of the held-out deviance, summed over rows
+ROUGH_TOLERANCE = 1e-6  # enough for a fit that is only scored or averaged
+PATIENCE = 10  # grid points
+OVERFITTED, FAR_OVERFITTED = 15, 200  # rises of the held-out deviance
 AUPRC_NOISE = 1.4  # relative to AUPRC, this over the root of the number of cases is about one standard error
 WORST_LOG_LOSS = -np.log(1e-5)  # as in glmnet, so that one separated row cannot decide the choice
 
 
-def _minus_deviance(y: np.ndarray, log_odds: np.ndarray) -> float:
-    return -2 * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS))).sum()
+def deviance(y: np.ndarray, log_odds: np.ndarray) -> float:
+    """Twice the summed log loss.
+
+    >>> round(deviance(np.array([0, 1]), np.zeros(2)), 3)
+    2.773
+    """
+    return float(2 * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS))).sum())
 
 
 CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
     "auprc": precision_recall_area,
-    "deviance": _minus_deviance,
+    "deviance": lambda y, log_odds: -deviance(y, log_odds),
 }
 
 
 @dataclass(frozen=True, eq=False)
-class CrossValidatedLasso:
-    """The fit to all rows at the best penalty, and the score (higher is better) of each penalty that was tried."""
+class CrossValidation:
+    """The score (higher is better) of each penalty that was tried, strongest first."""
 
-    fit: LinearFit
     strengths: np.ndarray
     scores: np.ndarray
+    held_out: np.ndarray
+    """Each row's log-odds at the best penalty, from the fit that left out its fold."""
+    converged: bool
 
     @property
     def strength(self) -> float:
         return float(self.strengths[self.scores.argmax()])
 
+    def refit(self, problem: LassoProblem) -> LinearFit:
+        """The fit to all rows at the best penalty."""
+        fit = LassoPath(problem).descend_to(self.strength).fit()
+        return replace(fit, converged=fit.converged and self.converged)
+
 
 def cross_validate(
-    problem: LassoProblem, folds: np.ndarray, criterion: str = "deviance", n_points: int | None = None
-) -> CrossValidatedLasso:
-    """Walk all folds down a grid of penalties in step, scoring their pooled held-out predictions.
+    problem: LassoProblem, folds: np.ndarray, criterion: str = "deviance", stride: int = 1, n_points: int | None = None
+) -> CrossValidation:
+    """Walk all folds down every `stride`-th point of a grid of penalties, scoring their pooled held-out predictions.
 
     The walk ends when the fits are plainly overfitted, or after exactly `n_points` if that is given.
+
+    >>> problem = LassoProblem([[1], [0]] * 10, [1, 0] * 9 + [0, 1])
+    >>> bool(cross_validate(problem, np.arange(20) // 4).refit(problem).coef[0] > 0)
+    True
     """
-    whole = LassoPath(problem)
-    held_out = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
-    paths = [LassoPath(problem, folds != fold, FOLD_TOLERANCE) for fold in np.unique(folds)]
-    y = problem.y[np.concatenate(held_out)]
-    strengths = whole.max_strength * GRID_RATIO ** np.arange(n_points or MAX_POINTS)
+    fold_rows = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+    paths = [LassoPath(problem, folds != fold, ROUGH_TOLERANCE) for fold in np.unique(folds)]
+    strengths = max(path.max_strength for path in paths) * GRID_RATIO ** np.arange(0, n_points or MAX_POINTS, stride)
     scores: dict[str, list[float]] = {"deviance": [], criterion: []}
-    for strength in strengths:
-        predictions = [path.descend(strength).log_odds[rows] for path, rows in zip(paths, held_out, strict=True)]
+    held_out, best = np.empty(len(folds)), 0
+    for point, strength in enumerate(strengths):
+        predictions = np.empty(len(folds))
+        for path, rows in zip(paths, fold_rows, strict=True):
+            predictions[rows] = path.descend(strength).log_odds[rows]
         for name, history in scores.items():
-            history.append(CRITERIA[name](y, np.concatenate(predictions)))
-        if n_points is None and _past_the_best(scores, criterion, min(y.sum(), len(y) - y.sum())):
+            history.append(CRITERIA[name](problem.y, predictions))
+        if point == 0 or scores[criterion][point] > scores[criterion][best]:
+            held_out, best = predictions, point
+        if n_points is None and stride * (point - best) >= PATIENCE and _overfitted(scores, problem.y):
             break
-    best = int(np.argmax(scores[criterion]))
-    fit = whole.descend_to(strengths[best]).fit()
-    fit = replace(fit, converged=fit.converged and all(path.converged for path in paths))
-    return CrossValidatedLasso(fit, strengths[: len(scores[criterion])], np.array(scores[criterion]))
+    converged = all(path.converged for path in paths)
+    return CrossValidation(strengths[: point + 1], np.array(scores[criterion]), held_out, converged)
 
 
-def _past_the_best(scores: dict[str, list[float]], criterion: str, n_cases: float) -> bool:
+def _overfitted(scores: dict[str, list[float]], y: np.ndarray) -> bool:
     """Waiting alone would not do: a score can stall for long while only a useless column is in the model."""
-    history, rise = scores[criterion], max(scores["deviance"]) - scores["deviance"][-1]
-    if len(history) - 1 - history.index(max(history)) < PATIENCE or rise < OVERFITTED:
-        return False
-    has_fallen = criterion == "deviance" or history[-1] < (1 - AUPRC_NOISE / np.sqrt(n_cases)) * max(history)
-    return has_fallen or rise > FAR_OVERFITTED
+    rise = max(scores["deviance"]) - scores["deviance"][-1]
+    areas = scores.get("auprc")
+    may_recover = areas is not None and areas[-1] > (1 - AUPRC_NOISE / np.sqrt(y.sum())) * max(areas)
+    return rise > (FAR_OVERFITTED if may_recover else OVERFITTED)

@@ -42,11 +42,17 @@ class State(NamedTuple):
     last_coef: np.ndarray
 
 
+class Goal(NamedTuple):
+    """What to solve for. With `u = penalty * coef`, the loss gains `strength * |u| + ridge * u^2 / 2`."""
+
+    strength: float
+    ridge: float
+    tolerance: float
+
+
 @kernel
-def solve(
-    problem: Problem, state: State, strength: float, screen: float, momentum: float, tolerance: float, max_steps: int
-) -> bool:
-    """Move `state` to the optimum at this penalty strength. Returns whether it got there.
+def solve(problem: Problem, state: State, goal: Goal, screen: float, momentum: float, max_steps: int) -> bool:
+    """Move `state` to the optimum. Returns whether it got there.
 
     Columns whose gradient exceeds `screen` times their weight are tried first. The start is the present solution,
     moved on by `momentum` times its last change.
@@ -59,12 +65,12 @@ def solve(
         n_working += is_working[j]
     _extrapolate(problem, state, working[:n_working], momentum)
     for _ in range(max_steps):
-        if not _newton_step(problem, state, working[:n_working], strength, tolerance):
+        if not _newton_step(problem, state, working[:n_working], goal):
             continue
         _update_gradient(problem, state)
         before = n_working
         for j in range(len(penalty)):
-            if abs(gradient[j]) > strength * penalty[j] and not is_working[j]:
+            if abs(gradient[j]) > goal.strength * penalty[j] and not is_working[j]:
                 working[n_working], is_working[j] = j, True
                 n_working += 1
         if n_working == before:
@@ -88,9 +94,10 @@ def _extrapolate(problem: Problem, state: State, working: np.ndarray, momentum: 
 
 
 @kernel
-def _newton_step(problem: Problem, state: State, working: np.ndarray, strength: float, tolerance: float) -> bool:
+def _newton_step(problem: Problem, state: State, working: np.ndarray, goal: Goal) -> bool:
     """Take one step that lowers the objective. Returns whether the working set is now solved."""
-    change, settled = _minimise_model(problem, state, working, strength, tolerance)
+    strength, ridge, tolerance = goal
+    change, settled = _minimise_model(problem, state, working, goal)
     direction = _change_of_eta(problem, working, change)
     gain, second, fourth, reach = 0.0, 0.0, 0.0, 0.0
     for i in range(len(direction)):
@@ -100,8 +107,9 @@ def _newton_step(problem: Problem, state: State, working: np.ndarray, strength: 
         fourth += state.curvature[i] * square * square
         reach = max(reach, square)
     for k in range(len(working)):
-        old = state.coef[working[k]]
-        gain -= strength * problem.penalty[working[k]] * (abs(old + change[k]) - abs(old))
+        old, weight = state.coef[working[k]], problem.penalty[working[k]]
+        gain -= strength * weight * (abs(old + change[k]) - abs(old))
+        gain -= ridge * weight * weight * change[k] * (old + change[k] / 2)
     # Within one unit of log-odds the loss exceeds its tangent by under 0.72 * second, so the step is surely downhill.
     length = 1.0
     if second > tolerance and not (reach <= 1 and gain > 0.72 * second):
@@ -128,11 +136,10 @@ def _backtrack(y: np.ndarray, state: State, direction: np.ndarray, gain: float) 
 
 
 @kernel(fastmath=FAST)
-def _minimise_model(
-    problem: Problem, state: State, working: np.ndarray, strength: float, tolerance: float
-) -> tuple[np.ndarray, bool]:
+def _minimise_model(problem: Problem, state: State, working: np.ndarray, goal: Goal) -> tuple[np.ndarray, bool]:
     """The changes of the working columns and the basis that minimise the penalised quadratic model."""
     starts, rows, values, _, penalty, basis, _ = problem
+    strength, ridge, tolerance = goal
     coef, curvature, n_working = state.coef, state.curvature, len(working)
     residual, change = np.empty(len(curvature)), np.empty(n_working + len(basis))
     mass, spread, total = np.empty(n_working), np.empty(n_working), 1e-300
@@ -156,13 +163,14 @@ def _minimise_model(
             for at in range(starts[j], starts[j + 1]):
                 slope += residual[rows[at]] * values[at]
             pull = slope + spread[k] * (coef[j] + change[k])
-            moved = math.copysign(max(abs(pull) - strength * penalty[j], 0.0), pull) / spread[k] - coef[j]
+            stiffness = spread[k] + ridge * penalty[j] * penalty[j]
+            moved = math.copysign(max(abs(pull) - strength * penalty[j], 0.0), pull) / stiffness - coef[j]
             step, change[k] = moved - change[k], moved
             if step != 0:
                 for at in range(starts[j], starts[j + 1]):
                     residual[rows[at]] -= step * values[at] * curvature[rows[at]]
                 shift += step * mass[k] / total
-                largest = max(largest, spread[k] * step * step)
+                largest = max(largest, stiffness * step * step)
         if max(largest, _move_basis(basis, inverse, curvature, residual, shift, change[n_working:])) < tolerance:
             return change, True
     return change, False

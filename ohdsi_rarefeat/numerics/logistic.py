@@ -1,5 +1,6 @@
 """Logistic regression on a moderate number of columns, plain or with a normal prior."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,24 @@ class LinearFit:
 
     def log_odds(self, X: Any, covariates: np.ndarray) -> np.ndarray:
         return X @ self.coef + covariates @ self.covariate_coef + self.intercept
+
+    @staticmethod
+    def from_arrays(arrays: Mapping[str, Any]) -> "LinearFit":
+        """The fit that `vars(fit)` described, after a trip through a checkpoint."""
+        return LinearFit(
+            arrays["coef"], arrays["covariate_coef"], float(arrays["intercept"]), bool(arrays["converged"])
+        )
+
+    @staticmethod
+    def average(fits: Sequence["LinearFit"], shares: Any = None) -> "LinearFit":
+        """The fit whose log-odds are the mean of these fits', in equal or in given shares."""
+        shares = np.full(len(fits), 1 / len(fits)) if shares is None else np.asarray(shares)
+        return LinearFit(
+            shares @ [fit.coef for fit in fits],
+            shares @ [fit.covariate_coef for fit in fits],
+            float(shares @ [fit.intercept for fit in fits]),
+            all(fit.converged for fit in fits),
+        )
 
 
 class Basis:

@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
-from ohdsi_rarefeat.numerics.lasso_cv import CRITERIA, CrossValidatedLasso, cross_validate
+from ohdsi_rarefeat.numerics.lasso_cv import CRITERIA, cross_validate
 from ohdsi_rarefeat.numerics.logistic import LinearFit, typical_values
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 
@@ -40,11 +40,11 @@ def seeds(random_state: Any, n: int) -> list[np.random.SeedSequence]:
     return np.random.SeedSequence(check_random_state(random_state).randint(2**31)).spawn(n)
 
 
-def lasso_on_columns(data: TrainingData, n_folds: int, criterion: str, random_state: Any) -> CrossValidatedLasso:
+def lasso_on_columns(data: TrainingData, n_folds: int, criterion: str, random_state: Any) -> LinearFit:
     """The cross-validated lasso that penalises each column's effect at its typical non-zero value."""
     data.require_cases(n_folds, f"A lasso with {n_folds}-fold cross-validation")
     problem = LassoProblem(data.X, data.y, data.covariates, typical_values(data.X))
-    return cross_validate(problem, data.persons.folds(n_folds, seeds(random_state, 1)[0]), criterion)
+    return cross_validate(problem, data.persons.folds(n_folds, seeds(random_state, 1)[0]), criterion).refit(problem)
 
 
 def report_convergence(method: Any, converged: bool) -> None:

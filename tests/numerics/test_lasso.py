@@ -113,7 +113,8 @@ def test_complete_separation_ends_with_finite_coefficients(separator):
         y = (covariates[:, 0] > 0) * 1.0
     else:
         X[:, 0] = y
-    fit = cross_validate(LassoProblem(X, y, covariates, weights), np.arange(len(y)) % 5).fit
+    problem = LassoProblem(X, y, covariates, weights)
+    fit = cross_validate(problem, np.arange(len(y)) % 5).refit(problem)
     assert np.isfinite(fit.coef).all()
     assert ((fit.log_odds(X, covariates) > 0) == y).all()
 
@@ -128,7 +129,10 @@ def test_cross_validation_scores_fits_that_never_saw_the_fold():
         log_odds[out] = path.descend(result.strength).fit().log_odds(X[out], covariates[out])
     assert result.scores.max() == pytest.approx(-2 * log_loss(y, expit(log_odds), normalize=False), rel=1e-3)
     whole = LassoPath(LassoProblem(X, y, covariates, weights), tolerance=TIGHT).descend(result.strength)
-    np.testing.assert_allclose(result.fit.log_odds(X, covariates), whole.log_odds, atol=0.02)
+    np.testing.assert_allclose(
+        result.refit(LassoProblem(X, y, covariates, weights)).log_odds(X, covariates), whole.log_odds, atol=0.02
+    )
+    np.testing.assert_allclose(result.held_out, log_odds, atol=0.05)
     full = cross_validate(LassoProblem(X, y, covariates, weights), folds, n_points=100)
     assert full.scores[8] < full.scores[0], "the score must first get worse, to tempt an early stop"
     assert full.strength == result.strength < result.strengths[0]
@@ -136,7 +140,8 @@ def test_cross_validation_scores_fits_that_never_saw_the_fold():
 
 def test_no_columns_gives_the_base_rate():
     y = np.array([1.0, 0, 0, 0] * 4)
-    fit = cross_validate(LassoProblem(sparse.csr_array((16, 0)), y), np.arange(16) // 4).fit
+    problem = LassoProblem(sparse.csr_array((16, 0)), y)
+    fit = cross_validate(problem, np.arange(16) // 4).refit(problem)
     assert expit(fit.intercept) == pytest.approx(0.25)
 
 

@@ -52,7 +52,7 @@ class Logistic(Model):
     def train(self, data: TrainingData) -> None:
         self.penalty_ = _suited_penalty(data) if self.penalty == "auto" else self.penalty
         if self.penalty_ == "lasso":
-            fit = lasso_on_columns(data, self.n_folds, self.criterion, self.random_state).fit
+            fit = lasso_on_columns(data, self.n_folds, self.criterion, self.random_state)
         elif data.X.shape[1] > MAX_DENSE_COLUMNS:
             raise InputError(
                 f"penalty={self.penalty!r} takes at most {MAX_DENSE_COLUMNS:,} features but got {data.X.shape[1]:,}. "

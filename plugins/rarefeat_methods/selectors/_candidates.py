@@ -1,4 +1,4 @@
-"""The sets of codes that `tgl_hybrid` may choose from."""
+"""The sets of codes that `tgl_hybrid` may choose from. The outcome plays no part in them."""
 
 from dataclasses import dataclass
 
@@ -9,56 +9,89 @@ from scipy import sparse
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import first_equal_column, from_pairs, presence
 from ohdsi_rarefeat.numerics.linkage import cooccurrence_forest
-from ohdsi_rarefeat.plugin import TrainingData
-from rarefeat_methods.selectors._replicates import node_name
+from rarefeat_methods.selectors._replicates import node_names
+
+DISTINCTNESS = 1.5  # how much more alike a cluster's halves must be than the cluster and its nearest neighbour
 
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
-    """Sets of codes. A row has a set when it has any of its codes."""
+    """Sets of codes. The first `n_single` are single codes and standard concepts."""
 
     members: sparse.csc_array
     """Columns of `X` by sets."""
     names: np.ndarray
-    """The vocabulary's name for each set, or None."""
+    """The vocabulary's name for each set, or "" where it has none."""
+    n_single: int
 
-    def take(self, sets: np.ndarray) -> "Candidates":
-        return Candidates(self.members[:, sets], self.names[sets])
+    def exposure(self, binary: sparse.sparray) -> sparse.csc_array:
+        """Rows by sets: the root of the number of the set's codes, a middle way between their union and their sum."""
+        counts = sparse.csc_array(binary) @ self.members
+        np.sqrt(counts.data, out=counts.data)
+        return counts.sorted_indices()
 
-    def unions(self, X: sparse.csr_array) -> sparse.csr_array:
-        """Rows by sets."""
-        return presence(presence(X) @ self.members)
 
+def find_candidates(X: sparse.csr_array, hierarchy: Hierarchy | None, max_leaves: int, min_rows: float) -> Candidates:
+    """Single codes, standard concepts, vocabulary nodes and clusters, each found in `min_rows` rows of a binary `X`.
 
-def find_candidates(data: TrainingData, max_leaves: int, min_rows: float) -> Candidates:
-    """Single codes, vocabulary nodes, standard concepts and clusters of co-occurring codes. The outcome plays no part.
-
-    Among sets that mark the same training rows, the first in that order and then the narrowest stands for all.
+    Among sets that mark the same rows, the first in that order stands for all; among nodes, the narrowest.
     """
-    parts = [] if data.hierarchy is None else _vocabulary_sets(data.hierarchy)
-    parts.append(_clusters(data.binary, max_leaves, min_rows))
-    found = Candidates(sparse.hstack([p.members for p in parts], "csc"), np.concatenate([p.names for p in parts]))
-    found = found.take(np.lexsort((np.diff(found.members.indptr), pd.isna(found.names))))
-    unions = found.unions(data.binary)
-    is_first = first_equal_column(unions) == np.arange(unions.shape[1])
-    return found.take(np.flatnonzero(is_first & (unions.sum(axis=0) >= min_rows)))
+    codes = sparse.eye_array(X.shape[1], dtype=np.float32, format="csc")
+    if hierarchy is None:
+        single, wider, alike = [_unnamed(codes)], [], codes
+    else:
+        concepts, concept_names = _standard_concepts(hierarchy)
+        alike, names = _equivalence_classes(concepts), node_names(hierarchy.nodes)
+        nodes = _with_equivalents(hierarchy, alike)
+        narrow_first = np.argsort(np.diff(nodes.indptr), kind="stable")
+        narrow_first = narrow_first[np.diff(nodes.indptr)[narrow_first] > 1]
+        single = [(codes, names[: X.shape[1]]), (concepts, concept_names)]
+        wider = [(nodes[:, narrow_first], names[narrow_first])]
+    members, labels = zip(*single, *wider, _unnamed(_clusters(X, alike, max_leaves, min_rows)), strict=True)
+    sets = sparse.hstack(members, format="csc")
+    marked = X.tocsc() @ sets
+    is_first = first_equal_column(marked) == np.arange(sets.shape[1])
+    kept = np.flatnonzero(is_first & (np.diff(marked.indptr) >= min_rows))
+    n_single = int(np.searchsorted(kept, sum(len(names) for _, names in single)))
+    return Candidates(sets[:, kept], np.concatenate(labels)[kept], n_single)
 
 
-def _clusters(X: sparse.csr_array, max_leaves: int, min_rows: float) -> Candidates:
-    frequent = np.flatnonzero(X.sum(axis=0) >= min_rows)
-    under = cooccurrence_forest(X[:, frequent], max_leaves).members()
-    members = sparse.csc_array((under.data, frequent[under.indices], under.indptr), (X.shape[1], under.shape[1]))
-    return Candidates(members, np.full(members.shape[1], None))
+def _unnamed(members: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray]:
+    return members, np.full(members.shape[1], "", dtype=object)
 
 
-def _vocabulary_sets(hierarchy: Hierarchy) -> list[Candidates]:
-    names = np.array([node_name(hierarchy, node) for node in range(len(hierarchy.nodes))], dtype=object)
-    mapped = hierarchy.mappings[hierarchy.mappings.concept_id != 0]
-    window = hierarchy.nodes.get("window", pd.Series("", hierarchy.nodes.index)).to_numpy()
-    concept = mapped.assign(window=window[mapped.node]).groupby(["concept_id", "window"], dropna=False).ngroup()
-    first = np.unique(concept, return_index=True)[1]
-    concepts = presence(hierarchy.membership @ from_pairs(mapped.node, concept, (len(names), len(first))))
-    return [
-        Candidates(hierarchy.membership.tocsc(), names),
-        Candidates(concepts.tocsc(), mapped["name"].to_numpy(object)[first]),
-    ]
+def _standard_concepts(hierarchy: Hierarchy) -> tuple[sparse.csc_array, np.ndarray]:
+    """Columns by the concepts that they map to, and the concepts' names. Each window has its own."""
+    mapped = hierarchy.mappings[(hierarchy.mappings.concept_id != 0) & (hierarchy.mappings.node < hierarchy.n_columns)]
+    windows = hierarchy.nodes.get("window", pd.Series("", hierarchy.nodes.index)).to_numpy()[mapped.node]
+    concept = mapped.assign(window=windows).groupby(["concept_id", "window"], dropna=False).ngroup()
+    names = mapped["name"].fillna("").to_numpy(object)[np.unique(concept, return_index=True)[1]]
+    return from_pairs(mapped.node, concept, (hierarchy.n_columns, len(names))).tocsc(), names
+
+
+def _equivalence_classes(concepts: sparse.csc_array) -> sparse.csc_array:
+    """Columns by classes of columns that map to just the same concepts. An unmapped column is a class alone."""
+    first, columns = first_equal_column(concepts.T), np.arange(concepts.shape[0])
+    leaders, classes = np.unique(np.where(first < 0, columns, first), return_inverse=True)
+    return from_pairs(columns, classes, (len(columns), len(leaders))).tocsc()
+
+
+def _with_equivalents(hierarchy: Hierarchy, alike: sparse.csc_array) -> sparse.csc_array:
+    """Columns by nodes. A node also takes in the codes of other vocabularies that are equivalent to its own."""
+    columns, nodes = (alike @ (alike.T @ hierarchy.membership)).tocoo().coords
+    vocabulary = pd.factorize(hierarchy.nodes.vocabulary)[0]
+    foreign = vocabulary[columns] != vocabulary[nodes]
+    equivalents = from_pairs(columns[foreign], nodes[foreign], hierarchy.membership.shape)
+    return presence(hierarchy.membership + equivalents).tocsc()
+
+
+def _clusters(X: sparse.csr_array, alike: sparse.csc_array, max_leaves: int, min_rows: float) -> sparse.csc_array:
+    """Columns by the tree's distinct clusters. Equivalent codes seldom share a row, so they enter as one leaf."""
+    pooled = presence(X @ alike)
+    frequent = np.flatnonzero(pooled.sum(axis=0) >= min_rows)
+    forest = cooccurrence_forest(pooled[:, frequent], max_leaves)
+    similarity, of_parent = 1 - forest.heights, np.zeros(forest.n_leaves + len(forest.heights))
+    of_parent[forest.children] = similarity[:, None]
+    distinct = forest.n_leaves + np.flatnonzero(similarity >= DISTINCTNESS * of_parent[forest.n_leaves :])
+    clusters = alike[:, frequent] @ forest.members()[:, distinct]
+    return clusters[:, np.flatnonzero(np.diff(clusters.indptr) <= max_leaves)]

@@ -7,6 +7,7 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.utils._param_validation import Interval
 
@@ -23,6 +24,7 @@ REPLICATE_CONSTRAINTS: dict[str, Any] = CROSS_VALIDATION_CONSTRAINTS | {
     "n_replicates": [Interval(Integral, 1, None, closed="left")],
     "subsample": [Interval(Real, 0, 1, closed="right")],
     "min_selection": [Interval(Real, 0, 1, closed="right")],
+    "rarity_exponent": [Interval(Real, 0, 1, closed="left")],
     "max_leaves": [Interval(Integral, 1, None, closed="left")],
     "weight_exponent": [Interval(Real, -2, 2, closed="both")],
     "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
@@ -55,7 +57,7 @@ class Replicate:
     @staticmethod
     def of(fit: LinearFit, nodes: sparse.csc_array) -> "Replicate":
         """Keep only the nodes with an effect."""
-        chosen = np.flatnonzero(fit.coef)
+        chosen = np.flatnonzero(np.abs(fit.coef) > 1e-9)  # a copy of a chosen column can pick up rounding error
         return Replicate(replace(fit, coef=fit.coef[chosen]), nodes[:, chosen])
 
     def to_arrays(self) -> dict[str, Any]:
@@ -63,16 +65,19 @@ class Replicate:
 
     @staticmethod
     def from_arrays(arrays: dict[str, Any]) -> "Replicate":
-        fit = LinearFit(arrays["coef"], arrays["covariate_coef"], float(arrays["intercept"]), bool(arrays["converged"]))
         marks = np.ones(len(arrays["members"]), np.float32)
-        return Replicate(fit, sparse.csc_array((marks, arrays["members"], arrays["starts"]), tuple(arrays["shape"])))
+        nodes = sparse.csc_array((marks, arrays["members"], arrays["starts"]), tuple(arrays["shape"]))
+        return Replicate(LinearFit.from_arrays(arrays), nodes)
+
+
+def require_cases(data: TrainingData, method: Any) -> None:
+    data.require_cases(int(np.ceil(method.n_folds / method.subsample)), "Cross-validation with subsamples")
 
 
 def run_replicates(
     fit_one: Callable[[Any, Subsample], Replicate], shared: Any, data: TrainingData, method: Any
 ) -> list[Replicate]:
     """`fit_one(shared, subsample)` for each subsample that the parameters of `method` describe."""
-    data.require_cases(int(np.ceil(method.n_folds / method.subsample)), "Cross-validation within subsamples")
     job = (fit_one, shared, partial(Subsample.draw, data, method.subsample, method.n_folds))
     tasks = seeds(method.random_state, method.n_replicates)
     results = run_tasks(_draw_and_fit, job, tasks, n_jobs=method.n_jobs, label="Replicates", resumable=True)
@@ -86,13 +91,7 @@ def _draw_and_fit(job: tuple[Callable, Any, Callable], seed: np.random.SeedSeque
 
 def average_fit(replicates: Sequence[Replicate]) -> LinearFit:
     """The model whose log-odds are the mean of the replicates'."""
-    fits = [replicate.fit for replicate in replicates]
-    return LinearFit(
-        np.sum([replicate.nodes @ replicate.fit.coef for replicate in replicates], axis=0) / len(fits),
-        np.mean([fit.covariate_coef for fit in fits], axis=0),
-        float(np.mean([fit.intercept for fit in fits])),
-        all(fit.converged for fit in fits),
-    )
+    return LinearFit.average([replace(each.fit, coef=each.nodes @ each.fit.coef) for each in replicates])
 
 
 def coselection_frequency(node_sets: Sequence[sparse.csc_array]) -> sparse.csr_array:
@@ -109,12 +108,12 @@ def name_by_members(members: np.ndarray, hierarchy: Hierarchy | None) -> str:
     >>> name_by_members(np.array([4, 0, 9, 2, 7]), None)
     'Column 4; Column 0; Column 9 and 2 more'
     """
-    names = [f"Column {j}" if hierarchy is None else node_name(hierarchy, j) for j in members[:NAMED_MEMBERS]]
+    leading = members[:NAMED_MEMBERS]
+    names = [f"Column {j}" for j in leading] if hierarchy is None else node_names(hierarchy.nodes.iloc[leading])
     more = len(members) - NAMED_MEMBERS
     return "; ".join(names) + (f" and {more} more" if more > 0 else "")
 
 
-def node_name(hierarchy: Hierarchy, node: int) -> str:
-    """A node's name, or its code where the vocabulary gave none."""
-    name, code = hierarchy.nodes["name"].iloc[node], hierarchy.nodes["code"].iloc[node]
-    return name if isinstance(name, str) and name else str(code)
+def node_names(nodes: pd.DataFrame) -> np.ndarray:
+    """Each node's name, or its code where the vocabulary gave none."""
+    return nodes["name"].where(nodes["name"].fillna("") != "", nodes["code"].astype(str)).to_numpy(object)

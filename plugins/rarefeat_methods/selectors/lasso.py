@@ -26,10 +26,9 @@ class Lasso(LinearSelector):
         self.random_state = random_state
 
     def select(self, data: TrainingData) -> np.ndarray:
-        result = lasso_on_columns(data, self.n_folds, self.criterion, self.random_state)
-        self.model_, self.strength_ = result.fit, result.strength
-        report_convergence(self, result.fit.converged)
-        coef = result.fit.coef
+        self.model_ = lasso_on_columns(data, self.n_folds, self.criterion, self.random_state)
+        report_convergence(self, self.model_.converged)
+        coef = self.model_.coef
         kept = np.argsort(-np.abs(coef), kind="stable")[: np.count_nonzero(coef)]
         self.group_directions_ = np.sign(coef[kept]).astype(np.int64)
         return kept

@@ -22,6 +22,7 @@ from rarefeat_methods.selectors._replicates import (
     average_fit,
     coselection_frequency,
     name_by_members,
+    require_cases,
     run_replicates,
 )
 
@@ -47,7 +48,6 @@ class TreeGuidedLasso(LinearSelector):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {
         "min_coselection": [Interval(Real, 0, 1, closed="right")],
-        "rarity_exponent": [Interval(Real, 0, 1, closed="left")],
     }
 
     def __init__(
@@ -77,6 +77,7 @@ class TreeGuidedLasso(LinearSelector):
         self.n_jobs = n_jobs
 
     def select(self, data: TrainingData) -> list[np.ndarray]:
+        require_cases(data, self)
         replicates = run_replicates(_fit_replicate, (clone(self), data), data, self)
         self.model_ = average_fit(replicates)
         report_convergence(self, self.model_.converged)
@@ -115,4 +116,4 @@ class TreeGuidedLasso(LinearSelector):
 def _fit_replicate(shared: tuple[TreeGuidedLasso, TrainingData], subsample: Subsample) -> Replicate:
     method, data = shared
     problem, nodes = method.replicate_problem(data, subsample.rows)
-    return Replicate.of(cross_validate(problem, subsample.folds, method.criterion).fit, nodes)
+    return Replicate.of(cross_validate(problem, subsample.folds, method.criterion).refit(problem), nodes)

@@ -1,15 +1,20 @@
 """A lasso over the vocabulary's nodes and clusters of co-occurring codes together."""
 
+from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
+from sklearn.utils._param_validation import Interval
 
-from ohdsi_rarefeat.numerics.lasso import LassoProblem
-from ohdsi_rarefeat.numerics.lasso_cv import cross_validate
+from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
+from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE
+from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
-from rarefeat_methods._linear import LinearSelector, report_convergence
+from rarefeat_methods._linear import LinearSelector, report_convergence, seeds
+from rarefeat_methods.selectors._blend import Blend, tune
 from rarefeat_methods.selectors._candidates import find_candidates
 from rarefeat_methods.selectors._replicates import (
     REPLICATE_CONSTRAINTS,
@@ -18,64 +23,125 @@ from rarefeat_methods.selectors._replicates import (
     average_fit,
     coselection_frequency,
     name_by_members,
+    require_cases,
     run_replicates,
 )
+from rarefeat_methods.selectors._stable_sets import StableSet, leading_columns, stable_sets
+
+MIN_GAIN = 10  # in held-out deviance; pure noise seldom gains as much
 
 
 class HybridLasso(LinearSelector):
-    """Named groups of codes, from the vocabulary and from co-occurrence, that a lasso chooses again and again."""
+    """Named groups of codes, from the vocabulary and from co-occurrence, that a lasso chooses again and again.
+
+    The candidates are single codes, standard concepts, the vocabulary's nodes and clusters of co-occurring codes.
+    Groups may overlap, and the strongest comes first. Any value other than 0 counts as a code's presence.
+    `decision_function` blends the replicates' average with a ridge, whose share `ridge_share_` is cross-validated.
+
+    Parameters
+    ----------
+    n_replicates : the number of subsamples.
+    min_selection : the share of replicates that must select a group, or a near-copy of it.
+    max_groups : the most groups to report. It does not change `decision_function`.
+    subsample : the share of persons in each replicate.
+    rarity_exponent : among n rows, a candidate must be seen in n to this power. Rarer codes count through their nodes.
+    max_leaves : the most codes in one cluster.
+    weight_exponent : a candidate's penalty is its prevalence to this power.
+    n_folds : the folds that choose the penalties.
+    random_state, n_jobs : one seed gives one result for any number of workers.
+    """
 
     keeps_duplicates = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS
+    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {
+        "max_groups": [Interval(Integral, 1, None, closed="left")]
+    }
 
     def __init__(
         self,
-        n_replicates: int = 50,
+        n_replicates: int = 100,
         min_selection: float = 0.5,
+        max_groups: int = 30,
         subsample: float = 0.8,
+        rarity_exponent: float = 0.2,
         max_leaves: int = 50,
         weight_exponent: float = 0.25,
         n_folds: int = 5,
-        criterion: str = "deviance",
         random_state: Any = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_replicates = n_replicates
         self.min_selection = min_selection
+        self.max_groups = max_groups
         self.subsample = subsample
+        self.rarity_exponent = rarity_exponent
         self.max_leaves = max_leaves
         self.weight_exponent = weight_exponent
         self.n_folds = n_folds
-        self.criterion = criterion
         self.random_state = random_state
         self.n_jobs = n_jobs
 
     def select(self, data: TrainingData) -> list[np.ndarray]:
-        self.candidates_ = found = find_candidates(data, self.max_leaves, len(data.y) ** 0.2)
-        unions = found.unions(data.binary)
-        weights = unions.mean(axis=0) ** self.weight_exponent
-        replicates = run_replicates(_fit_replicate, (unions, weights, data, self.criterion), data, self)
-        self.model_ = average_fit(replicates)
+        require_cases(data, self)
+        min_rows = len(data.y) ** self.rarity_exponent
+        self.candidates_ = find_candidates(data.binary, data.hierarchy, self.max_leaves, min_rows)
+        exposure = self.candidates_.exposure(data.binary)
+        blend = self._tune(data, exposure)
+        replicates = run_replicates(_fit_replicate, (blend, exposure.shape[1]), data, self)
+        self.ridge_share_ = blend.ridge_share
+        shares = [1 - blend.ridge_share, blend.ridge_share]
+        self.model_ = LinearFit.average([average_fit(replicates), blend.ridge], shares)
         report_convergence(self, self.model_.converged)
-        self.coselection_frequency_ = coselection_frequency([found.members @ r.nodes for r in replicates])
-        self.selection_frequency_ = self.coselection_frequency_.diagonal()
-        stability = np.sum([r.nodes.sum(axis=1) for r in replicates], axis=0, dtype=float) / len(replicates)
-        stable = np.argsort(-stability, kind="stable")[: min(30, np.sum(stability >= self.min_selection))]
-        groups = [found.members[:, [node]].indices for node in stable]
+        self._count_selections(replicates)
+        if blend.gain < MIN_GAIN:
+            self.notes_.append("No group is reported: in cross-validation the codes added nothing beyond chance.")
+        return self._describe(self._shortlist(data, exposure, replicates) if blend.gain >= MIN_GAIN else [], data)
+
+    def _tune(self, data: TrainingData, exposure: sparse.csc_array) -> Blend:
+        weights, n_single = (np.diff(exposure.indptr) / len(data.y)) ** self.weight_exponent, self.candidates_.n_single
+        sets = LassoProblem(exposure, data.y, data.covariates, weights)
+        singles = LassoProblem(exposure[:, :n_single], data.y, data.covariates, weights[:n_single])
+        return tune(sets, singles, data.persons.folds(self.n_folds, seeds(self.random_state, 1)[0]), self.n_jobs)
+
+    def _count_selections(self, replicates: Sequence[Replicate]) -> None:
+        """Pairs are counted only within narrow sets, since a chapter alone can hold millions of pairs."""
+        chosen = [self.candidates_.members @ replicate.nodes for replicate in replicates]
+        self.selection_frequency_ = np.mean([sets.sum(axis=1) > 0 for sets in chosen], axis=0)
+        pairs = coselection_frequency([sets[:, np.diff(sets.indptr) <= self.max_leaves] for sets in chosen])
+        self.coselection_frequency_ = pairs.maximum(sparse.diags_array(self.selection_frequency_))
+
+    def _shortlist(
+        self, data: TrainingData, exposure: sparse.csc_array, replicates: Sequence[Replicate]
+    ) -> list[StableSet]:
+        """The stable sets that best stand for the model. A broad one says less, so it must add more."""
+        members, counts = self.candidates_.members, data.binary.sum(axis=0, dtype=np.float64)
+        coefs = sparse.hstack([each.nodes @ sparse.csc_array(each.fit.coef[:, None]) for each in replicates], "csr")
+        found = stable_sets(members, counts, coefs, self.min_selection)
+        leaders = np.array([each.leader for each in found], dtype=int)
+        costs = np.maximum((counts > 0) @ members[:, leaders] / self.max_leaves, 1)
+        log_odds = self.model_.log_odds(exposure, data.covariates)
+        picked = leading_columns(presence(exposure[:, leaders]), data.covariates, log_odds, costs, self.max_groups + 1)
+        if len(picked) > self.max_groups:
+            self.notes_.append("Only the strongest stable groups are reported. Raise `max_groups` to see more.")
+        return [found[at] for at in picked[: self.max_groups]]
+
+    def _describe(self, found: list[StableSet], data: TrainingData) -> list[np.ndarray]:
+        counts = data.binary.sum(axis=0)
+        groups = [np.sort(self.candidates_.members[:, [each.leader]].indices) for each in found]
+        groups = [group[np.argsort(-counts[group], kind="stable")] for group in groups]
         self.group_names_ = [
-            name_by_members(group, data.hierarchy) if pd.isna(name) else name
-            for group, name in zip(groups, found.names[stable], strict=True)
+            self.candidates_.names[each.leader] or name_by_members(group, data.hierarchy)
+            for each, group in zip(found, groups, strict=True)
         ]
-        self.group_directions_ = np.where(self.model_.coef[stable] >= 0, 1, -1)
-        self.group_stability_ = stability[stable]
+        self.group_directions_ = np.array([each.direction for each in found], dtype=int)
+        self.group_stability_ = np.array([each.stability for each in found])
         return groups
 
     def _model_columns(self, X: Any) -> Any:
-        return self.candidates_.unions(X)
+        return self.candidates_.exposure(presence(X))
 
 
-def _fit_replicate(shared: tuple[sparse.csr_array, np.ndarray, TrainingData, str], subsample: Subsample) -> Replicate:
-    (unions, weights, data, criterion), rows = shared, subsample.rows
-    problem = LassoProblem(unions[rows], data.y[rows], data.covariates[rows], weights)
-    fit = cross_validate(problem, subsample.folds, criterion).fit
-    return Replicate.of(fit, sparse.eye_array(len(weights), format="csc"))
+def _fit_replicate(shared: tuple[Blend, int], subsample: Subsample) -> Replicate:
+    blend, n_sets = shared
+    rows = np.bincount(subsample.rows, minlength=len(blend.problem.y)) > 0
+    fit = LassoPath(blend.problem, rows, ROUGH_TOLERANCE).descend_to(blend.strength).fit()
+    return Replicate.of(fit, sparse.eye_array(n_sets, len(fit.coef), format="csc"))
