@@ -13,11 +13,13 @@ _HOMES = {
     "check": "study.check",
     "connect": "cdm.connect",
     "extract": "study.extraction",
+    "from_sklearn": "plugin.adapters",
     "load_results": "results.bundle",
     "load_study": "study.files",
     "make_aggregator": "plugin.registry",
     "make_model": "plugin.registry",
     "make_selector": "plugin.registry",
+    "register": "plugin.registry",
     "run": "study.runner",
 }
 __all__ = list(_HOMES)

@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.long_format import read_long
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,6 +26,31 @@ class Dataset:
     hierarchy: Hierarchy
     counts: dict[str, int] = field(default_factory=dict)
     """How the database's rows were coded, by description."""
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: pd.DataFrame,
+        *,
+        id_column: str | None = None,
+        code_column: str = "code",
+        vocabulary: str | None = None,
+        outcomes: Any = None,
+        covariates: Any = None,
+    ) -> Dataset:
+        """One row per person, in order of id, from a frame with a row for each code of each person.
+
+        The ids are in `person_id` or else `id`. `vocabulary` names that of every code; without it a `vocabulary`
+        column is used, if there is one. `outcomes` (0 or 1) and `covariates` (numbers) are indexed by id, or have the
+        id column. Whoever is in any of the three tables gets a row, of zeros if they have no code. `rows` then has
+        only person_id and outcome.
+
+        >>> frame = pd.DataFrame({"id": [7, 7, 8], "code": ["I25.1", "E119", "i251"]})
+        >>> data = Dataset.from_long(frame, vocabulary="ICD10", outcomes={7: 1, 8: 0, 9: 0})
+        >>> data.features.code.tolist(), data.X.toarray().tolist()
+        (['E11.9', 'I25.1'], [[1.0, 1.0], [0.0, 1.0], [0.0, 0.0]])
+        """
+        return cls(*read_long(frame, id_column, code_column, vocabulary, outcomes, covariates))
 
     @property
     def features(self) -> pd.DataFrame:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -18,6 +19,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError, PluginError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.plugin import display
 from ohdsi_rarefeat.plugin.training import (
     TrainingData,
     check_covariates,
@@ -89,7 +91,19 @@ class Selector(SelectorMixin, Method):
         data = training_data(X, y, covariates, hierarchy, person_ids)
         self.n_covariates_in_ = data.covariates.shape[1]
         self.groups_ = [self._checked(group) for group in self.select(data)]
+        self._nodes = None if hierarchy is None else hierarchy.nodes
         return self
+
+    def groups_table(self) -> pd.DataFrame:
+        """A row per group: its name, size and codes, and its direction and stability if the method gives them.
+
+        Codes and names come from the hierarchy that `fit` was given, or else from the columns of a DataFrame.
+        """
+        check_is_fitted(self, "groups_")
+        return display.groups_table(self, getattr(self, "_nodes", None))
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        return display.notebook_views(self) if hasattr(self, "groups_") else super()._repr_mimebundle_(**options)
 
     def _checked(self, group: Any) -> np.ndarray:
         members = np.atleast_1d(group)

@@ -1,5 +1,6 @@
 """Finds the installed methods, built-in ones included, through pluggy."""
 
+import re
 from dataclasses import dataclass
 from functools import cache, partial
 from importlib.metadata import entry_points
@@ -9,9 +10,12 @@ import pluggy
 
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.plugin import hookspecs
+from ohdsi_rarefeat.plugin.adapters import from_sklearn
 from ohdsi_rarefeat.plugin.base import Aggregator, Method, Model, Selector
 
 KINDS: dict[str, type[Method]] = {"selector": Selector, "aggregator": Aggregator, "model": Model}
+UNPACKAGED = "rf.register"
+"""The origin of a method that no distribution installed."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,7 @@ class Registry:
             origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
             try:
                 offered = _offered_by(point.load(), origin)
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self.failures[origin] = f"{type(error).__name__}: {error}"
                 continue
             for entry in offered:
@@ -55,6 +59,13 @@ class Registry:
                 f"Both {taken.origin} and {entry.origin} register a {entry.kind} named {entry.name!r}. "
                 "Uninstall or rename one of them."
             )
+        self.entries[entry.kind, entry.name] = entry
+
+    def put(self, entry: Entry) -> None:
+        """Add an unpackaged method. It replaces an earlier one, as when a notebook's cell is run again."""
+        taken = self.entries.get((entry.kind, entry.name))
+        if taken and taken.origin != UNPACKAGED:
+            raise PluginError(f"{taken.origin} already has a {entry.kind} named {entry.name!r}. Choose another name.")
         self.entries[entry.kind, entry.name] = entry
 
     def find(self, kind: str, name: str) -> Entry:
@@ -69,8 +80,15 @@ class Registry:
         for key in parameters:
             if key not in entry.parameters:
                 raise InputError(f"The {kind} {name!r} has no parameter {key!r}. {suggest(key, entry.parameters)}")
-        method = entry.cls(**parameters)
-        method.check_parameters()
+        try:
+            method = entry.cls(**parameters)
+            method.check_parameters()
+        except InputError:
+            raise
+        except Exception as error:
+            raise PluginError(
+                f"The {kind} {name!r} of {entry.origin} raised {type(error).__name__} on its parameters: {error}"
+            ) from error
         return method
 
 
@@ -82,19 +100,46 @@ def _offered_by(plugin: object, origin: str) -> list[Entry]:
     offered = []
 
     def register(kind: str, name: str, cls: type) -> None:
-        if not (isinstance(cls, type) and issubclass(cls, KINDS[kind])):
-            raise PluginError(f"The {kind} {name!r} must be a subclass of {KINDS[kind].__name__}.")
-        offered.append(Entry(kind, name, cls, origin))
+        offered.append(_checked_entry(kind, name, cls, origin))
 
     for kind in KINDS:
         getattr(manager.hook, f"register_{kind}s")(register=partial(register, kind))
     return offered
 
 
+def _checked_entry(kind: str, name: str, cls: type, origin: str) -> Entry:
+    if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][A-Za-z0-9_-]{0,49}", name)):
+        raise PluginError(f"{name!r} cannot name a {kind}. Use a letter, then up to 49 letters, digits, _ and -.")
+    if not (isinstance(cls, type) and issubclass(cls, KINDS[kind])):
+        raise PluginError(f"The {kind} {name!r} must be a subclass of {KINDS[kind].__name__}.")
+    try:
+        cls().get_params()
+    except Exception as error:
+        raise PluginError(
+            f"The {kind} {name!r} cannot be built ({error}). "
+            "Its __init__ must give every parameter a default and store it under its own name."
+        ) from error
+    return Entry(kind, name, cls, origin)
+
+
 @cache
 def installed() -> Registry:
     """This process's registry."""
     return Registry()
+
+
+def register(name: str, method: Any) -> None:
+    """Let this process's studies and `make_*` calls use a method that is in no package.
+
+    `method` is a subclass of `Selector`, `Aggregator` or `Model`, or a scikit-learn selector or classifier.
+    Registering a name again replaces the method. An installed method's name is refused.
+    """
+    if isinstance(method, Method):
+        raise PluginError(f"Register the class {type(method).__name__} itself, and set its parameters in the study.")
+    is_ours = isinstance(method, type) and issubclass(method, tuple(KINDS.values()))
+    cls = method if is_ours else from_sklearn(method)
+    kind = next(kind for kind, base in KINDS.items() if issubclass(cls, base))
+    installed().put(_checked_entry(kind, name, cls, UNPACKAGED))
 
 
 def make_selector(name: str, /, **parameters: Any) -> Selector:

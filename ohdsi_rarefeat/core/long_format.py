@@ -1,0 +1,139 @@
+"""Reads a table of (person, code) pairs, for data that is not in an OMOP database."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from ohdsi_rarefeat.core.codes import code_tree, has_tree
+from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning, suggest
+from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.matrices import from_pairs
+
+NO_VOCABULARY = "None"  # OMOP's name for it
+
+
+def read_long(
+    frame: pd.DataFrame, id_column: str | None, code_column: str, vocabulary: str | None, outcomes: Any, covariates: Any
+) -> tuple[sparse.csr_array, pd.DataFrame, pd.DataFrame, Hierarchy]:
+    """The first four fields of a `Dataset`, as `Dataset.from_long` describes them."""
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError("Give the codes as a DataFrame with a column of person ids and a column of codes.")
+    id_column = id_column or ("id" if "id" in frame and "person_id" not in frame else "person_id")
+    ids = _ids(_column(frame, id_column, "id_column"), "the codes")
+    outcomes = _by_person(outcomes, id_column, "outcomes")
+    covariates = _by_person(covariates, id_column, "covariates")
+    persons = _persons(ids, {"outcomes": outcomes, "covariates": covariates})
+    columns, hierarchy = _columns(frame, code_column, vocabulary)
+    coded = columns >= 0
+    X = from_pairs(persons.get_indexer(ids[coded]), columns[coded], (len(persons), hierarchy.n_columns))
+    rows = pd.DataFrame({"person_id": persons, "outcome": _outcome(outcomes, persons)})
+    return X, rows, _covariates(covariates, persons), hierarchy
+
+
+def _column(frame: pd.DataFrame, name: str, argument: str) -> pd.Series:
+    if name not in frame:
+        raise InputError(f"The frame has no column {name!r}. Set {argument}=. {suggest(name, map(str, frame))}")
+    if isinstance(frame[name], pd.DataFrame):
+        raise InputError(f"The frame has several columns named {name!r}. Keep one.")
+    return frame[name]
+
+
+def _ids(values: Any, where: str) -> pd.Index:
+    if pd.isna(values).any():
+        raise InputError(f"Some person ids are missing in {where}. Drop those rows.")
+    ids = pd.Index(np.asarray(values)).infer_objects()
+    if ids.dtype.kind == "f":
+        if (ids % 1 != 0).any() or (abs(ids) >= 2 ** (np.finfo(ids.dtype).nmant + 1)).any():
+            raise InputError(f"The person ids in {where} are floats that may have been rounded. Read them as text.")
+        return ids.astype(np.int64)
+    if len(ids) and ids.inferred_type not in ("integer", "string"):
+        raise InputError(f"The person ids in {where} must be all integers or all text. Convert them with astype.")
+    return ids
+
+
+def _by_person(table: Any, id_column: str, what: str) -> pd.DataFrame | None:
+    if table is None:
+        return None
+    if isinstance(table, dict):
+        table = pd.Series(table).rename_axis(id_column)
+    if not isinstance(table, pd.Series | pd.DataFrame):
+        raise InputError(f"Give the {what} as a Series or a DataFrame that is indexed by person id.")
+    table = pd.DataFrame(table)
+    if id_column in table:
+        table = table.set_index(id_column)
+    elif isinstance(table.index, pd.RangeIndex) and table.index.name is None:
+        # Row numbers pass for ids unnoticed, and would give each person someone else's values.
+        raise InputError(f"The {what} have row numbers, not person ids. Index them with set_index({id_column!r}).")
+    table = table.set_axis(_ids(table.index.to_flat_index(), f"the {what}"))
+    if table.index.has_duplicates:
+        raise InputError(f"Some persons appear twice in the {what}. Keep one row for each.")
+    return table
+
+
+def _persons(ids: pd.Index, tables: dict[str, pd.DataFrame | None]) -> pd.Index:
+    persons = ids.unique()
+    for what, table in tables.items():
+        if table is None or not len(table):
+            continue
+        if len(persons) and not table.index.isin(persons).any():
+            raise InputError(
+                f"The {what} share no person id with the codes. Check that both hold text, or both integers."
+            )
+        persons = persons.union(table.index) if len(persons) else table.index
+    return persons.sort_values()
+
+
+def _columns(frame: pd.DataFrame, code_column: str, vocabulary: str | None) -> tuple[np.ndarray, Hierarchy]:
+    """Each pair's column, or -1 where it has no code. Spellings of one code share a column."""
+    code, codes = pd.factorize(_column(frame, code_column, "code_column"))
+    if vocabulary is None and "vocabulary" in frame:
+        kind, vocabularies = pd.factorize(_column(frame, "vocabulary", "vocabulary"), use_na_sentinel=False)
+    else:
+        kind, vocabularies = np.zeros(len(frame), dtype=np.int64), [vocabulary]
+    names = [_vocabulary(name) for name in vocabularies]
+    pair, pairs = pd.factorize(code[code >= 0] * len(names) + kind[code >= 0])
+    values = list(codes)
+    keys = [_key(names[each % len(names)], values[each // len(names)]) for each in pairs.tolist()]
+    position = {key: column for column, key in enumerate(sorted({key for key in keys if key[1]}))}
+    columns = np.full(len(frame), -1)
+    columns[code >= 0] = np.array([position.get(key, -1) for key in keys], dtype=np.int64)[pair]
+    return columns, Hierarchy.from_codes([key[1] for key in position], [key[0] for key in position])
+
+
+def _vocabulary(name: Any) -> str:
+    name = NO_VOCABULARY if pd.isna(name) else str(name).strip()
+    if name.upper().startswith("ICD") and not has_tree(name):
+        message = f"The vocabulary {name!r} has no tree, so its codes stand alone. ICD9CM, ICD10 and ICD10CM have one."
+        warnings.warn(message, RarefeatWarning, stacklevel=2)
+    return name
+
+
+def _key(vocabulary: str, code: Any) -> tuple[str, str]:
+    if not isinstance(code, str):
+        if has_tree(vocabulary) or (isinstance(code, float) and not code.is_integer()):
+            raise InputError("The codes are numbers, so 038.9 or 250.10 have lost a zero. Read them with dtype=str.")
+        code = int(code) if isinstance(code, float) else code
+    return vocabulary, code_tree(vocabulary).spell(str(code).strip())
+
+
+def _outcome(outcomes: pd.DataFrame | None, persons: pd.Index) -> Any:
+    if outcomes is None:
+        return pd.array(np.full(len(persons), np.nan), dtype="Int64")
+    if outcomes.shape[1] != 1 or not outcomes.iloc[:, 0].dropna().isin([0, 1]).all():
+        raise InputError("The outcomes must be one column of 0 and 1, or of False and True. Leave unknown ones empty.")
+    return outcomes.iloc[:, 0].astype("Int64").reindex(persons).array
+
+
+def _covariates(covariates: pd.DataFrame | None, persons: pd.Index) -> pd.DataFrame:
+    if covariates is None:
+        return pd.DataFrame(index=range(len(persons)))
+    for name, dtype in covariates.dtypes.items():
+        if dtype.kind not in "biuf":
+            raise InputError(f"The covariate {name!r} is not numeric. Encode categories with pandas.get_dummies.")
+    values = covariates.astype(np.float64).reindex(persons).reset_index(drop=True)
+    if lacking := [str(name) for name in values.columns[~np.isfinite(values.to_numpy()).all(axis=0)]]:
+        raise InputError(f"Some persons have no finite {', '.join(lacking)}. Fill that in, or drop those persons.")
+    return values

@@ -1,0 +1,42 @@
+"""A fitted selector's groups as a table."""
+
+from html import escape
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+SHOWN_GROUPS = 40
+NAMED_MEMBERS = 2
+_OFFERED = {"direction": "group_directions_", "stability": "group_stability_"}
+
+
+def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
+    """`features` has a code and a name for each column, where they are known."""
+    if features is None:
+        codes = names = getattr(selector, "feature_names_in_", None)
+        if codes is None:
+            codes = names = np.array([f"x{column}" for column in range(selector.n_features_in_)])
+    else:
+        codes, names = features["code"].to_numpy(), features["name"].to_numpy()
+    groups, own_names = selector.groups_, getattr(selector, "group_names_", None)
+    columns = {
+        "name": [_name(names[group]) for group in groups] if own_names is None else list(own_names),
+        "n_codes": [len(group) for group in groups],
+        **{key: list(getattr(selector, name)) for key, name in _OFFERED.items() if hasattr(selector, name)},
+        "codes": [", ".join(map(str, codes[group])) for group in groups],
+    }
+    return pd.DataFrame(columns).rename_axis("group")
+
+
+def notebook_views(selector: Any) -> dict[str, str]:
+    """Text and HTML, by media type."""
+    table = selector.groups_table()
+    title = f"{selector!r}: {len(table):,} groups covering {selector.get_support().sum():,} codes"
+    with pd.option_context("display.max_rows", SHOWN_GROUPS, "display.min_rows", SHOWN_GROUPS):
+        return {"text/plain": f"{title}\n{table!r}", "text/html": f"<p>{escape(title)}</p>{table._repr_html_() or ''}"}
+
+
+def _name(members: np.ndarray) -> str:
+    others = len(members) - NAMED_MEMBERS
+    return "; ".join(map(str, members[:NAMED_MEMBERS])) + (f" and {others} more" if others > 0 else "")
