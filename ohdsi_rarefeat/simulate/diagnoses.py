@@ -52,7 +52,7 @@ def add_diagnoses(concepts: Concepts) -> Diagnoses:
         targets = (target,) if second in (None, target) or second in standard.defining else (target, second)
         domain = concepts.by_id[target].domain_id
         source = concepts.add(Concept(listed(vocabulary)[code][:255], domain, vocabulary, "Billing code", None, code))
-        concepts.add_code(source, () if (vocabulary, code) in _UNMAPPED else targets)  # type: ignore[arg-type]
+        concepts.add_code(source, () if (vocabulary, code) in _UNMAPPED else targets)
     return Diagnoses(_equivalents(forward, backward), dict(standard.roles))
 
 
