@@ -14,6 +14,7 @@ _HOMES = {
     "connect": "cdm.connect",
     "extract": "study.extraction",
     "from_sklearn": "plugin.adapters",
+    "load_model": "study.saved_models",
     "load_results": "results.bundle",
     "load_study": "study.files",
     "make_aggregator": "plugin.registry",

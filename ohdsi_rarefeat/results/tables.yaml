@@ -184,7 +184,7 @@ relative_risk:
 performance:
   description: How well each analysis predicts on the validation rows.
   key: [dataset, analysis]
-  columns:
+  columns: &performance
     dataset: [text, The data set.]
     analysis: [text, "Its selection, aggregator and model, joined by +."]
     selection: [text, Empty for a model of the covariates alone.]
@@ -224,7 +224,7 @@ classification:
 risk_strata:
   description: The validation rows in bands of falling risk, from which every curve is drawn.
   key: [dataset, analysis, stratum]
-  columns:
+  columns: &strata
     dataset: [text, The data set.]
     analysis: [text, The analysis.]
     stratum: [integer, From 1 for the highest risks.]
@@ -321,6 +321,30 @@ selection_comparisons:
     name_a: [text, A selection or an analysis.]
     name_b: [text, Another.]
     <<: *test
+
+external_validation:
+  description: How well other sites' saved models predict, unchanged, on every row with a known outcome.
+  key: [dataset, analysis]
+  columns:
+    <<: *performance
+    analysis: [text, "The saved model: its site, data set and analysis, joined by dots."]
+    fitted_at: [text, The site that fitted it.]
+    n_codes: [integer, The codes that it uses.]
+    n_missing_codes: [integer, Those that no row here has. They count as absent.]
+    n_empty_features: [integer, Its features whose codes are all missing.]
+
+external_strata:
+  description: The rows of external_validation in bands of falling risk.
+  key: [dataset, analysis, stratum]
+  columns: *strata
+
+missing_features:
+  description: The codes that a saved model uses and that no row here has.
+  key: [dataset, analysis, feature_id]
+  columns:
+    dataset: [text, The data set.]
+    analysis: [text, The saved model.]
+    <<: *feature
 
 timings:
   description: How long each fit took. It is the only table that differs between two runs on the same data.

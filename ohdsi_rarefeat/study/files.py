@@ -11,7 +11,7 @@ import yaml
 from pydantic import ValidationError
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
-from ohdsi_rarefeat.study import yaml_text
+from ohdsi_rarefeat.study import frozen, yaml_text
 from ohdsi_rarefeat.study.explanations import explain
 from ohdsi_rarefeat.study.settings import Study
 
@@ -35,21 +35,23 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
     65
     """
     if isinstance(study, Study | Mapping):
-        source, folder = "The study", Path()
+        source, path = "The study", Path("(no file)")
         content = json.loads(json.dumps(as_content(study) if isinstance(study, Study) else dict(study), default=str))
     else:
         path = _locate(os.fspath(study))
-        source, folder = os.fspath(study), path.parent
+        source = os.fspath(study)
         content = yaml_text.parse(_read(path), source)
     if not isinstance(content, dict):
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
         _override(content, key, value)
-    _inline_atlas(content, folder)
+    _inline_atlas(content, path.parent)
     try:
-        return Study.model_validate(content)
+        loaded = Study.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{source} has {explain(error)}") from None
+    frozen.require_unchanged(loaded, path)
+    return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)
 
 
 def as_content(study: Study) -> dict[str, Any]:

@@ -1,16 +1,18 @@
 """A fitted analysis as JSON, keyed by code, so that any site can score it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 from ohdsi_rarefeat.study.scheduling import Round
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.tables.names import feature_columns
 
 MODEL_FORMAT = 1
+_DESIGN = {"name", "title", "concept_sets", "cohort", "outcome", "codes", "source_vocabularies"}
 
 
-def model_files(study: Study, main: Round, database_id: str) -> Iterator[tuple[str, str]]:
+def model_files(study: Study, main: Round, site: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """The file name and the text of each model that offers its JSON form."""
     for analysis in main.plan.analyses:
         fit = main.models[analysis.name]
@@ -22,12 +24,13 @@ def model_files(study: Study, main: Round, database_id: str) -> Iterator[tuple[s
         position = {column: at for at, column in enumerate(columns)}
         content = {
             "format_version": MODEL_FORMAT,
-            "study_name": study.name,
-            "database_id": database_id,
-            "dataset": main.dataset,
+            **{key: site[key] for key in ("database_id", "cdm_source_name", "cdm_holder")},
+            "design": study.model_dump(
+                mode="json", include=dict.fromkeys(_DESIGN, True) | {"datasets": {main.dataset}}
+            ),
             "analysis": analysis.name,
             "with_ancestors": with_ancestors,
-            "codes": feature_columns(view).iloc[columns].to_dict("records"),
+            "codes": feature_columns(view).assign(block=view.features.block).iloc[columns].to_dict("records"),
             "groups": [[position[column] for column in group] for group in fit.groups],
             "aggregator": analysis.aggregator and analysis.aggregator.name,
             "covariates": list(view.covariates),

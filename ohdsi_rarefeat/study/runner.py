@@ -22,15 +22,18 @@ from ohdsi_rarefeat.core.files import replacing
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.results.bundle import STUDY, Results
+from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.report import report_files
 from ohdsi_rarefeat.study import fingerprints, memory
 from ohdsi_rarefeat.study.analyses import Plan, plan
+from ohdsi_rarefeat.study.external import external_rows
 from ohdsi_rarefeat.study.extraction import Extraction, extract
 from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.study.fits import FAILED
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.model_files import model_files
+from ohdsi_rarefeat.study.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.study.scheduling import Round, Scheduler
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.splitting import Data, splits_of
@@ -58,7 +61,7 @@ def run(
     every core. `scheduler` is the address of a Dask cluster, to which the patient-level matrix is then sent.
     """
     study = load_study(study)
-    plans = plan(study)
+    plans, saved = plan(study), shipped_models(study)
     _check_options(database_id, min_cell_count, n_jobs)
     gate = Gate(max(study.min_cell_count, min_cell_count or 0))
     with ExitStack() as stack:
@@ -67,7 +70,7 @@ def run(
         folder = stack.enter_context(RunFolder.opened(Path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe() | ({"database_id": database_id} if database_id else {})
-        return _Run(study, gate, folder, site).complete(database, plans, n_jobs or cpu_count(), bool(scheduler))
+        return _Run(study, gate, folder, site, saved).complete(database, plans, n_jobs or cpu_count(), bool(scheduler))
 
 
 def _check_options(database_id: str | None, min_cell_count: int | None, n_jobs: int | None) -> None:
@@ -85,6 +88,7 @@ class _Run:
     folder: RunFolder
     site: dict[str, Any]
     """The database's description, with its id."""
+    saved: Mapping[str, SavedModel]
 
     def complete(self, cdm: Cdm, plans: Mapping[str, Plan], n_jobs: int, on_cluster: bool) -> Results:
         self.folder.log(f"Running {self.study.name}, design {self.study.design_hash}")
@@ -98,7 +102,7 @@ class _Run:
             models: dict[str, str] = {}
             for main, *_ in rounds.values():
                 self._keep_predictions(main)
-                models.update(model_files(self.study, main, self.site["database_id"]))
+                models.update(model_files(self.study, main, self.site))
             return self._publish(self._rows(extraction, rounds), models)
 
     def _extract(self, cdm: Cdm) -> Extraction:
@@ -142,12 +146,15 @@ class _Run:
         yield from cohort_rows(extraction.cohort, self.gate)
         for name, each in rounds.items():
             yield from labelled(round_rows(self.study, each, len(extraction.cohort.members), self.gate), dataset=name)
+            saved = {key: model for key, model in self.saved.items() if model.dataset == name}
+            external = external_rows(saved, each[0].split, self.site, self.study.evaluations, self.gate)
+            yield from labelled(external, dataset=name)
 
     def _publish(self, rows: Rows, models: Mapping[str, str], failure: str = "") -> Results:
         site = dict(self.site)
         database_id = site.pop("database_id")
         pieces = chain([("database_meta_data", [site])], study_rows(self.study, self.gate, failure), rows)
         results = Results.released(gathered(pieces), {STUDY: as_yaml(self.study), **models}, database_id, self.gate)
-        beside = report_files(results) | {f"results_{database_id}.zip": results.as_zip()}
+        beside = report_files(results) | zip_with_contents(results)
         self.folder.publish(results.files, beside)
         return results

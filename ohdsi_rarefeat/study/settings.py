@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints, model_validator
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
 
 from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, Event, OutcomeSettings
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
@@ -13,6 +13,7 @@ from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
+FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,249}$")]
 Names = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Evaluation = Literal["discrimination", "calibration", "classification", "relative_risk", "reconstruction", "shap"]
 
@@ -89,6 +90,14 @@ class Study(Settings):
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
     analyses: tuple[AnalysisSettings, ...] = ()
     evaluations: tuple[Evaluation, ...] = ("discrimination", "calibration")
+    saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
+    """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
+    _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)
+
+    @property
+    def model_files(self) -> dict[str, bytes]:
+        """The content of each saved model, which `load_study` reads."""
+        return self._model_files
 
     @property
     def has_records(self) -> bool:

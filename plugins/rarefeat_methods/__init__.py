@@ -11,6 +11,7 @@ from rarefeat_methods.models.xgboost import XGBoost
 from rarefeat_methods.selectors.aefs import AutoencoderSelector
 from rarefeat_methods.selectors.all import AllColumns
 from rarefeat_methods.selectors.cae import ConcreteAutoencoder
+from rarefeat_methods.selectors.fixed import FixedGroups
 from rarefeat_methods.selectors.greedy import Greedy
 from rarefeat_methods.selectors.grf import ForestImportance
 from rarefeat_methods.selectors.laplacian import LaplacianScore
@@ -25,6 +26,7 @@ from rarefeat_methods.selectors.tgl_hybrid import HybridLasso
 @hookimpl
 def register_selectors(register: Register) -> None:
     register("all", AllColumns)
+    register("fixed", FixedGroups)
     register("grf", ForestImportance)
     register("lasso", Lasso)
     register("tgl", TreeGuidedLasso)

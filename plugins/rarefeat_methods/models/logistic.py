@@ -1,11 +1,12 @@
 """Logistic regression."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.numerics.logistic import fit_ridge
@@ -15,6 +16,7 @@ from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, lasso_on_colu
 ALWAYS_FEW, NEVER_FEW = 50, 1000
 MAX_DENSE_COLUMNS = 5000  # Newton's method inverts a columns-by-columns matrix
 CERTAIN_LOG_ODDS = 14  # about a million to one
+JSON_FORMAT = {"model": "logistic", "format_version": 1}
 
 
 class Logistic(Model):
@@ -70,6 +72,32 @@ class Logistic(Model):
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return X @ self.coef_[: X.shape[1]] + covariates @ self.coef_[X.shape[1] :] + self.intercept_
+
+    def to_json(self) -> dict[str, Any]:
+        """The fitted model: the intercept, and a coefficient for each feature and each covariate."""
+        check_is_fitted(self)
+        features, covariates = (part.tolist() for part in np.split(self.coef_, [self.n_features_in_]))
+        terms = {"intercept": float(self.intercept_), "features": features, "covariates": covariates}
+        return JSON_FORMAT | terms | {"classes": self.classes_.tolist()}
+
+    @classmethod
+    def from_json(cls, document: dict[str, Any]) -> Self:
+        """A model that scores exactly as the one behind `to_json` did."""
+        model = cls()
+        try:
+            features, covariates = document["features"], document["covariates"]
+            terms = np.array([float(each) for each in [document["intercept"], *features, *covariates]])
+            if any(document[key] != value for key, value in JSON_FORMAT.items()) or not np.isfinite(terms).all():
+                raise ValueError
+            model.classes_ = np.array(document["classes"]).reshape(2)
+        except (ValueError, KeyError, TypeError, OverflowError):
+            raise InputError(
+                f"This is not a logistic model in format version {JSON_FORMAT['format_version']}, or it is damaged. "
+                "Save it again with `to_json()`."
+            ) from None
+        model.intercept_, model.coef_ = float(terms[0]), terms[1:]
+        model.n_features_in_, model.n_covariates_in_ = len(features), len(covariates)
+        return model
 
 
 def _suited_penalty(data: TrainingData) -> str:

@@ -20,6 +20,7 @@ from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_valida
 
 MIN_SPARE_ROWS = 5000
 MAX_SHAP_CELLS = 500_000_000
+MAX_SAVED_INPUTS = 2_000_000  # a file states its own width, which sets the memory that reading it takes
 JSON_FORMAT = {"model": "xgboost", "format_version": 1}
 
 
@@ -145,6 +146,8 @@ class XGBoost(Model):
             if any(document[key] != value for key, value in JSON_FORMAT.items()) or not document["trees"]:
                 raise ValueError
             model.n_features_in_, model.n_covariates_in_ = int(document["n_features"]), int(document["n_covariates"])
+            if abs(model.n_features_in_) + abs(model.n_covariates_in_) > MAX_SAVED_INPUTS:
+                raise ValueError
             model.slope_, model.offset_, model.threshold_ = (
                 float(document[k]) for k in ("slope", "offset", "threshold")
             )
