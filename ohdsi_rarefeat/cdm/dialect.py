@@ -18,7 +18,7 @@ from ohdsi_rarefeat.core.errors import InputError, suggest
 class _Traits(NamedTuple):
     """What OHDSI's translator does not cover."""
 
-    quotes: str = '""'
+    quotes: tuple[str, str] = ('"', '"')
     columns: str = "columns"
     """The template that lists every column."""
     default_schema: str = "current_schema()"
@@ -33,10 +33,10 @@ _TRAITS = {
         columns="postgres_columns", temporary="CREATE TEMPORARY TABLE {name} AS\n{select};\nANALYZE {name}"
     ),
     # The translator would stand in for a temporary table with a permanent one, in whatever schema is current.
-    "spark": _Traits("``", temporary="CREATE OR REPLACE TEMPORARY VIEW {name} AS\n{select}"),
+    "spark": _Traits(("`", "`"), temporary="CREATE OR REPLACE TEMPORARY VIEW {name} AS\n{select}"),
     # SQL Server and Redshift ignore trailing spaces, and SQL Server by default ignores case.
     "sql server": _Traits(
-        "[]",
+        ("[", "]"),
         default_schema="SCHEMA_NAME()",
         exact_text="RTRIM(CAST({} AS NVARCHAR(1000))) COLLATE Latin1_General_BIN2",
         temporary="{select}",
@@ -91,7 +91,7 @@ class Dialect:
             raise InputError(f"{value!r} cannot be used in a query. Remove its quotes, backslashes and line breaks.")
         return f"'{value}'"
 
-    def among(self, column: str, values: Iterable[str] | Iterable[int]) -> str:
+    def among(self, column: str, values: Iterable[str | int]) -> str:
         """A test that `column` is one of `values`, of which there may be none."""
         listed = ", ".join(self.literal(value) for value in sorted(set(values)))
         return f"{column} IN ({listed})" if listed else NEVER

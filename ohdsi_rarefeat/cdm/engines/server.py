@@ -30,7 +30,7 @@ class Server(Engine):
         self._cursor: Any = None
         try:
             engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=connect_args)
-            self.connection = engine.raw_connection()
+            self.connection: Any = engine.raw_connection()
         except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
             extra = _EXTRAS.get(url.get_backend_name()) if "+" not in url.drivername else None
             remedy = f"Run: pip install 'ohdsi-rarefeat[{extra}]'" if extra else "Install it with pip."
@@ -66,7 +66,7 @@ class Server(Engine):
 
     def cancel(self) -> None:
         # The DB-API has no cancel call. Drivers put theirs on the connection or on the cursor, and Snowflake in SQL.
-        driver: Any = self.connection.driver_connection
+        driver = self.connection.driver_connection
         with suppress(Exception):  # the query may have just ended
             if self.dialect.name == "snowflake":
                 driver.cursor().execute(f"SELECT SYSTEM$CANCEL_ALL_QUERIES({int(driver.session_id)})")

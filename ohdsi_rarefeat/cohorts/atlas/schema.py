@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 
 from circe.cohortdefinition import CohortExpressionQueryBuilder
 from circe.cohortdefinition.criteria import NAMES_TO_CLASSES, DemographicCriteria
@@ -95,7 +95,7 @@ def _checked_criterion(criterion: dict[str, _Filters]) -> dict[str, _Filters]:
     if broken := used & _MISCOMPILED:
         raise ValueError(f"ohdsi-circepy cannot compile {min(broken)}")
     nested = {"CriteriaList": filters.plain()["CriteriaList"]} if filters.criteria_list else {}
-    builder, model = CohortExpressionQueryBuilder(), NAMES_TO_CLASSES[kind]
+    builder, model = CohortExpressionQueryBuilder(), cast(Any, NAMES_TO_CLASSES[kind])
     _require_effect(filters.model_extra or {}, lambda own: builder.get_criteria_sql(model.model_validate(own | nested)))
     return criterion
 

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import zipfile
 
 import duckdb
 import pytest
@@ -101,6 +102,13 @@ def test_a_study_runs_on_two_atlas_cohorts(third_party_data, postgres, small_cdm
     assert hashlib.sha256(small_cdm.read_bytes()).digest() == before
 
 
+def test_eunomia_runs_as_it_comes(third_party_data, library, tmp_path):
+    with zipfile.ZipFile(third_party_data / "omop" / "gibleed.zip") as archive:
+        path = archive.extract(next(name for name in archive.namelist() if name.endswith(".duckdb")), tmp_path)
+    with rf.connect(path) as cdm:
+        assert len({person for person, _ in start_dates(library[100], cdm)}) == 136
+
+
 def test_only_the_result_is_kept_and_only_for_the_session(postgres, small_schema):
     made = "SELECT relpersistence FROM pg_class WHERE relname LIKE 'rarefeat%'"
     with rf.connect(postgres.admin_url, cdm_schema=small_schema) as cdm:
@@ -159,9 +167,10 @@ def test_capitals_timestamps_and_a_vocabulary_schema_change_nothing(small_cdm, t
         small_cdm,
         tmp_path / "cdm.duckdb",
         "UPDATE concept SET invalid_reason = ''",
-        """CREATE TABLE shouted AS SELECT condition_occurrence_id AS "CONDITION_OCCURRENCE_ID", person_id "PERSON_ID",
-        condition_concept_id::VARCHAR "CONDITION_CONCEPT_ID", condition_start_date + INTERVAL 13 HOUR "CONDITION_START_DATE"
-        FROM condition_occurrence; DROP TABLE condition_occurrence; ALTER TABLE shouted RENAME TO "CONDITION_OCCURRENCE" """,
+        """CREATE TABLE shouted AS SELECT condition_occurrence_id "CONDITION_OCCURRENCE_ID", person_id "PERSON_ID",
+        condition_concept_id::VARCHAR "CONDITION_CONCEPT_ID",
+        condition_start_date + INTERVAL 13 HOUR "CONDITION_START_DATE" FROM condition_occurrence""",
+        'DROP TABLE condition_occurrence; ALTER TABLE shouted RENAME TO "CONDITION_OCCURRENCE"',
     )
     schemas = {
         "cdm_schema": postgres.copy(
