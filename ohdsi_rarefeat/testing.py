@@ -58,7 +58,8 @@ def check_aggregator(aggregator: Any) -> None:
     """Check the shape, determinism, unchanged inputs, and that a value depends only on its row and its sources."""
     with _checking(aggregator, Aggregator) as method:
         X, groups = _sample().X, [np.array(group) for group in ([0, 1, 2], [2, 9], [17])]
-        whole = _aggregated(method, X, groups)
+        with _given("ordinary data"):
+            whole = _aggregated(method, X, groups)
         _require(np.array_equal(whole, _aggregated(method, X, groups)), "two calls must give one result")
         for rows in (slice(1), slice(100, 150)):
             _require(np.allclose(whole[rows], _aggregated(method, X[rows], groups)), "it must learn nothing from rows")
@@ -176,7 +177,8 @@ def _selection(selector: Any, sample: _Sample) -> np.ndarray:
     shapes = dict.fromkeys(("group_names_", "group_directions_", "group_stability_"), (len(groups),))
     others = {"selection_frequency_": (n_columns,), "coselection_frequency_": (n_columns, n_columns)}
     for name, shape in (shapes | others).items():
-        _require(not hasattr(selector, name) or np.shape(getattr(selector, name)) == shape, f"`{name}` must be {shape}")
+        if hasattr(selector, name):
+            _require(np.shape(getattr(selector, name)) == shape, f"`{name}` must have the shape {shape}")
     _require(np.isin(getattr(selector, "group_directions_", []), (-1, 0, 1)).all(), "a direction must be -1, 0 or 1")
     for name in ("group_stability_", "selection_frequency_"):
         _require(all(0 <= share <= 1 for share in getattr(selector, name, [])), f"`{name}` must be from 0 to 1")

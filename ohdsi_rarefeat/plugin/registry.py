@@ -104,6 +104,8 @@ def _offered_by(plugin: object, origin: str) -> list[Entry]:
 
     for kind in KINDS:
         getattr(manager.hook, f"register_{kind}s")(register=partial(register, kind))
+    if not offered:
+        raise PluginError("It registers no method. Mark its register_* functions with @hookimpl.")
     return offered
 
 

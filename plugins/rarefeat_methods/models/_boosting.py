@@ -9,8 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import brentq
-from scipy.special import expit, log_expit
+from scipy.special import log_expit
 
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.stats import calibration
@@ -19,6 +18,7 @@ from rarefeat_methods.models._boosted_trees import margins, matrix
 ROUNDS_PER_CHECK = 15
 PATIENCE = 2  # checks in a row that do not lower the deviance by MIN_GAIN of itself
 MIN_GAIN = 3e-4
+CALIBRATION_ROWS, CALIBRATION_MINORITY = 50_000, 500
 SLOPE_RANGE = (0.01, 4.0)  # noise must neither reverse the ranking nor pass for certainty
 
 
@@ -51,23 +51,27 @@ class Rows:
         used, pattern = np.unique(self.pattern[rows], return_inverse=True)
         return type(self)(self.patterns[used], pattern, self.y[rows], self.person[rows], self.fold[rows])
 
-    def sample(self, size: int, rng: np.random.Generator) -> np.ndarray:
-        """A mask for at most `size` rows, up to half of them from the minority, whose rows tell the most."""
+    def sample(self, size: int, rng: np.random.Generator) -> Self:
+        """At most `size` rows, up to half of them from the minority, whose rows tell the most."""
         minority, majority = sorted((np.flatnonzero(self.y == label) for label in (1, 0)), key=len)
         minority = rng.permutation(minority)[: size // 2]
-        chosen = np.zeros(len(self.y), dtype=bool)
-        chosen[minority] = chosen[rng.permutation(majority)[: size - len(minority)]] = True
-        return chosen
+        return self.take(np.append(minority, rng.permutation(majority)[: size - len(minority)]))
 
-    def margins(self, booster: Any) -> np.ndarray:
-        return margins(booster, self.patterns)[self.pattern]
+    def out_of_fold(self, boosters: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The outcomes and margins of the first folds, each from the booster that did not see it."""
+        parts = [self.take(self.fold == fold) for fold in range(len(boosters))]
+        scores = [margins(booster, part.patterns)[part.pattern] for booster, part in zip(boosters, parts, strict=True)]
+        return np.concatenate([part.y for part in parts]), np.concatenate(scores)
 
-    def out_of_fold(self, boosters: list[Any]) -> np.ndarray:
-        """Each row's margin from the booster that did not see its fold."""
-        result = np.empty(len(self.y))
-        for fold in np.unique(self.fold):
-            result[self.fold == fold] = self.take(self.fold == fold).margins(boosters[fold])
-        return result
+
+@dataclass(frozen=True)
+class Trial:
+    candidate: dict[str, Any]
+    deviance: float
+    n_rounds: int
+    boosters: list[Any]
+    n_minority: float
+    """The rarer class's rows in a training fold."""
 
 
 @dataclass(frozen=True)
@@ -89,19 +93,20 @@ class Trainer:
         start = {"objective": "binary:logistic", "base_score": self.case_odds / (1 + self.case_odds)}
         return xgboost.Booster(start | self.settings | candidate, [weighted, *cached]), weighted
 
-    def fit(self, rows: Rows, candidate: dict[str, Any], n_rounds: int) -> Any:
-        booster, weighted = self.start(rows, candidate)
+    def fit(self, rows: Rows, trial: Trial) -> Any:
+        """A booster with a trial's settings, and more rounds if it has more rows to support them."""
+        growth = np.clip(rows.n_minority / trial.n_minority, 1, 4) ** 0.5
+        n_rounds = min(math.ceil(trial.n_rounds * growth), self.max_rounds)
+        booster, weighted = self.start(rows, trial.candidate)
         for round_ in range(n_rounds):
             booster.update(weighted, round_)
         return _trees_only(booster, n_rounds)
 
-
-@dataclass(frozen=True)
-class Trial:
-    candidate: dict[str, Any]
-    deviance: float
-    n_rounds: int
-    boosters: list[Any]
+    def fit_folds(self, rows: Rows, sample: Rows, trial: Trial) -> list[Any]:
+        """Boosters from `sample` less one fold each, for as many folds as calibrating on `rows` needs."""
+        share = max(CALIBRATION_ROWS / len(rows.y), CALIBRATION_MINORITY / rows.n_minority)
+        folds = range(math.ceil(self.n_folds * min(share, 1)))
+        return [self.fit(sample.take(sample.fold != fold), trial) for fold in folds]
 
 
 def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> Trial:
@@ -122,19 +127,14 @@ def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> T
         deviance = _calibrated_deviance(y, np.concatenate(scores).astype(np.float64))
         if deviance < lowest - MIN_GAIN * max(deviance, 0.1):
             lowest, best_rounds = deviance, done
-    return Trial(candidate, lowest, best_rounds, [_trees_only(booster, best_rounds) for booster, _ in folds])
+    boosters = [_trees_only(booster, best_rounds) for booster, _ in folds]
+    return Trial(candidate, lowest, best_rounds, boosters, rows.n_minority * (1 - 1 / trainer.n_folds))
 
 
 def risk_line(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
     """Platt's slope and offset. Subtracting the log of the class weight would do only for trees that fit exactly."""
     slope = float(np.clip(np.nan_to_num(calibration(y, scores).slope.value, nan=1.0), *SLOPE_RANGE))
     return slope, calibration(y, slope * scores).intercept.value
-
-
-def shift_to_match(log_odds: np.ndarray, target: np.ndarray) -> float:
-    """What to add to `log_odds` to give them the mean risk of `target`."""
-    gaps, mean_risk = target - log_odds, expit(target).mean()
-    return brentq(lambda shift: expit(log_odds + shift).mean() - mean_risk, gaps.min() - 1, gaps.max() + 1)
 
 
 def _calibrated_deviance(y: np.ndarray, scores: np.ndarray) -> float:

@@ -16,9 +16,8 @@ from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.stats import best_f1_threshold
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
-from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, has_gpu, risk_line, shift_to_match
+from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
 
-MIN_SPARE_ROWS = 5000
 MAX_SHAP_CELLS = 500_000_000
 MAX_SAVED_INPUTS = 2_000_000  # a file states its own width, which sets the memory that reading it takes
 JSON_FORMAT = {"model": "xgboost", "format_version": 1}
@@ -90,28 +89,21 @@ class XGBoost(Model):
         self.columns_ = _common_columns(data, self.min_leaf_persons)
         design = self._design(data.X, data.covariates)
         rows = Rows.of(design, data.y, data.persons.of_row, data.persons.folds(trainer.n_folds, rng))
-        tuning, used = rows.take(rows.sample(self.tuning_rows, rng)), rows.sample(self.training_rows, rng)
+        tuning, final = rows.sample(self.tuning_rows, rng), rows.sample(self.training_rows, rng)
+        if len(np.unique(final.person)) < self.min_leaf_persons:
+            raise NotEstimableError(f"A leaf needs at least {self.min_leaf_persons} persons. Widen the cohort.")
         trials = run_tasks(cross_validate, (trainer, tuning), self.candidates, n_jobs=self.n_jobs, label="Tuning trees")
         best = min(trials, key=lambda trial: trial.deviance)
-        self._grow(trainer, rows.take(used), best, tuning.n_minority * (1 - 1 / trainer.n_folds))
-        scores = rows.out_of_fold(best.boosters)
-        self.slope_, offset = risk_line(rows.y, scores)
-        out_of_fold = self.slope_ * scores + offset
-        self.threshold_ = best_f1_threshold(rows.y, out_of_fold)
+        booster = trainer.fit(final, best)
+        self.best_params_ = best.candidate | {"n_rounds": booster.num_boosted_rounds()}
+        self.trees_ = pruned_trees(booster, final.patterns, final.persons, self.min_leaf_persons)
+        self.booster_ = booster_of(self.trees_, design.shape[1])
+        # Trees from a small sample of the rows would give a line that does not suit the final ones.
+        by_fold = best.boosters if len(tuning.y) >= len(final.y) else trainer.fit_folds(rows, final, best)
+        y, scores = rows.out_of_fold(by_fold)
+        self.slope_, offset = risk_line(y, scores)
+        self.threshold_ = best_f1_threshold(y, self.slope_ * scores + offset)
         self.offset_ = offset + self.slope_ * math.log(trainer.case_odds)  # where XGBoost's margins start
-        if (~used).sum() >= MIN_SPARE_ROWS:
-            # The folds' trees saw far fewer rows than the final ones, so their offset is off. Spare rows fix it.
-            self.offset_ = shift_to_match(self.slope_ * rows.take(~used).margins(self.booster_), out_of_fold[~used])
-
-    def _grow(self, trainer: Trainer, rows: Rows, best: Trial, n_minority_in_folds: float) -> None:
-        if len(np.unique(rows.person)) < self.min_leaf_persons:
-            raise NotEstimableError(f"A leaf needs at least {self.min_leaf_persons} persons. Widen the cohort.")
-        growth = min(rows.n_minority / n_minority_in_folds, 4) ** 0.5  # more rows support more rounds
-        n_rounds = min(math.ceil(best.n_rounds * growth), self.max_rounds)
-        self.best_params_ = best.candidate | {"n_rounds": n_rounds}
-        booster = trainer.fit(rows, best.candidate, n_rounds)
-        self.trees_ = pruned_trees(booster, rows.patterns, rows.persons, self.min_leaf_persons)
-        self.booster_ = booster_of(self.trees_, rows.patterns.shape[1])
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return self.slope_ * margins(self.booster_, self._design(X, covariates)) + self.offset_

@@ -1,0 +1,59 @@
+import pickle
+
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.feature_selection import SelectFromModel, SelectKBest, VarianceThreshold, chi2
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MaxAbsScaler
+from sklearn.svm import LinearSVC
+
+import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
+from ohdsi_rarefeat.testing import check_model, check_selector
+
+RNG = np.random.default_rng(0)
+X, AGE = sparse.csr_array(RNG.random((300, 12)) < 0.3, dtype=float), RNG.normal(size=(300, 1))
+Y = RNG.random(300) < 0.2 + 0.5 * X.toarray()[:, 3]
+
+
+@pytest.mark.parametrize("estimator", [SelectKBest(chi2, k=3), SelectFromModel(ExtraTreesClassifier(3))], ids=repr)
+def test_selectors_keep_the_contract(estimator):
+    check_selector(rf.from_sklearn(estimator))
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [LogisticRegression(class_weight="balanced"), LinearSVC(), make_pipeline(MaxAbsScaler(), LogisticRegression())],
+    ids=repr,
+)
+def test_classifiers_keep_the_contract(estimator):
+    check_model(rf.from_sklearn(estimator))
+
+
+def test_answers_are_scikit_learns(fresh_registry):
+    rf.register("chi2", SelectKBest(chi2, k=5))
+    rf.register("bayes", GaussianNB())
+    selected = rf.make_selector("chi2", k=2).fit(X, Y).get_support()
+    assert selected.tolist() == SelectKBest(chi2, k=2).fit(X, Y).get_support().tolist()
+    dense, model = np.hstack([X.toarray(), AGE]), rf.make_model("bayes").fit(X, Y, covariates=AGE)
+    assert model.predict_proba(X, AGE) == pytest.approx(GaussianNB().fit(dense, Y).predict_proba(dense))
+    assert np.array_equal(pickle.loads(pickle.dumps(model)).predict_proba(X, AGE), model.predict_proba(X, AGE))
+
+
+def test_wrong_parameters_fail_before_fitting(fresh_registry):
+    rf.register("plain", LogisticRegression())
+    with pytest.raises(InputError, match="Did you mean 'max_iter'"):
+        rf.make_model("plain", max_iters=5)
+    with pytest.raises(InputError, match="'C' parameter"):
+        rf.make_model("plain", C=-1)
+
+
+def test_an_unsupervised_selector_needs_no_outcome_and_may_refuse():
+    selector = rf.from_sklearn(VarianceThreshold(), supervised=False)()
+    assert selector.fit([[1, 0], [1, 1]]).get_support().tolist() == [False, True]
+    with pytest.raises(NotEstimableError, match="VarianceThreshold refused"):
+        selector.fit([[1, 1], [1, 1]])
