@@ -38,11 +38,17 @@ def _simulate(path: Path, persons: int) -> tuple[int, float]:
     return sum(truth.rows[table] for table in EVENT_TABLES), seconds
 
 
+def _connect(path: Path) -> duckdb.DuckDBPyConnection:
+    database = duckdb.connect(path)
+    database.execute("SET enable_progress_bar = false")  # it would be printed into the table
+    return database
+
+
 def _loading(folder: Path) -> Row:
     files, original, ours, theirs = folder / "csv", *(folder / f"{name}.duckdb" for name in ("cdm", "ours", "theirs"))
     simulate(original, LOADED_PERSONS, 1)
     files.mkdir()
-    with duckdb.connect(original, read_only=True) as database:
+    with _connect(original) as database:
         for table in EXPORTED:
             database.table(table).to_csv(str(files / f"{table}.csv"))
     (summary, seconds), peak = isolated(timed, load, files, ours)
@@ -56,7 +62,7 @@ def _loading(folder: Path) -> Row:
 def _load_with_pandas(files: Path, path: Path) -> None:
     """Told which columns are text. Integer columns with gaps pass through floats, which is quick but can round."""
     types = {"int64": "BIGINT", "double": "DOUBLE", "string": "VARCHAR", "date32[day]": "DATE"}
-    with duckdb.connect(path) as database:
+    with _connect(path) as database:
         for table in EXPORTED:
             columns = {name: types.get(str(column.type), "TIMESTAMP") for name, column in cdm_tables()[table].items()}
             text = {name: "str" for name, kind in columns.items() if kind == "VARCHAR"}
@@ -66,7 +72,7 @@ def _load_with_pandas(files: Path, path: Path) -> None:
 
 
 def _checksums(path: Path) -> list:
-    with duckdb.connect(path, read_only=True) as database:
+    with _connect(path) as database:
         return [database.sql(f"SELECT count(*), sum(hash(t)) FROM {table} t").fetchall() for table in EXPORTED]
 
 
