@@ -32,6 +32,11 @@ def ancestors(cdm: Cdm, ids: Iterable[int]) -> pd.DataFrame:
     return _lookup(cdm, "ancestry", _PAIRS, _tests(cdm, "descendant_concept_id", ids)).astype("int64")
 
 
+def vocabularies(cdm: Cdm) -> set[str]:
+    """The vocabularies of which `concept` holds anything."""
+    return {name for (name,) in cdm.engine.texts(cdm.catalog.sql("vocabularies"), 1) if name}
+
+
 def _tests(cdm: Cdm, column: str, values: Iterable[int] | Iterable[str]) -> Iterator[str]:
     distinct: list = sorted(set(values))
     for start in range(0, len(distinct), _LIST_LENGTH):

@@ -13,7 +13,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.matrices import from_pairs, presence
+from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
 
 Key = tuple[str, str]  # (vocabulary, code)
 
@@ -117,10 +117,7 @@ class Hierarchy:
                 f"The matrix has {X.shape[1]} columns but the hierarchy describes {self.n_columns}. "
                 "Build the hierarchy from one code per column."
             )
-        wider = X @ self.membership
-        wider.data[:] = 1  # in place, since this is the largest matrix of a study
-        wider.sort_indices()
-        return wider, Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
+        return binary_product(X, self.membership), Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
 
     def take(self, columns: Any) -> Hierarchy:
         """The hierarchy of `X[:, columns]`."""

@@ -28,6 +28,18 @@ def from_pairs(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_ar
     return out
 
 
+def binary_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
+    """The presence of the product of two binary matrices, without a second copy of it.
+
+    >>> binary_product(presence([[1, 1]]), presence([[1, 0], [1, 0]])).toarray().tolist()
+    [[1.0, 0.0]]
+    """
+    out = left @ right
+    out.data[:] = 1
+    out.sort_indices()
+    return out
+
+
 def group_matrix(groups: Sequence[Any], n_columns: int) -> sparse.csr_array:
     """A columns-by-groups matrix that marks each group's members.
 

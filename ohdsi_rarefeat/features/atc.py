@@ -12,6 +12,7 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm
 
 ATC = "ATC"
+OUTSIDE_ATC = "outside ATC, kept as their own concept"
 CODE_LENGTH = {1: 1, 2: 3, 3: 4, 4: 5, 5: 7}
 
 
@@ -27,11 +28,11 @@ def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tup
             found, route = own[row.concept_id], "classed by their product"
         else:
             found = own.get(row.concept_id) or inherited.get(row.concept_id, set())
-            route = "classed by their ingredient alone" if found else "outside ATC, kept as their own concept"
-        for code in at_levels(found, levels):
-            index.append(row.Index)
-            codes.append(code)
-        how.append(route)
+            route = "classed by their ingredient alone"
+        chosen = at_levels(found, levels)
+        index += [row.Index] * len(chosen)
+        codes += chosen
+        how.append(route if chosen else OUTSIDE_ATC)
     classes = pd.DataFrame({"vocabulary": ATC, "code": codes, "name": "", "concept_id": 0}, pd.Index(index, "int64"))
     return classes.astype({"code": "str"}), pd.Series(how, spellings.index, dtype="str")
 

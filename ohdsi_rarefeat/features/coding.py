@@ -1,6 +1,5 @@
 """Decides which columns each spelling of a code belongs to."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import pandas as pd
@@ -15,6 +14,7 @@ TABLES_OF_BLOCK = {"diagnoses": DIAGNOSIS_TABLES, "procedures": (PROCEDURES,), "
 TABLE_NUMBER = {table: number for number, table in enumerate(EVENT_TABLES)}
 UNNAMED = "OMOP"
 """The vocabulary of a standard concept that the concept table lacks. Its code is the concept id."""
+LOST = "lost, for want of a usable code"
 
 _KEY = ["vocabulary", "code", "name", "concept_id"]
 
@@ -27,14 +27,26 @@ class Codebook:
     """The inventory's rows of every table in use, with `table_number`."""
     links: pd.DataFrame
     """spelling (a position in `spellings`), block, and the column's vocabulary, code, name and concept_id."""
-    counts: dict[str, int]
-    """The database's rows by how they were read."""
+    readings: dict[Block, dict[str, int]]
+    """For each block, the database's rows by how they were read."""
+
+    @property
+    def n_ambiguous(self) -> int:
+        """The rows whose source value could be more than one code."""
+        return int(self.spellings.n_rows[self.spellings.is_ambiguous].sum())
+
+    @property
+    def counts(self) -> dict[str, int]:
+        counts = {f"{block}: rows {how}": n for block, each in self.readings.items() for how, n in each.items()}
+        if "diagnoses" in self.readings:
+            counts["diagnoses: rows whose source value is ambiguous"] = self.n_ambiguous
+        return counts
 
 
 def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) -> Codebook:
     tables = dict.fromkeys(table for block in settings.blocks for table in TABLES_OF_BLOCK[block])
     spellings = pd.concat([inventory[t].assign(table_number=TABLE_NUMBER[t]) for t in tables], ignore_index=True)
-    links, counts = [], Counter[str]()
+    links, readings = [], {}
     for block in settings.blocks:
         rows = spellings[_belongs(spellings, block)]
         if block == "atc":
@@ -43,13 +55,9 @@ def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) ->
         else:
             linked, how = _keys(rows, coding), _how_read(rows, coding)
         links.append(linked.assign(block=block))
-        how = how.where(how.index.isin(linked.index), "lost, for want of a usable code")
-        counts.update({f"{block}: rows {text}": int(n) for text, n in rows.n_rows.groupby(how).sum().items()})
-        if block == "diagnoses":
-            counts[f"{block}: rows whose source value is ambiguous"] = int(
-                spellings.n_rows[spellings.is_ambiguous].sum()
-            )
-    return Codebook(spellings, pd.concat(links).rename_axis("spelling").reset_index(), dict(counts))
+        how = how.where(how.index.isin(linked.index), LOST)
+        readings[block] = {text: int(n) for text, n in rows.n_rows.groupby(how).sum().items()}
+    return Codebook(spellings, pd.concat(links).rename_axis("spelling").reset_index(), readings)
 
 
 def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:

@@ -3,7 +3,6 @@
 import warnings
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,14 +13,14 @@ from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import from_pairs, presence
+from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.coding import Codebook, codebook
 from ohdsi_rarefeat.features.covariates import covariates
-from ohdsi_rarefeat.features.events import Events, fetch_events
+from ohdsi_rarefeat.features.events import fetch_events
 from ohdsi_rarefeat.features.records import FollowUp, cut_records
-from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
+from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
 
 
 class DatasetBuilder:
@@ -31,35 +30,39 @@ class DatasetBuilder:
         self.cohort, self.inventory, self.coding = cohort, inventory, coding
 
     def build(self, name: str, settings: DatasetSettings) -> Dataset:
-        book = codebook(self.inventory, settings, self.coding)
-        events = fetch_events(self.cohort, settings, book)
-        to_columns, hierarchy = self._columns(book, events)
-        _warn_of_empty_blocks(name, settings, book, events)
-        members = self.cohort.members
+        book, members = codebook(self.inventory, settings, self.coding), self.cohort.members
+        spelled, member, day = self._spelled(settings, book)
+        links = book.links[np.isin(book.links.spelling, np.concatenate([_used(each) for each in spelled]))]
+        _warn_of_empty_blocks(name, set(settings.blocks) - set(links.block))
+        X, hierarchy = _in_columns(spelled, *_widened(*self._columns(book, links), settings), settings)
+        del spelled
+        rows = _rows(members, member, day)
+        is_case = pd.array(members.outcome_day.notna(), dtype="Int8")
+        rows.insert(2, "outcome", self._follow_up.labels(member, day) if settings.record_days else is_case)
+        known = rows[[]]
+        if settings.covariates:
+            known = covariates(settings.covariates, members.iloc[member], rows.age.to_numpy(), day)
+        return Dataset(X, rows, known, hierarchy, book.counts)
+
+    def _spelled(
+        self, settings: DatasetSettings, book: Codebook
+    ) -> tuple[list[sparse.csr_array], np.ndarray, np.ndarray]:
+        """For each window, a matrix of rows by spellings; and each row's member and day."""
+        events, n_members = fetch_events(self.cohort, settings, book), len(self.cohort.members)
         if settings.record_days:
-            row, member, day = cut_records(events, len(members), settings.record_days)
-            X = presence(from_pairs(row, events.spelling, (len(member), len(book.spellings))) @ to_columns)
-            hierarchy = _in_window(hierarchy, "", rename=False)
-            outcome: Any = self._follow_up.labels(member, day)
-        else:
-            member, day = np.arange(len(members)), np.zeros(len(members), dtype=np.int64)
-            X, hierarchy = _by_window(events, len(members), to_columns, hierarchy, settings)
-            outcome = pd.array(members.outcome_day.notna(), dtype="Int8")
-        rows = _rows(members, member, day).assign(outcome=outcome)[["person_id", "index_date", "outcome", "age"]]
-        known = (
-            covariates(settings.covariates, members.iloc[member], rows.age.to_numpy(), day)
-            if settings.covariates
-            else rows[[]]
-        )
-        return _finished(Dataset(X, rows, known, hierarchy, book.counts), settings)
+            row, member, day = cut_records(events, n_members, settings.record_days)
+            return [from_pairs(row, events.spelling, (len(member), len(book.spellings)))], member, day
+        insides = ((events.place[0] >> n) & 1 == 1 for n in range(len(settings.windows)))
+        shape = (n_members, len(book.spellings))
+        spelled = [from_pairs(events.member[inside], events.spelling[inside], shape) for inside in insides]
+        return spelled, np.arange(n_members), np.zeros(n_members, dtype=np.int64)
 
     @cached_property
     def _follow_up(self) -> FollowUp:
         return FollowUp.fetch(self.cohort)
 
-    def _columns(self, book: Codebook, events: Events) -> tuple[sparse.csr_array, Hierarchy]:
+    def _columns(self, book: Codebook, links: pd.DataFrame) -> tuple[sparse.csr_array, Hierarchy]:
         """A matrix of spellings by columns, and the columns' hierarchy. Columns are in order of vocabulary and code."""
-        links = book.links[_seen(book, events)]
         links = links.sort_values([*KEY, "concept_id", "block"], ascending=[True, True, False, True], ignore_index=True)
         is_first = ~links.duplicated(KEY)
         column = is_first.cumsum().to_numpy() - 1
@@ -73,13 +76,15 @@ class DatasetBuilder:
         return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
 
 
-def _seen(book: Codebook, events: Events) -> np.ndarray:
-    """Which links the members' events use."""
-    return np.bincount(events.spelling, minlength=len(book.spellings))[book.links.spelling] > 0
+def _used(X: sparse.csr_array) -> np.ndarray:
+    """The columns that are not empty."""
+    is_used = np.zeros(X.shape[1], dtype=bool)
+    is_used[X.indices] = True
+    return np.flatnonzero(is_used)
 
 
-def _warn_of_empty_blocks(name: str, settings: DatasetSettings, book: Codebook, events: Events) -> None:
-    for block in sorted(set(settings.blocks) - set(book.links.block[_seen(book, events)])):
+def _warn_of_empty_blocks(name: str, blocks: set[Block]) -> None:
+    for block in sorted(blocks):
         warnings.warn(
             f"The data set {name!r} has no {block}: no member has a usable code in its windows and visits. "
             "`rarefeat check` shows how the database's rows are read.",
@@ -88,19 +93,32 @@ def _warn_of_empty_blocks(name: str, settings: DatasetSettings, book: Codebook, 
         )
 
 
-def _by_window(
-    events: Events, n_members: int, to_columns: sparse.csr_array, hierarchy: Hierarchy, settings: DatasetSettings
+def _widened(
+    to_columns: sparse.csr_array, hierarchy: Hierarchy, settings: DatasetSettings
 ) -> tuple[sparse.csr_array, Hierarchy]:
+    """With any ancestors that are asked for. Adding them to the spellings spares a copy of the whole matrix."""
+    if not settings.with_ancestors:
+        return to_columns, hierarchy
+    to_columns, hierarchy = hierarchy.expand(to_columns)
+    if not settings.atc_levels:
+        return to_columns, hierarchy
+    kept = np.flatnonzero((hierarchy.nodes.vocabulary != ATC) | hierarchy.nodes.level.isin(settings.atc_levels))
+    return to_columns[:, kept], hierarchy.take(kept)
+
+
+def _in_columns(
+    spelled: list[sparse.csr_array], to_columns: sparse.csr_array, hierarchy: Hierarchy, settings: DatasetSettings
+) -> tuple[sparse.csr_array, Hierarchy]:
+    """The windows side by side, each with the columns that it uses."""
+    windows = [""] if settings.record_days else [f"days {first} to {last}" for first, last in settings.windows]
     matrices, hierarchies = [], []
-    for n, (first, last) in enumerate(settings.windows):
-        inside = (events.place[0] >> n) & 1 == 1
-        X = from_pairs(events.member[inside], events.spelling[inside], (n_members, to_columns.shape[0])) @ to_columns
-        used = np.flatnonzero(np.bincount(X.indices))
-        matrices.append(X[:, used])
-        hierarchies.append(
-            _in_window(hierarchy.take(used), f"days {first} to {last}", rename=len(settings.windows) > 1)
-        )
-    return presence(sparse.hstack(matrices, format="csr")), Hierarchy.side_by_side(hierarchies)
+    for X, window in zip(spelled, windows, strict=True):
+        used = _used(to_columns[_used(X)])
+        matrices.append(binary_product(X, to_columns[:, used]))
+        hierarchies.append(_in_window(hierarchy.take(used), window, rename=len(windows) > 1))
+    if len(windows) == 1:
+        return matrices[0], hierarchies[0]
+    return sparse.hstack(matrices, format="csr"), Hierarchy.side_by_side(hierarchies)
 
 
 def _in_window(hierarchy: Hierarchy, window: str, *, rename: bool) -> Hierarchy:
@@ -122,16 +140,6 @@ def _rows(members: pd.DataFrame, member: np.ndarray, day: np.ndarray) -> pd.Data
             "person_id": members.person_id.to_numpy()[member],
             "index_date": date.astype("datetime64[s]"),
             "age": members.age.to_numpy()[member] + years_since,
-        }
+        },
+        copy=False,
     )
-
-
-def _finished(data: Dataset, settings: DatasetSettings) -> Dataset:
-    if settings.with_ancestors:
-        data = data.with_ancestors()
-        if settings.atc_levels:
-            features = data.features
-            data = data.take_columns(
-                ((features.vocabulary != ATC) | features.level.isin(settings.atc_levels)).to_numpy()
-            )
-    return data

@@ -23,8 +23,9 @@ def cut_records(events: Events, n_members: int, record_days: int) -> tuple[np.nd
     last_day = np.full(len(keys), -_SPAN, dtype=np.int32)
     np.maximum.at(last_day, record, end_day)
     # A long stay can end after the next record does.
-    order = np.lexsort((last_day, keys // _SPAN))
-    return np.argsort(order).astype(np.int32)[record], (keys // _SPAN)[order], last_day[order].astype(np.int64)
+    member = keys // _SPAN
+    order = np.argsort(member * _SPAN + last_day, kind="stable")
+    return np.argsort(order, kind="stable").astype(np.int32)[record], member, last_day[order].astype(np.int64)
 
 
 def follow_up_query(rules: Rules) -> str:

@@ -1,0 +1,164 @@
+"""Whether a site can run a study, in one table."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.faults import count_faults
+from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
+from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.errors import RarefeatError, RarefeatWarning
+from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.features.covariates import score_criteria
+from ohdsi_rarefeat.features.datasets import DatasetBuilder
+from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study.analyses import plan
+from ohdsi_rarefeat.study.check_database import DatabaseCheck
+from ohdsi_rarefeat.study.extraction import Extraction
+from ohdsi_rarefeat.study.files import StudyLike, load_study
+from ohdsi_rarefeat.study.findings import Counts, Finding
+
+FEW_CASES = 100
+Section = Callable[[], Iterator[Finding]]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SiteCheck:
+    """What `check` found. It holds no count under the study's `min_cell_count`."""
+
+    table: pd.DataFrame
+    """item, status (ok, warning or problem), finding, remedy."""
+
+    @property
+    def can_run(self) -> bool:
+        return not (self.table.status == "problem").any()
+
+    def __repr__(self) -> str:
+        entries = (f"{r.item} ({r.status})\n{r.finding}\n{r.remedy}".strip() for r in self.table.itertuples())
+        return "\n".join(entry.replace("\n", "\n    ") for entry in entries)
+
+
+def check(study: StudyLike, cdm: Cdm) -> SiteCheck:
+    """Read the database as a run would, fit nothing, and report. What would stop a run is a row, not an error."""
+    study = load_study(study)
+    site = _Check(study, cdm, Counts(Gate(study.min_cell_count)))
+    findings: list[Finding] = []
+    with (
+        stage("Checking the database", len(site.sections())) as advance,
+        warnings.catch_warnings(action="ignore", category=RarefeatWarning),  # the table says the same
+    ):
+        for item, section, is_needed_later in site.sections():
+            try:
+                findings += section()
+            except RarefeatError as error:
+                findings.append(Finding.of_error(item, error))
+                if is_needed_later:
+                    break
+            advance()
+    return SiteCheck(pd.DataFrame(findings))
+
+
+class _Check(DatabaseCheck):
+    """Adds the half that needs the cohort."""
+
+    def sections(self) -> list[tuple[str, Section, bool]]:
+        """Each with the item under which its failure is shown, and whether the rest would only fail in the same way."""
+        return [
+            ("Methods", self.methods, False),
+            ("Database", self.version, True),
+            ("Tables", self.tables, True),
+            ("Vocabulary", self.vocabularies, True),
+            ("Concept sets", self.concept_sets, True),
+            ("Outcome", self.deaths, False),
+            ("Codes", self.codes, True),
+            ("Attrition", self.attrition, True),
+            ("Data faults", self.faults, False),
+            ("Data sets", self.datasets, False),
+        ]
+
+    @cached_property
+    def cohort(self) -> Cohort:
+        return build_cohort(self.rules, score_criteria(self.rules.sources.resolved))
+
+    def methods(self) -> Iterator[Finding]:
+        plans = plan(self.study).values()
+        recipes = [recipe for each in plans for recipe in each.selections.values()]
+        recipes += [part for each in plans for a in each.analyses for part in (a.aggregator, a.model) if part]
+        if broken := dict.fromkeys(recipe.problem for recipe in recipes if recipe.problem):
+            yield Finding(
+                "Methods", "warning", "\n".join(broken), "`rarefeat plugins` shows why. The others still run."
+            )
+        else:
+            yield Finding("Methods", "ok", "Every method is installed and takes its parameters")
+
+    def deaths(self) -> Iterator[Finding]:
+        require_deaths(self.rules)
+        yield from ()
+
+    def attrition(self) -> Iterator[Finding]:
+        steps, text = self.cohort.attrition, self.count.attrition(self.cohort.attrition)
+        if len(self.cohort.members):
+            yield Finding("Attrition", "ok", text)
+        else:
+            emptied = steps[steps.persons == 0].iloc[0]
+            remedy = f'Nobody passed step {emptied.step}, "{emptied.description}". Change that rule in the study file.'
+            yield Finding("Attrition", "problem", text, remedy)
+
+    def faults(self) -> Iterator[Finding]:
+        n_members = len(self.cohort.members)
+        lines = [f"{self.count(n)}: {text}" for text, n in count_faults(self.cdm, self.event_tables).items() if n]
+        lines += [f"{self.count.part(n, n_members)}: {text}" for text, n in self.cohort.counts.items() if n]
+        if lines:
+            remedy = "The cohort rules allow for these. If one is common, tell whoever maintains the CDM."
+            yield Finding("Data faults", "warning", "\n".join(lines), remedy)
+        else:
+            yield Finding("Data faults", "ok", "None found")
+
+    def datasets(self) -> Iterator[Finding]:
+        if len(self.cohort.members):
+            builder = DatasetBuilder(self.cohort, self.inventory, self.study.codes)
+            datasets = {name: builder.build(name, settings) for name, settings in self.study.datasets.items()}
+            extraction = Extraction(self.cohort, datasets)
+            has_codes = any(data.X.nnz for data in datasets.values())
+            yield from (self._dataset(name, data, has_codes) for name, data in datasets.items())
+            yield self._cases(extraction)
+            yield self._memory(extraction)
+
+    def _dataset(self, name: str, data: Dataset, study_has_codes: bool) -> Finding:
+        item, found = f"Data set {name}", data.features.block.value_counts()
+        columns = dict.fromkeys(self.study.datasets[name].blocks, 0) | found.sort_index().to_dict()
+        # The rows and codes of a few persons are theirs, however many there are.
+        persons = data.rows.person_id.nunique()
+        is_private = self.count.gate.is_small(persons)
+        sizes = ", ".join(f"{self.count(n)} {block}" for block, n in columns.items())
+        text = f"Rows of {self.count(persons)} persons" if is_private else f"{len(data.rows):,} rows. Columns: {sizes}"
+        if empty := [block for block, n in columns.items() if n == 0]:
+            remedy = f"No member has usable {' or '.join(empty)}. Widen the windows or the visits, or drop the block."
+            return Finding(item, "warning" if study_has_codes else "problem", text, remedy)
+        return Finding(item, "ok", text)
+
+    def _cases(self, extraction: Extraction) -> Finding:
+        cases = len(np.unique(np.concatenate([data.rows.person_id[data.y == 1] for data in extraction.values()])))
+        text = f"{self.count.part(cases, len(self.cohort.members))} persons with the outcome"
+        if cases == 0 or not any((data.y == 0).any() for data in extraction.values()):
+            remedy = "A model needs both cases and non-cases. Check the outcome and its risk window."
+            return Finding("Cases", "problem", text, remedy)
+        if cases < FEW_CASES:
+            remedy = "Estimates will be rough. Set validation.repeats, widen the cohort, or pool several sites."
+            return Finding("Cases", "warning", text, remedy)
+        return Finding("Cases", "ok", text)
+
+    def _memory(self, extraction: Extraction) -> Finding:
+        available = memory.available_bytes()
+        try:
+            memory.workers_that_fit(self.study, extraction, 1, available)
+        except RarefeatError as error:
+            return Finding.of_error("Memory", error)
+        needed = memory.estimated_bytes(self.study, extraction)
+        return Finding("Memory", "ok", f"About {needed / 1e9:.1f} GB with one worker, of {available / 1e9:.1f} GB free")

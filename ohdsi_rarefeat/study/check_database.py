@@ -1,0 +1,145 @@
+"""The half of a site check that needs no cohort: tables, vocabularies, concept sets and codes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
+
+from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.inventory import Inventory
+from ohdsi_rarefeat.cdm.tables import EVENT_TABLES
+from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN, ResolvedSet
+from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.cohorts.settings import ConceptSet
+from ohdsi_rarefeat.core.codes import has_tree
+from ohdsi_rarefeat.features.atc import ATC, OUTSIDE_ATC
+from ohdsi_rarefeat.features.coding import LOST, TABLES_OF_BLOCK, Codebook, codebook
+from ohdsi_rarefeat.features.settings import Block
+from ohdsi_rarefeat.study.extraction import rules_of
+from ohdsi_rarefeat.study.findings import Counts, Finding
+from ohdsi_rarefeat.study.settings import Study
+
+MOST_LOST = 0.05
+"""The share of a block's rows that may be unusable without a warning."""
+_ATHENA = "Load the vocabularies from OHDSI's Athena, or name their schema with --vocabulary-schema."
+
+
+@dataclass(frozen=True)
+class DatabaseCheck:
+    study: Study
+    cdm: Cdm
+    count: Counts
+
+    @cached_property
+    def inventory(self) -> Inventory:
+        return Inventory(self.cdm, self.study.source_vocabularies)
+
+    @cached_property
+    def rules(self) -> Rules:
+        return rules_of(self.study, self.inventory)
+
+    @cached_property
+    def event_tables(self) -> list[str]:
+        """Those that the study reads."""
+        groups = [TABLES_OF_DOMAIN[each.domain] for each in self._sets.values()]
+        groups += [TABLES_OF_BLOCK[block] for block in self._blocks]
+        return [table for table in EVENT_TABLES if any(table in group for group in groups)]
+
+    @cached_property
+    def _sets(self) -> dict[str, ConceptSet]:
+        named = [event for event in self.study.events() if isinstance(event, str)]
+        return {name: each for name, each in self.study.concept_sets.items() if name in named}
+
+    @cached_property
+    def _blocks(self) -> list[Block]:
+        return list(dict.fromkeys(block for each in self.study.datasets.values() for block in each.blocks))
+
+    def version(self) -> Iterator[Finding]:
+        described = self.cdm.describe()
+        version, end = described["cdm_version"].strip().lstrip("vV"), described["max_obs_period_end_date"]
+        text = f"CDM {version or 'version not stated'}, observed until {end[:-3] or 'no date'}"
+        if version[:1].isdigit() and not version.startswith("5"):
+            yield Finding("Database", "warning", text, "Studies are written for CDM 5.2 to 5.4. Use such a copy.")
+        elif end > date.today().isoformat():
+            remedy = (
+                "Observation runs into the future. If the dates are shifted, remove index_start and index_end. "
+                "If a far date stands for 'still enrolled', replace it by the day of the export."
+            )
+            yield Finding("Database", "warning", text, remedy)
+        else:
+            yield Finding("Database", "ok", text)
+
+    def tables(self) -> Iterator[Finding]:
+        empty = [table for table in self.event_tables if self.inventory[table].empty]
+        empty += [table for table in ("visit_occurrence", "death") if not self.cdm.count(table)]
+        if empty:
+            states = (f"{table} is {'empty' if self.cdm.catalog.has(table) else 'missing'}" for table in empty)
+            remedy = (
+                "The study goes on without their rows. If the site has them, load them or ask for the SELECT right."
+            )
+            yield Finding("Tables", "warning", ", ".join(states), remedy)
+        else:
+            yield Finding("Tables", "ok", "Every table that the study reads has rows")
+
+    def vocabularies(self) -> Iterator[Finding]:
+        loaded = {name.upper() for name in vocabulary.vocabularies(self.cdm)}
+        absent = sorted(name for name in self._wanted_vocabularies() if name.upper() not in loaded)
+        faults = [f"concept lacks {', '.join(absent)}"] if absent else []
+        if not loaded:
+            faults = ["concept is missing or empty, so concepts have no names and codes are read from source values"]
+        if not self.cdm.count("concept_ancestor", "ancestor_concept_id <> descendant_concept_id"):
+            faults.append("concept_ancestor is missing or empty, so concepts have no descendants")
+        if faults:
+            yield Finding("Vocabulary", "warning", "\n".join(faults), _ATHENA)
+        else:
+            yield Finding("Vocabulary", "ok", f"Has {', '.join(sorted(self._wanted_vocabularies()))}")
+
+    def _wanted_vocabularies(self) -> set[str]:
+        """ICD codes need no concepts of their own, since their lists come with the package."""
+        wanted = {"SNOMED"} | {name for each in self._sets.values() for name in each.codes if not has_tree(name)}
+        return wanted | ({ATC} if "atc" in self._blocks else set())
+
+    def concept_sets(self) -> Iterator[Finding]:
+        listed = (concept for each in self._sets.values() for concept in (*each.concepts, *each.exact_concepts))
+        known = set(vocabulary.concepts(self.cdm, listed).concept_id.tolist())
+        for name, each in self._sets.items():
+            unknown = [concept for concept in (*each.concepts, *each.exact_concepts) if concept not in known]
+            yield self._concept_set(name, self.rules.sources.resolved[name], unknown)
+
+    def _concept_set(self, name: str, resolved: ResolvedSet, unknown: list[int]) -> Finding:
+        item, n_concepts = f"Concept set {name}", len(resolved.concept_ids)
+        text = f"{n_concepts:,} concept{'s' * (n_concepts != 1)}, {self.count(resolved.n_rows)} rows"
+        if unknown:
+            text += f". Not in the vocabulary: {', '.join(map(str, unknown[:5]))}{' and more' * (len(unknown) > 5)}"
+        if resolved.n_rows == 0:
+            needed = [self.study.cohort.entry, self.study.outcome.event, *(c.event for c in self.study.cohort.require)]
+            remedy = f"Add the concepts or codes that this site uses to concept_sets.{name}."
+            return Finding(item, "problem" if name in needed else "warning", text, remedy)
+        if unknown:
+            return Finding(item, "warning", text, "Their descendants are missed. Check the ids, and the vocabulary.")
+        return Finding(item, "ok", text)
+
+    def codes(self) -> Iterator[Finding]:
+        for block in self._blocks:
+            settings = next(each for each in self.study.datasets.values() if block in each.blocks)
+            book = codebook(self.inventory, settings.model_copy(update={"blocks": (block,)}), self.study.codes)
+            yield self._block(block, book)
+
+    def _block(self, block: Block, book: Codebook) -> Finding:
+        item, rows = f"Codes: {block}", book.readings[block]
+        if not rows:
+            return Finding(item, "warning", "No rows", f"Load {TABLES_OF_BLOCK[block][0]}, or drop this block.")
+        text, tolerated = self.count.shares(rows), MOST_LOST * sum(rows.values())
+        ambiguous = book.n_ambiguous if block == "diagnoses" else 0
+        text += f"\n{self.count(ambiguous)} rows have an ambiguous source value" if ambiguous else ""
+        if ambiguous > tolerated:
+            return Finding(item, "warning", text, "List only this site's own vocabularies in source_vocabularies.")
+        if rows.get(LOST, 0) > tolerated:
+            usable = "Map the rows to concepts" + (", or use `codes: source`" if self.study.codes == "standard" else "")
+            return Finding(
+                item, "warning", text, f"{usable}. Bare ICD codes need their vocabulary in source_vocabularies."
+            )
+        if rows.get(OUTSIDE_ATC, 0) > tolerated:
+            return Finding(item, "warning", text, f"ATC and concept_ancestor are needed to class drugs. {_ATHENA}")
+        return Finding(item, "ok", text)

@@ -1,0 +1,2 @@
+-- The vocabularies that were loaded.
+SELECT DISTINCT vocabulary_id FROM @concept c

@@ -1,0 +1,156 @@
+"""Who enters a cohort, and with what outcome. Days count from the index date."""
+
+import pytest
+
+from ohdsi_rarefeat.core.errors import DatabaseError, EmptyCohortError
+from tests.support.extractions import add_cad_member, extract_tiny, mci_members, outcomes, removals
+from tests.support.tiny_cdm import TinyCdm
+
+MCI, ALZHEIMERS = "ICD10CM:G31.84", "ICD10CM:G30.9"
+OUTSIDE, WASHOUT = "Index date inside an observation period", "Observed for 365 days before the index date"
+DIED, LEFT = "Alive 1,095 days after the index date", "Observed for 1,095 days after the index date"
+MORTALITY = {"outcome.event": "death", "outcome.risk_window_end": 90}
+
+
+@pytest.mark.parametrize(
+    ("periods", "step"),
+    [
+        ([(-365, 1095)], None),
+        ([(-364, 1095)], WASHOUT),
+        ([(-365, 1094)], LEFT),
+        ([("2009-01-01", "2011-12-31"), ("2011-01-01", "2018-12-31")], None),
+        ([("2009-01-01", "2010-12-31"), ("2011-01-01", "2018-12-31")], None),
+        ([("2009-01-01", "2010-12-30"), ("2011-01-01", "2018-12-31")], LEFT),
+        ([(-365, 1000), (-5, 5), (1001, 1095)], None),
+        ([(1, 2000)], OUTSIDE),
+    ],
+)
+def test_periods_that_overlap_or_touch_are_one(tmp_path, periods, step):
+    cdm = mci_members(1)
+    cdm.person(2, observed=periods)
+    cdm.event(2, 0, MCI)
+    found = extract_tiny(cdm, tmp_path)
+    assert removals(found) == ({step: 1} if step else {})
+    assert found["history"].rows.person_id.tolist() == ([1] if step else [1, 2])
+    merged = found.cohort.counts["Members whose observation period was merged from several rows"]
+    assert merged == (len(periods) > 1 and not step)
+
+
+def test_a_later_record_never_replaces_a_first_one_that_fails(tmp_path):
+    cdm = mci_members(1, 2, 3)
+    cdm.tables["observation_period"][1] = cdm.tables["observation_period"][0]
+    cdm.person(2, observed=[(-400, 2000)])
+    cdm.event(2, -500, MCI)
+    cdm.event(3, "2005-12-31", MCI)
+    assert removals(extract_tiny(cdm, tmp_path)) == {"Index date from 2006-01-01 to 2016-12-31": 1, OUTSIDE: 1}
+
+
+def test_the_outcome_falls_on_days_1_to_1095(tmp_path):
+    cdm = mci_members(0, 1, 1095, 1096)
+    for day in (0, 1, 1095, 1096):
+        cdm.event(day, day, ALZHEIMERS)
+    found = extract_tiny(cdm, tmp_path)
+    assert removals(found) == {"No record of Alzheimer's disease on or before the index date": 1}
+    assert outcomes(found["history"]) == [1, 1, 0]
+
+
+def test_deaths_and_departures_are_counted_apart_and_converters_can_be_kept(tmp_path):
+    cdm = mci_members(1)
+    for person, facts in {
+        2: {"died": [500]},
+        3: {"observed": [(-365, 10)], "died": [20]},
+        4: {"observed": [(-365, 400)]},
+    }.items():
+        cdm.person(person, **facts)
+        cdm.event(person, 0, MCI)
+    cdm.event(2, 100, ALZHEIMERS)
+    assert removals(extract_tiny(cdm, tmp_path)) == {DIED: 2, LEFT: 1}
+    kept = extract_tiny(cdm, tmp_path, {"outcome.include_all_outcomes": True})["history"]
+    assert (kept.rows.person_id.tolist(), outcomes(kept)) == ([1, 2], [0, 1])
+
+
+def test_age_is_a_difference_of_years_and_a_missing_year_is_a_step(tmp_path):
+    cdm = TinyCdm()
+    for person, born in enumerate([1960, 1961, None, 0]):
+        cdm.person(person, born=born)
+        cdm.event(person, "2010-01-01", MCI)
+    found = extract_tiny(cdm, tmp_path)
+    assert removals(found) == {"Year of birth recorded": 2, "Age at least 50": 1}
+    assert found["history"].rows.age.tolist() == [50]
+
+
+def test_ids_stay_exact(tmp_path):
+    cdm = mci_members(2**53 + 1, -5, 2**53, None)
+    assert extract_tiny(cdm, tmp_path)["history"].rows.person_id.tolist() == [-5, 2**53, 2**53 + 1]
+
+
+def test_dates_may_be_shifted_centuries_ahead(tmp_path):
+    cdm = TinyCdm()
+    cdm.person(1, born=2530, observed=[("2590-01-01", "2610-01-01")])
+    cdm.event(1, "2600-03-01", MCI)
+    cdm.event(1, "2600-02-28", "ICD10CM:I10")
+    data = extract_tiny(cdm, tmp_path, {"cohort.index_end": None})["history"]
+    assert (str(data.rows.index_date[0].date()), data.rows.age[0], data.X.nnz) == ("2600-03-01", 70, 1)
+
+
+def test_the_earliest_death_counts_even_after_observation_ends(tmp_path):
+    cdm = TinyCdm()
+    for person, facts in enumerate([{"died": [100, 80]}, {"observed": [(-365, 10)], "died": [20]}, {"died": [91]}]):
+        cdm.person(person, **facts)
+        cdm.event(person, 0, MCI)
+    found = extract_tiny(cdm, tmp_path, MORTALITY)
+    assert outcomes(found["history"]) == [1, 1, 0]
+    assert list(found.cohort.counts.values()) == [0, 1, 1]
+
+
+def test_someone_who_died_before_the_risk_window_is_not_a_survivor(tmp_path):
+    cdm = mci_members()
+    for day in (30, 31, 91):
+        cdm.person(day, died=[day])
+        cdm.event(day, 0, MCI)
+    found = extract_tiny(
+        cdm, tmp_path, MORTALITY | {"outcome.risk_window_start": 31, "outcome.require_time_at_risk": False}
+    )
+    assert removals(found) == {"Alive at the start of the risk window": 1}
+    assert outcomes(found["history"]) == [1, 0]
+
+
+def test_a_mortality_study_stops_on_an_empty_death_table(tmp_path):
+    with pytest.raises(DatabaseError, match="death table is missing or empty"):
+        extract_tiny(mci_members(1), tmp_path, MORTALITY)
+
+
+def test_the_first_catheterisation_of_the_study_period_is_the_index(tmp_path):
+    cdm = TinyCdm()
+    for person in range(5):
+        add_cad_member(cdm, person, died=[1500])
+    cdm.event(0, "2008-12-31", "CPT4:93458", table="procedure_occurrence")
+    for person, day in enumerate([-8, -7, 1, 2], 1):
+        cdm.event(person, day, "ICD9CM:410.11")
+    members = extract_tiny(cdm, tmp_path, study="cad_mortality").cohort.members
+    assert members.person_id.tolist() == [0, 1, 4]
+    assert members.index_day.nunique() == 1
+
+
+@pytest.mark.parametrize(
+    ("overrides", "step"),
+    [
+        ({"concept_sets.mci.codes": {}}, 'step 1, "A first record of mild cognitive impairment"'),
+        ({"cohort.min_age": 90}, 'step 5, "Age at least 90"'),
+    ],
+)
+def test_an_empty_cohort_names_the_step_that_emptied_it(tmp_path, overrides, step):
+    with pytest.raises(EmptyCohortError, match=step):
+        extract_tiny(mci_members(1), tmp_path, overrides)
+
+
+def test_entry_and_outcome_can_come_from_a_cohort_table(tmp_path):
+    cdm = mci_members(1, 2, 3)
+    for cohort_id, person, day in [(7, 1, 50), (7, 1, 10), (7, 2, 20), (8, 2, 21), (9, 1, 30), (9, 3, 0)]:
+        cdm.cohort(cohort_id, person, day)
+    tables = {"cohort.entry": {"table": "main.cohort", "id": 7}, "outcome.event": {"table": "COHORT", "id": 8}}
+    data = extract_tiny(cdm, tmp_path, tables)["history"]
+    assert data.rows.index_date.astype(str).tolist() == ["2010-06-11", "2010-06-21"]
+    assert outcomes(data) == [0, 1]
+    with pytest.raises(DatabaseError, match=r"no cohort table 'results\.cohort'"):
+        extract_tiny(cdm, tmp_path, {"cohort.entry": {"table": "results.cohort", "id": 7}})

@@ -1,0 +1,27 @@
+import pytest
+
+from ohdsi_rarefeat.features.covariates import characteristics
+from tests.support.extractions import extract_tiny
+from tests.support.tiny_cdm import BLACK, HISPANIC, MALE, TinyCdm
+
+
+def test_covariates_and_characteristics(tmp_path):
+    cdm = TinyCdm()
+    cdm.person(1, born=1935, race=BLACK, ethnicity=HISPANIC)
+    cdm.person(2, born=1955, gender=MALE)
+    for person in (1, 2):
+        cdm.event(person, 0, "ICD10CM:G31.84")
+    cdm.event(1, -3000, standard=cdm.concept("SNOMED:acute", parents=[cdm.concept("SNOMED:heart failure", 316139)]))
+    for day in (-9, -1):
+        cdm.event(1, day, "ICD10CM:I63.9")  # by its code, since the vocabulary has nothing under stroke
+    cdm.event(2, -1, "ICD10CM:I50.9")  # not by its code, since the vocabulary has heart failure's descendants
+    cdm.event(2, 0, "ICD10CM:E11.9")
+    found = extract_tiny(cdm, tmp_path)
+    assert found["history"].covariates.to_numpy().tolist() == [
+        pytest.approx([0.5, 0.25, 0.125, 1, 0, 1, 1, (1 + 2 + 1) / 6, (1 + 2 + 2 + 1) / 9]),
+        pytest.approx([-0.5, 0.25, -0.125, 0, 0, 0, 0, 0, 0]),
+    ]
+    assert characteristics(found.cohort.members).to_numpy().tolist() == [
+        ["70-79", "Female", "Yes", "No", "No", "Yes"],
+        ["50-59", "Male", "No", "No", "Yes", "No"],
+    ]
