@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.browser import browse  # noqa: F401
 from tests.support.installed import clean_install, new_install, wheels  # noqa: F401
 from tests.support.postgres import binaries, running_postgres
 

@@ -1,0 +1,127 @@
+"""Numbers and counts as the reports print them. A missing value is `None` or NaN, and prints as nothing."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+MINUS, DASH = "\N{MINUS SIGN}", "\N{EN DASH}"
+WITHHELD = "withheld"
+
+
+class Number(str):
+    """Text that a table sets flush right and sorts by `value`."""
+
+    value: float | None
+
+    def __new__(cls, text: str, value: float | None) -> Self:
+        made = super().__new__(cls, text)
+        made.value = value if text else None
+        return made
+
+
+def is_missing(value: float | None) -> bool:
+    return value is None or math.isnan(value)
+
+
+def number(value: float | None, form: str = ".3f") -> Number:
+    """A number in one of Python's formats, with a true minus sign and none before a zero.
+
+    >>> number(-0.0001), number(1234, ","), number(0.5, ".0%"), number(None)
+    ('0.000', '1,234', '50%', '')
+    """
+    if value is None or math.isnan(value):
+        return Number("", None)
+    text = format(value, form).replace("inf", "\N{INFINITY}")
+    if not text.strip("+-0.%"):
+        text = text.lstrip("+-")
+    return Number(text.replace("-", MINUS), value)
+
+
+def whole(value: float | None) -> Number:
+    return number(value, ",.0f")
+
+
+def interval(value: float | None, lower: float | None, upper: float | None, form: str = ".3f") -> Number:
+    """An estimate and its interval.
+
+    >>> interval(0.8, 0.75, 0.85, ".2f")
+    '0.80 (0.75 to 0.85)'
+    """
+    point = number(value, form)
+    if not point or is_missing(lower) or is_missing(upper):
+        return point
+    return Number(f"{point} ({number(lower, form)} to {number(upper, form)})", value)
+
+
+def p_value(p: float | None) -> Number:
+    """Two decimals, or three near 0.05 and below it.
+
+    >>> p_value(0.256), p_value(0.0496), p_value(1e-9)
+    ('0.26', '0.049', '<0.001')
+    """
+    if p is None or math.isnan(p):
+        return Number("", None)
+    if p < 0.001:
+        return Number("<0.001", p)
+    # Rounding must not carry a value across 0.05, where the words around it change.
+    return Number(f"{min(p, 0.049) if p < 0.05 else p:.{3 if p < 0.1 else 2}f}", p)
+
+
+def bounds(n: int) -> tuple[int, int]:
+    """The least and the most that an exact count, perhaps masked, can be.
+
+    >>> bounds(-5), bounds(7)
+    ((1, 4), (7, 7))
+    """
+    return (1, -n - 1) if n < 0 else (n, n)
+
+
+def span(least: int, most: int) -> Number:
+    return Number(f"{least:,}" if least == most else f"{least:,}{DASH}{most:,}", least)
+
+
+def exact_count(n: int | None) -> Number:
+    """A count that the gate masks but does not round.
+
+    >>> exact_count(-5), exact_count(1234), exact_count(None)
+    ('<5', '1,234', 'withheld')
+    """
+    if n is None:
+        return Number(WITHHELD, None)
+    return Number(f"<{-n:,}", 0.5) if n < 0 else Number(f"{n:,}", n)
+
+
+def rounded_count(n: int | None, min_cell_count: int) -> Number:
+    """A count that the gate rounded down to a multiple of the threshold.
+
+    >>> rounded_count(10, 5) == f"10{DASH}14", rounded_count(309_235, 5), rounded_count(0, 5)
+    (True, 'about 309,000', '0')
+    """
+    if n is None or n <= 0 or min_cell_count == 1:
+        return exact_count(n)
+    if n >= 2000 * min_cell_count:
+        return Number(f"about {round(n, 3 - len(str(n))):,}", n)
+    return span(n, n + min_cell_count - 1)
+
+
+def plural(n: int, noun: str, nouns: str = "") -> str:
+    """A number of things.
+
+    >>> plural(1, "code"), plural(2000, "analysis", "analyses")
+    ('1 code', '2,000 analyses')
+    """
+    return f"{n:,} {noun if n == 1 else nouns or noun + 's'}"
+
+
+def listed(items: Sequence[str], most: int = 6) -> str:
+    """A list within a sentence.
+
+    >>> listed(["a", "b", "c"]), listed(["a", "b", "c"], most=1)
+    ('a, b and c', 'a and 2 more')
+    """
+    items = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

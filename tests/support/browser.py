@@ -1,0 +1,61 @@
+"""Opens reports in headless Chromium, and fails on any console error or request."""
+
+import os
+import shutil
+from contextlib import contextmanager
+
+import pytest
+
+FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
+
+
+@pytest.fixture(scope="session")
+def browse():
+    """`with browse(path, width=375, javascript=False) as page:` gives Playwright's page for an HTML file."""
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        give_up = pytest.fail if os.environ.get("RAREFEAT_REQUIRE_ALL") == "1" else pytest.skip
+        give_up("Chromium is not on PATH")
+
+    # Playwright runs an event loop in this thread, so it must not outlive the `with` and meet other tests.
+    @contextmanager
+    def opened(path, width=1280, javascript=True):
+        from playwright.sync_api import sync_playwright
+
+        with (
+            sync_playwright() as playwright,
+            playwright.chromium.launch(executable_path=program, args=FLAGS) as browser,
+        ):
+            size = {"width": width, "height": 900}
+            page = browser.new_page(viewport=size, java_script_enabled=javascript, offline=True)
+            faults = _watched(page, path.resolve().as_uri())
+            page.goto(path.resolve().as_uri())
+            yield page
+            assert not faults, faults
+
+    return opened
+
+
+def _watched(page, address):
+    faults = []
+    page.on("console", lambda message: faults.append(f"console: {message.text}"))
+    page.on("pageerror", lambda error: faults.append(f"script: {error}"))
+    page.on("dialog", lambda dialog: (faults.append(f"dialog: {dialog.message}"), dialog.dismiss()))
+    page.on("request", lambda request: request.url == address or faults.append(f"request: {request.url}"))
+    return faults
+
+
+def overflow(page):
+    """By how many pixels the page is wider than the window."""
+    return page.evaluate("document.documentElement.scrollWidth - document.documentElement.clientWidth")
+
+
+def clipped_labels(page):
+    """The texts of visible figures that reach outside their figure."""
+    return page.evaluate(
+        """[...document.querySelectorAll("svg text")].filter((text) => {
+            const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
+            return inner.width && (inner.left < outer.left - 1 || inner.right > outer.right + 1
+                || inner.top < outer.top - 1 || inner.bottom > outer.bottom + 1);
+        }).map((text) => text.textContent)"""
+    )
