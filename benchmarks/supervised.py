@@ -50,8 +50,8 @@ def measure() -> Iterator[Row]:
 
 def path_rows(size: str) -> Iterator[Row]:
     """All 100 points of glmnet's default grid, on one replicate's node sums written out as plain columns."""
-    data = _training(_study(size).train)
-    rows = _subsamples(data)[0].rows
+    data, (subsample,) = first_replicates(_study(size).train, 1)
+    rows = subsample.rows
     problem, nodes = rf.make_selector("tgl").replicate_problem(data, rows)
     X, y, covariates, weights = data.X[rows] @ nodes, data.y[rows], data.covariates[rows], problem.weights
     strengths = LassoPath(problem).max_strength * GRID_RATIO ** np.arange(100)
@@ -73,12 +73,12 @@ def path_rows(size: str) -> Iterator[Row]:
 def workflow_rows(size: str) -> Iterator[Row]:
     """100 replicates. A peer runs the first few, on the same subsamples and folds, and its time is scaled up."""
     study = _study(size)
-    data, row = _training(study.train), selector_row("tgl", size)
+    data, subsamples = first_replicates(study.train, PEER_REPLICATES)
     folds = np.full((len(data.y), PEER_REPLICATES), -1)
-    for replicate, subsample in enumerate(_subsamples(data)):
+    for replicate, subsample in enumerate(subsamples):
         folds[subsample.rows, replicate] = subsample.folds
     ours, _ = _timed_fit("tgl", size, {"n_replicates": PEER_REPLICATES})
-    yield row
+    yield (row := selector_row("tgl", size))
     for peer, command in _peers("hclust + cv.glmnet", "fastcluster + adelie"):
         tables = {"y": data.y, "covariates": data.covariates, "folds": folds}
         fits, seconds = _run_peer([*command, "workflow"], data.X, tables)
@@ -106,13 +106,10 @@ def _study(size: str) -> Any:
     return planted(0, n_train=n_train, n_codes=n_codes)
 
 
-def _training(data: Dataset) -> TrainingData:
-    return training_data(data.X, data.y.astype(float), data.covariates, None, None)
-
-
-def _subsamples(data: TrainingData) -> list[Subsample]:
-    tgl = rf.make_selector("tgl")
-    return [Subsample.draw(data, tgl.subsample, tgl.n_folds, seed) for seed in seeds(tgl.random_state, PEER_REPLICATES)]
+def first_replicates(train: Dataset, n: int) -> tuple[TrainingData, list[Subsample]]:
+    """The subsamples and folds that `tgl` draws by default."""
+    data, tgl = training_data(train.X, train.y * 1.0, train.covariates, None, None), rf.make_selector("tgl")
+    return data, [Subsample.draw(data, tgl.subsample, tgl.n_folds, seed) for seed in seeds(tgl.random_state, n)]
 
 
 def _timed_fit(name: str, size: str, settings: dict[str, Any]) -> tuple[float, float]:

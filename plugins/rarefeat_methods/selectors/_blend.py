@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
@@ -18,9 +17,9 @@ from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE, cross_validate, de
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 
 GRID_STRIDE = 2
-MAX_RIDGE_SHARE = 0.5  # the folds score single lassos, which understates how well their average does
+RIDGE_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)  # at most half: the folds score single lassos, and an average does better
 PRIOR_VARIANCES = 3e-4 * 2.5 ** np.arange(10)  # of a set's effect times its penalty weight
-RIDGE_OVERFITTED = 5  # the rise of one fold's deviance that ends its path
+RIDGE_OVERFITTED = 10  # the rise of one fold's deviance that ends its path
 
 Arrays = dict[str, Any]
 
@@ -43,11 +42,8 @@ def tune(sets: LassoProblem, singles: LassoProblem, folds: np.ndarray, n_jobs: i
     tasks = [partial(_lasso, view=0), *(partial(_ridge, fold=fold) for fold in range(n_folds)), partial(_lasso, view=1)]
     results = run_tasks(_call, ((sets, singles), folds), tasks, n_jobs=n_jobs, label="Tuning", resumable=True)
     problem, lasso = min((sets, results[0]), (singles, results[-1]), key=lambda pair: pair[1]["deviance"])
-    ridge, held_out = _best_ridge(results[1:-1], folds)
-    share = minimize_scalar(
-        lambda share: deviance(sets.y, share * held_out + (1 - share) * lasso["held_out"]), bounds=(0, MAX_RIDGE_SHARE)
-    ).x
-    return Blend(problem, float(lasso["strength"]), float(lasso["gain"]), ridge, round(float(share), 2))
+    ridge, share = _best_ridge(results[1:-1], folds, sets.y, lasso["held_out"])
+    return Blend(problem, float(lasso["strength"]), float(lasso["gain"]), ridge, share)
 
 
 def _call(shared: tuple, task: Callable[..., Arrays]) -> Arrays:
@@ -72,12 +68,13 @@ def _ridge(problems: tuple[LassoProblem, ...], folds: np.ndarray, fold: int) -> 
     return {key: np.array([point[key] for point in points]) for key in points[0]}
 
 
-def _best_ridge(paths: list[Arrays], folds: np.ndarray) -> tuple[LinearFit, np.ndarray]:
-    """The folds' average fit and their held-out log-odds, at the best variance that all of them reached."""
-    reached = min(len(path["deviance"]) for path in paths)
-    best = np.sum([path["deviance"][:reached] for path in paths], axis=0).argmin()
-    held_out = np.empty(len(folds))
+def _best_ridge(paths: list[Arrays], folds: np.ndarray, y: np.ndarray, lasso: np.ndarray) -> tuple[LinearFit, float]:
+    """The folds' average fit, and its share, that go best with the lasso's held-out log-odds."""
+    reached = min(len(path["held_out"]) for path in paths)
+    held_out = np.empty((reached, len(y)))
     for fold, path in enumerate(paths):
-        held_out[folds == fold] = path["held_out"][best]
-    fits = [LinearFit.from_arrays({key: rows[best] for key, rows in path.items()}) for path in paths]
-    return LinearFit.average(fits), held_out
+        held_out[:, folds == fold] = path["held_out"][:reached]
+    scores = [[deviance(y, share * ridge + (1 - share) * lasso) for share in RIDGE_SHARES] for ridge in held_out]
+    point, share = divmod(int(np.argmin(scores)), len(RIDGE_SHARES))
+    fits = [LinearFit.from_arrays({key: rows[point] for key, rows in path.items()}) for path in paths]
+    return LinearFit.average(fits), RIDGE_SHARES[share]

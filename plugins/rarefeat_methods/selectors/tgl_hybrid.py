@@ -59,7 +59,7 @@ class HybridLasso(LinearSelector):
     def __init__(
         self,
         n_replicates: int = 100,
-        min_selection: float = 0.5,
+        min_selection: float = 0.4,
         max_groups: int = 30,
         subsample: float = 0.8,
         rarity_exponent: float = 0.2,
