@@ -1,5 +1,19 @@
 """The wheel works by itself, away from the checkout."""
 
+import shutil
+import subprocess
+
+import pytest
+
+import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.study.files import as_yaml
+from tests.support.installed import CHECKOUT, bare_environment
+from tests.support.studies import quick_study
+
+# In namespaces of its own: no network, the given folders read-only, and a user other than root.
+LOCK_DOWN = """for folder in "$HOME" "$1"; do mount --bind -o ro "$folder" "$folder"; done; shift
+exec unshare --user --map-user=1000 --map-group=1000 "$@" """
+NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 WHERE = """
 import sys, ohdsi_rarefeat as rf, rarefeat_methods
 from ohdsi_rarefeat.study.files import built_in
@@ -12,3 +26,44 @@ def test_the_installed_wheel_uses_its_own_files_and_leaves_torch_alone(clean_ins
     *paths, imported_torch = clean_install.run("python", "-c", WHERE).stdout.splitlines()
     assert [path.startswith(str(clean_install.folder)) for path in paths] == [True] * 3
     assert imported_torch == "False"
+
+
+def test_the_example_plugin_is_compared_with_a_built_in_by_one_line(new_install, simulated_cdm, tmp_path):
+    new_install.pip_install(shutil.copytree(CHECKOUT / "plugins" / "example_selector", tmp_path / "plugin"))
+    analyses = [{"selection": "lasso", "model": "logistic"}, {"selection": "example_selector", "model": "logistic"}]
+    (tmp_path / "study.yaml").write_text(as_yaml(quick_study(selections={}, analyses=analyses)))
+    new_install.run("rarefeat", "run", "study.yaml", "--cdm", simulated_cdm, "--out", "out", cwd=tmp_path)
+    results = rf.load_results(tmp_path / "out")
+    assert results.selections.origin.tolist() == [f"ohdsi-rarefeat {rf.__version__}", "rarefeat-example-selector 0.1.0"]
+    assert results.comparisons.analysis_b.tolist() == ["example_selector+individual+logistic"]
+    assert 0 < results.comparisons.p_value[0] <= 1
+    assert results.timings.set_index("name").seconds["example_selector"] > 0
+
+
+def test_it_installs_from_a_git_url_and_runs_outside_the_checkout(simulated_cdm, tmp_path):
+    if not (CHECKOUT / ".git").exists():
+        pytest.skip("this copy of the source is not a git checkout")
+    install = bare_environment(tmp_path / "venv", tmp_path)
+    install.pip_install(f"git+{CHECKOUT.as_uri()}")
+    assert "coronary artery disease" in install.run("rarefeat", "check", "cad_mortality", "--cdm", simulated_cdm).stdout
+
+
+def test_the_demo_runs_without_root_or_network_from_a_read_only_install_and_home(clean_install, tmp_path):
+    if not shutil.which("unshare") or subprocess.run([*NAMESPACES, "true"], check=False).returncode:
+        pytest.skip("this system has no user namespaces")
+    (tmp_path / "home").mkdir()
+    locked = [*NAMESPACES, "sh", "-ec", LOCK_DOWN, "sh", clean_install.folder]
+    environment = {"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"}
+
+    def run(*command):
+        return subprocess.run(
+            [*locked, *command], env=environment, cwd=tmp_path, capture_output=True, text=True, check=False
+        )
+
+    assert "Read-only" in run("touch", clean_install.folder / "probe").stderr
+    done = run(clean_install.folder / "bin" / "rarefeat", "demo", "--out", "demo")
+    assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
+    first, second = (rf.load_results(tmp_path / "demo" / name) for name in ("mci_ad", "cad_mortality"))
+    auroc = first.performance.set_index("analysis").auroc
+    assert auroc["tgl+union+logistic"] > auroc["covariates+logistic"] + 0.03
+    assert set(second.performance.status) == set(second.reconstruction.status) == {"ok"}

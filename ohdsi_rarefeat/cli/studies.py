@@ -122,6 +122,13 @@ def sql(
         print(queries(design, dialect, cdm=database))
 
 
+def schema() -> None:
+    """Print the study file's JSON Schema, for editors."""
+    from ohdsi_rarefeat.study.files import json_schema
+
+    print(json_schema())
+
+
 def summarise(finished: "dict[Path, Results]") -> None:
     """Print each run's performance and where its files are. Exits with 1 if a method failed."""
     from ohdsi_rarefeat.cli.display import print_table

@@ -3,13 +3,17 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, WithJsonSchema, model_validator
 
 from ohdsi_rarefeat.core.settings import Settings
 
 ConceptId = Annotated[int, Field(gt=0, lt=2**63)]
 Day = Annotated[int, Field(ge=-50_000, le=50_000)]
-Code = Annotated[str, StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._/-]{0,49}$")]
+Code = Annotated[
+    str,
+    StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._/-]{0,49}$"),
+    WithJsonSchema({"type": ["string", "number"]}),
+]
 DEATH = "death"
 
 
@@ -53,14 +57,16 @@ class CohortTable(Settings):
     id: Annotated[int, Field(ge=-(2**63), lt=2**63)]
     """The cohort_definition_id."""
     label: str | None = None
+    """What the report calls it."""
 
 
 class AtlasCohort(Settings):
     """The start dates of a cohort defined in ATLAS."""
 
-    atlas: dict[str, Any]
+    atlas: Annotated[dict[str, Any], WithJsonSchema({"type": ["string", "object"]})]
     """The definition's JSON. A study file gives the path of the JSON file, relative to itself."""
     label: str | None = None
+    """What the report calls it."""
 
 
 def _kind_of_event(value: Any) -> str:
@@ -80,9 +86,11 @@ class Criterion(Settings):
     """An event within some days of the index date."""
 
     event: Event
+    """The name of a concept set, `death`, or a cohort."""
     from_day: Day | None = None
     """The first day that counts. By default, any time before."""
     to_day: Day = 0
+    """The last day that counts."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -99,13 +107,19 @@ class CohortSettings(Settings):
     first: Literal["ever", "in_period"] = "ever"
     """With `ever`, an event before `index_start` rules the person out. With `in_period` it is passed over."""
     index_start: Date | None = None
+    """The earliest index date, as YYYY-MM-DD."""
     index_end: Date | None = None
+    """The latest index date."""
     min_age: Annotated[int, Field(ge=0, le=150)] | None = None
+    """Age is the index year less the year of birth."""
     max_age: Annotated[int, Field(ge=0, le=150)] | None = None
+    """The oldest age that is kept."""
     washout_period: Annotated[Day, Field(ge=0)] = 0
     """Days of observation needed before the index date."""
     require: tuple[Criterion, ...] = ()
+    """Events that a member must have."""
     exclude: tuple[Criterion, ...] = ()
+    """Events that a member must not have."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -120,8 +134,11 @@ class OutcomeSettings(Settings):
     """What is predicted, in days after the index date or after each record."""
 
     event: Event
+    """The name of a concept set, `death`, or a cohort."""
     risk_window_start: Annotated[Day, Field(ge=0)] = 1
+    """The first day at risk. Every look-back window must end before it."""
     risk_window_end: Day
+    """The last day at risk."""
     require_time_at_risk: bool = True
     """Keep only those observed to the end of the risk window. If the outcome is death, its cases always stay."""
     include_all_outcomes: bool = False

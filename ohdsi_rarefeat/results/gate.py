@@ -73,7 +73,9 @@ class Gate:
         )
 
     def partition(self, cells: Sequence[int]) -> list[int | None]:
-        """Counts whose total is known. The largest are withheld until each small one could be any small number.
+        """Counts whose total is known. Beside a small one, the largest is withheld too.
+
+        If that would not leave every small cell free to be any small number, all are withheld.
 
         >>> Gate(5).partition([177, 3, 20])
         [None, -5, 20]
@@ -82,13 +84,10 @@ class Gate:
         small = [n for n in cells if self.is_small(n)]
         if not small:
             return list(cells)
-        large = sorted((at for at, n in enumerate(cells) if n >= k), key=lambda at: -cells[at])
-        for n_hidden in range(1, len(large) + 1):
-            hidden = large[:n_hidden]
-            least = cells[large[n_hidden]] + 1 if n_hidden < len(large) else k
-            if sum(small) + sum(cells[at] for at in hidden) >= len(small) * (k - 1) + n_hidden * least:
-                return [None if at in hidden else self.masked(n) for at, n in enumerate(cells)]
-        return [None] * len(cells)
+        second, largest = sorted([0, *cells])[-2:]
+        if sum(small) + largest < len(small) * (k - 1) + max(k, second + 1) or largest < k:
+            return [None] * len(cells)
+        return [None if n == largest else self.masked(n) for n in cells]
 
     def _rounded(self, counts: pd.Series, totals: pd.Series | None) -> pd.Series:
         """Rounding keeps two nearly equal sets, such as a code and its parent, from giving away their difference."""

@@ -1,6 +1,7 @@
 """Both built-in studies on a small simulated database, cut down to finish in about a minute."""
 
 from pathlib import Path
+from typing import Any
 
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.core.errors import InputError
@@ -10,7 +11,7 @@ from ohdsi_rarefeat.study.files import load_study
 from ohdsi_rarefeat.study.runner import run
 
 PERSONS, SEED = 20_000, 1
-LIGHTER = {
+LIGHTER: dict[str, dict[str, Any]] = {
     "mci_ad": {
         "selections.tgl.n_replicates": 30,
         "selections.hybrid.n_replicates": 20,

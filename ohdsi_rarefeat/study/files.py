@@ -9,6 +9,7 @@ from typing import Any
 
 import yaml
 from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.study import frozen, yaml_text
@@ -40,18 +41,29 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
     else:
         path = _locate(os.fspath(study))
         source = os.fspath(study)
-        content = yaml_text.parse(_read(path), source)
+        content = yaml_text.parse(read_file(path), source)
     if not isinstance(content, dict):
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
         _override(content, key, value)
     _inline_atlas(content, path.parent)
-    try:
-        loaded = Study.model_validate(content)
-    except ValidationError as error:
-        raise InputError(f"{source} has {explain(error)}") from None
+    loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
     return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)
+
+
+def parse_study(text: bytes, source: str) -> Study:
+    """The settings alone. No other file is opened, so the text may come from anyone."""
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{source} is over {MAX_FILE_BYTES:,} bytes, which is more than a study may have.")
+    return _validated(yaml_text.parse(text, source), source)
+
+
+def _validated(content: Any, source: str) -> Study:
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{source} has {explain(error)}") from None
 
 
 def as_content(study: Study) -> dict[str, Any]:
@@ -63,6 +75,11 @@ def as_yaml(study: Study) -> str:
     return yaml.dump(
         as_content(study), Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
     )
+
+
+def json_schema() -> str:
+    """Describes a study file to an editor, which can then complete and check it."""
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **Study.model_json_schema()}, indent=1)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -88,7 +105,7 @@ def _locate(name: str) -> Path:
     raise InputError(f"{name!r} is neither a file nor a built-in study. {suggest(name, built_in())}")
 
 
-def _read(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -121,7 +138,7 @@ def _inline_atlas(content: Any, folder: Path, depth: int = 4) -> None:
     if isinstance(content, dict) and isinstance(content.get("atlas"), str):
         path = folder / content["atlas"]
         try:
-            content["atlas"] = json.loads(_read(path))
+            content["atlas"] = json.loads(read_file(path))
         except (ValueError, RecursionError) as error:
             if isinstance(error, InputError):
                 raise

@@ -41,15 +41,22 @@ class Software:
 
     def __init__(self) -> None:
         self._packages: dict[str, str] = {}
-        self.core = digest(self._package(__name__), [_version(name) for name in _LIBRARIES])
+        self.core = digest(self.of_module(__name__), [_version(name) for name in _LIBRARIES])
 
     def of_recipe(self, recipe: Recipe | None) -> Any:
         if recipe is None or recipe.entry is None:
             return None
         entry = recipe.entry
-        return [entry.name, entry.origin, self._package(entry.cls.__module__), recipe.parameters, recipe.with_ancestors]
+        return [
+            entry.name,
+            entry.origin,
+            self.of_module(entry.cls.__module__),
+            recipe.parameters,
+            recipe.with_ancestors,
+        ]
 
-    def _package(self, module: str) -> str:
+    def of_module(self, module: str) -> str:
+        """Of the whole package that holds a module."""
         name = module.partition(".")[0]
         if name not in self._packages:
             file = Path(getattr(sys.modules.get(name), "__file__", None) or "")

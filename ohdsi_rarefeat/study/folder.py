@@ -89,6 +89,8 @@ class RunFolder:
             (self.private / "earlier").rename(self.results)
         for name in ("earlier", "draft", "spill"):
             shutil.rmtree(self.private / name, ignore_errors=True)
+        for leftover in self.private.glob(".*.part"):
+            leftover.unlink()
         write_text(self.private / "README.txt", _WARNING)
 
     def _check_owner(self) -> None:

@@ -32,7 +32,8 @@ class Needs:
         rows, k = split.training(labelled=labelled), self.min_cell_count
         if labelled and min(split.cells(rows)) < k:
             raise NotEstimableError(
-                f"Training needs at least {k} persons with the outcome and {k} without it. Widen the cohort or the outcome."
+                f"Training needs at least {k} persons with the outcome and {k} without it. "
+                "Widen the cohort or the outcome."
             )
         if split.data.n_persons(rows) < k:
             raise NotEstimableError(f"Training needs at least {k} persons with codes. Widen the cohort.")

@@ -14,7 +14,12 @@ from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,249}$")]
-Names = Annotated[tuple[Name, ...], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+Names = Annotated[
+    tuple[Name, ...],
+    BeforeValidator(
+        lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=Name | list[Name]
+    ),
+]
 Evaluation = Literal["discrimination", "calibration", "classification", "relative_risk", "reconstruction", "shap"]
 
 
@@ -24,6 +29,7 @@ class SelectionSettings(Settings):
     model_config = ConfigDict(extra="allow")
 
     selector: Name
+    """An installed selector. `rarefeat plugins` lists them."""
     with_ancestors: bool = False
     """Offer the selector a column for every ancestor of a code."""
 
@@ -34,6 +40,7 @@ class ModelSettings(Settings):
     model_config = ConfigDict(extra="allow")
 
     model: Name
+    """An installed model. `rarefeat plugins` lists them."""
 
 
 class AnalysisSettings(Settings):
@@ -61,20 +68,28 @@ class ValidationSettings(Settings):
     """How persons are held out. Every split is by person and stratified by outcome."""
 
     test_fraction: Annotated[float, Field(ge=0.05, le=0.95)] = 0.3
+    """The share of persons held out for validation."""
     repeats: Annotated[int, Field(ge=0, le=100)] = 0
     """Above 0, the whole study is also cross-validated this many times, with everything refitted in each fold."""
     folds: Annotated[int, Field(ge=2, le=20)] = 5
+    """Folds in each repeat."""
 
 
 class Study(Settings):
-    """What `load_study` returns."""
+    """A whole study file."""
 
     format_version: Literal[1] = 1
+    """The version of the file's format."""
     name: Name = "study"
+    """A short name. An output folder holds the results of one study."""
     title: Annotated[str, StringConstraints(max_length=300)] = ""
+    """The report's heading."""
     concept_sets: dict[Name, ConceptSet] = Field(default_factory=dict)
+    """The sets that the cohort and the outcome refer to, by name."""
     cohort: CohortSettings
+    """Who is studied."""
     outcome: OutcomeSettings
+    """What is predicted."""
     codes: Coding = "source"
     """`standard` makes features of standard concepts, under concept_ancestor."""
     source_vocabularies: Annotated[tuple[str, ...], Field(min_length=1)] = ("ICD9CM", "ICD10CM")
@@ -82,14 +97,21 @@ class Study(Settings):
     datasets: Annotated[dict[Name, DatasetSettings], Field(min_length=1, max_length=20)] = Field(
         default_factory=lambda: {"history": DatasetSettings()}
     )
+    """The matrices, by name. By default `history`: the diagnoses of days -365 to -1."""
     seed: Annotated[int, Field(ge=0, lt=2**63)] = 2024
+    """Fixes every split, and the `random_state` of every method."""
     min_cell_count: Annotated[int, Field(ge=1, le=10_000)] = 5
     """No smaller count, other than 0, reaches the results."""
     validation: ValidationSettings = ValidationSettings()
+    """How persons are held out."""
     selections: dict[Name, SelectionSettings] = Field(default_factory=dict)
+    """Selectors with their parameters, by name. Each is fitted once per split, however often it is used."""
     models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    """Models with their parameters, by name."""
     analyses: tuple[AnalysisSettings, ...] = ()
+    """What is fitted and scored; 200 at most for a data set."""
     evaluations: tuple[Evaluation, ...] = ("discrimination", "calibration")
+    """Which measures are computed."""
     saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
     """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
     _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)
