@@ -43,5 +43,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     "Did you mean 'lasso'?"
     """
     names = sorted(choices)
-    nearest = get_close_matches(word, names, n=1)
+    nearest = [name for name in names if name.lower() == word.lower()] or get_close_matches(word, names, n=1)
     return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names) or '(none)'}."

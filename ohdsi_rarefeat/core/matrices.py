@@ -46,7 +46,7 @@ def group_matrix(groups: Sequence[Any], n_columns: int) -> sparse.csr_array:
     >>> group_matrix([[0, 2], [1]], 3).toarray().tolist()
     [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
     """
-    members = np.concatenate(groups) if len(groups) else []
+    members: Any = np.concatenate(groups) if len(groups) else []
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     return from_pairs(members, owners, (n_columns, len(groups)))
 

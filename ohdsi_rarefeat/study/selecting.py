@@ -59,7 +59,7 @@ def fit_selection(split: Split, recipe: Recipe, settled: dict[str, int], needs: 
     y = split.data.y[rows] if selector.supervised else None
     selector.fit(train.X, y, covariates=train.covariates, hierarchy=train.hierarchy, person_ids=train.rows.person_id)
     _copy_offers(selector, kept, fit)
-    fit.tables = [_plugin_table(*each, needs) for each in getattr(selector, "tables_", {}).items()]
+    fit.tables = [_plugin_table(table, frame, needs) for table, frame in getattr(selector, "tables_", {}).items()]
     if hasattr(selector, "decision_function"):
         fit.scores = _own_scores(selector, view, split.validation(), kept)
         if needs.threshold:
@@ -89,13 +89,15 @@ def _copy_offers(selector: Any, kept: np.ndarray, fit: SelectionFit) -> None:
 def _per_group(selector: Any, attribute: str, dtype: type) -> np.ndarray | None:
     if getattr(selector, attribute, None) is None:
         return None
-    values = np.asarray(getattr(selector, attribute), dtype=dtype)
+    values: np.ndarray = np.asarray(getattr(selector, attribute), dtype=dtype)
     if values.shape != (len(selector.groups_),):
         raise PluginError(f"{attribute} must have one entry for each group.")
     return values
 
 
 def _plugin_table(table: Any, frame: Any, needs: Needs) -> dict[str, Any]:
+    if {"database_id", "dataset", "selection"} & set(table.names_of()):
+        raise PluginError("A table in tables_ must leave database_id, dataset and selection to the study.")
     Gate(needs.min_cell_count).release(table, frame)  # a table that the gate refuses fails this selection alone
     return {"table": asdict(table), "rows": frame.astype(object).where(frame.notna(), None).to_dict("list")}
 

@@ -78,7 +78,7 @@ class ValidationSettings(Settings):
 class Study(Settings):
     """A whole study file."""
 
-    format_version: Literal[1] = 1
+    format_version: Annotated[int, Field(ge=1, le=1)] = 1
     """The version of the file's format."""
     name: Name = "study"
     """A short name. An output folder holds the results of one study."""

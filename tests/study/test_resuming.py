@@ -83,7 +83,7 @@ def test_a_refreshed_cdm_reruns_everything(unbroken, simulated_cdm, tmp_path):
     out, cdm = shutil.copytree(unbroken[1], tmp_path / "out"), shutil.copy(simulated_cdm, tmp_path)
     with duckdb.connect(cdm) as database:
         database.execute(
-            "INSERT INTO death BY NAME SELECT person_id, DATE '2009-01-01' AS death_date, 32817 AS death_type_concept_id FROM person LIMIT 30"
+            "INSERT INTO death (person_id, death_date) SELECT person_id, DATE '2009-01-01' FROM person LIMIT 30"
         )
     rf.run(STUDY, cdm, out)
     assert not kept(out).keys() & kept(unbroken[1]).keys()

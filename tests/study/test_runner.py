@@ -96,7 +96,8 @@ def test_nothing_is_learned_from_held_out_persons(finished, simulated_cdm, tmp_p
 
 def test_cross_validation_refits_the_selection_so_that_noise_scores_one_half(simulated_cdm, tmp_path):
     noise = """CREATE OR REPLACE TABLE cohort AS SELECT 1 AS cohort_definition_id, person_id AS subject_id,
-        DATE '2000-01-01' + 400 * n::INT AS cohort_start_date FROM person, range(30) t(n) WHERE hash(person_id) % 4 = 0"""
+        DATE '2000-01-01' + 400 * n::INT AS cohort_start_date FROM person, range(30) t(n)
+        WHERE hash(person_id) % 4 = 0"""
     study = quick_study(
         selections={},
         analyses=[{"selection": "spy", "model": "logistic"}],

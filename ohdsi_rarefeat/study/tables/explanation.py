@@ -43,7 +43,7 @@ def _terms(fit: ModelFit, chosen: Chosen | None, covariates: list[str]) -> pd.Da
 
 
 def reconstruction_rows(fits: dict[str, ReconstructionFit], n_persons: int) -> Rows:
-    histograms = {}
+    histograms: dict[str, np.ndarray] = {}
     for name, fit in fits.items():
         row = {"selection": name, "status": fit.status, "notes": " ".join(fit.notes), SMALLEST_CELL: n_persons}
         if fit.accuracy is not None and fit.baseline_accuracy is not None:

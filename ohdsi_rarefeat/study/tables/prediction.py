@@ -83,7 +83,7 @@ def _spread(name: str, estimate: stats.Estimate) -> dict[str, float]:
 
 
 def _measures(scored: Scored, scores: np.ndarray, evaluations: Collection[str]) -> dict[str, float]:
-    found = {}
+    found: dict[str, float] = {}
     if "discrimination" in evaluations:
         found |= _spread("auroc", stats.auroc(scored.y, scores, scored.persons))
         found |= _spread("auprc", stats.auprc(scored.y, scores))

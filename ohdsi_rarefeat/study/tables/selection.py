@@ -1,6 +1,5 @@
 """The tables about what the selectors chose."""
 
-from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
 
@@ -133,12 +132,12 @@ def _frequencies(chosen: Chosen) -> Rows:
 
 
 def _plugin_table(described: dict) -> Table:
-    table = Table(**described | {"columns": tuple(Column(**column) for column in described["columns"])})
     keys = (
         Column("dataset", "text", "The data set.", key=True),
         Column("selection", "text", "The selection.", key=True),
     )
-    return replace(table, name=f"plugin_{table.name}"[:55], columns=(*keys, *table.columns))
+    columns = (*keys, *(Column(**column) for column in described["columns"]))
+    return Table(f"plugin_{described['name']}"[:55], columns, described["description"], described["rule"])
 
 
 def welch_rows(measure: str, samples: dict[str, np.ndarray], n_persons: int) -> Rows:
