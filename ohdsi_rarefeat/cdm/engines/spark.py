@@ -28,6 +28,13 @@ class Spark(Engine):
             raise DatabaseError("This Spark session is too old. Use pyspark 4.0 or later.")
         self.session, self.label = session, "the Spark session"
         self._tag = f"rarefeat-{uuid.uuid4().hex}"
+        # A classic session has tags too, but another thread cannot interrupt a query by them.
+        context = getattr(session, "sparkContext", None)
+        self._add_tag, self._remove_tag, self._interrupt = (
+            (context.addJobTag, context.removeJobTag, context.cancelJobsWithTag)
+            if context
+            else (session.addTag, session.removeTag, session.interruptTag)
+        )
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         with self._tagged():
@@ -41,14 +48,14 @@ class Spark(Engine):
     @contextmanager
     def _tagged(self) -> Iterator[None]:
         """Marks this thread's work, so that `cancel` spares whatever else the session is running."""
-        self.session.addTag(self._tag)
+        self._add_tag(self._tag)
         try:
             yield
         finally:
-            self.session.removeTag(self._tag)
+            self._remove_tag(self._tag)
 
     def cancel(self) -> None:
-        self.session.interruptTag(self._tag)
+        self._interrupt(self._tag)
 
     def explain(self, error: Exception) -> str:
         text = str(error)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import socket
+from contextlib import closing
 from importlib.util import find_spec
 
 import duckdb
@@ -10,6 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
 from ohdsi_rarefeat.cdm.tables import TABLES
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 from ohdsi_rarefeat.simulate import simulate
@@ -124,9 +126,10 @@ def test_errors_name_the_cause_and_no_value(spark):
     assert "Alzheimer" not in str(caught.value)
 
 
-def test_a_running_query_can_be_cancelled(spark):
-    with rf.connect(spark, cdm_schema="omop") as cdm:
-        assert_cancellable(cdm.engine, "SELECT MAX(id % 7) FROM range(1000000000000000)")
+@pytest.mark.parametrize("remote", [False, True])
+def test_a_running_query_can_be_cancelled(remote, spark, port):
+    with closing(SparkConnect(f"sc://127.0.0.1:{port}") if remote else Spark(spark)) as engine:
+        assert_cancellable(engine, "SELECT MAX(id % 7) FROM range(1000000000000000)")
 
 
 @pytest.mark.filterwarnings("ignore:.*RETRIES_EXCEEDED")
