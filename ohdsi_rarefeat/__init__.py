@@ -21,6 +21,8 @@ _HOMES = {
     "make_model": "plugin.registry",
     "make_selector": "plugin.registry",
     "register": "plugin.registry",
+    "merge": "network.merging",
+    "package": "network.study_package",
     "run": "study.runner",
 }
 __all__ = list(_HOMES)

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ohdsi_rarefeat import __version__
-from ohdsi_rarefeat.cli import databases, plugins, studies
+from ohdsi_rarefeat.cli import databases, network, plugins, studies
 from ohdsi_rarefeat.core.errors import RarefeatError
 
 # Typer's own tracebacks show local variables, which may be passwords; its rich help takes too long to import.
@@ -24,10 +24,14 @@ for command in (
     studies.check,
     studies.run,
     studies.sql,
+    studies.schema,
+    network.package,
+    network.merge,
     databases.load,
     databases.simulate,
 ):
     app.command()(command)
+app.command(hidden=True)(network.site)
 app.add_typer(plugins.app, name="plugins")
 
 
@@ -48,6 +52,7 @@ def _root(
 
 def main() -> None:
     warnings.showwarning = _show_warning
+    warnings.filterwarnings("ignore", module="joblib.parallel")  # on the tasks that an error or Ctrl-C cut short
     try:
         app(prog_name="rarefeat")
     except RarefeatError as error:

@@ -70,7 +70,7 @@ def dataset_rows(split: Split, settings: DatasetSettings, n_members: int, gate: 
         for part, rows in parts.items()
     ]
     yield "splits", pd.DataFrame(counted).assign(**{SMALLEST_CELL: least})
-    yield "datasets", [_described(settings) | _sizes(split, settings, n_members, gate, hide_cases=gate.is_small(least))]
+    yield "datasets", [described(settings) | _sizes(split, settings, n_members, gate, hide_cases=gate.is_small(least))]
     persons = data.persons_by_column(dataset.X, everyone)
     top = np.argsort(-persons, kind="stable")[:N_COMMON]
     top = top[persons[top] >= gate.min_cell_count]
@@ -78,7 +78,7 @@ def dataset_rows(split: Split, settings: DatasetSettings, n_members: int, gate: 
     yield "common_codes", feature_columns(dataset).iloc[top].assign(**counts)
 
 
-def _described(settings: DatasetSettings) -> dict[str, str]:
+def described(settings: DatasetSettings) -> dict[str, str]:
     windows = ", ".join(f"{first} to {last}" for first, last in settings.windows)
     text = " and ".join("drugs as ATC classes" if block == "atc" else block for block in settings.blocks)
     text += f" of visits {', '.join(map(str, settings.visits))}" if settings.visits else ""

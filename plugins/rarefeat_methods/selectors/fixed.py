@@ -15,7 +15,7 @@ class FixedGroups(Selector):
     Parameters
     ----------
     groups : lists of codes by group name. A code is "VOCABULARY:CODE", which stands for its column in every window,
-        or "VOCABULARY:CODE (WINDOW)". Without a hierarchy, give column numbers. By default, the first column.
+        or "VOCABULARY:CODE (WINDOW)". Without a hierarchy, give column numbers.
     """
 
     supervised = False
@@ -32,11 +32,11 @@ class FixedGroups(Selector):
                 raise InputError(f"The group {name!r} must be a list of codes, as in ['ICD10CM:G47.50'].")
 
     def select(self, data: TrainingData) -> list[list[int]]:
-        given, columns = self.groups or {"First column": [0]}, _columns_by_code(data)
+        given, columns = self.groups or {}, _columns_by_code(data)
         found = {name: [j for code in codes for j in columns.get(code, ())] for name, codes in given.items()}
         self.group_names_ = [name for name, members in found.items() if members]
         codes = {code for each in given.values() for code in each}
-        self.notes_ = []
+        self.notes_ = [] if given else ["It was given no groups. List them under its parameter `groups`."]
         if n_missing := len(codes - columns.keys()):
             self.notes_.append(
                 f"The training rows lack {n_missing:,} of the {len(codes):,} codes, "

@@ -1,0 +1,66 @@
+"""Carries groups into a study, so that every site measures the same ones."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ohdsi_rarefeat.study.files import as_content, load_study
+from ohdsi_rarefeat.study.settings import Study
+
+SELECTOR, PARAMETER = "fixed", "groups"
+WITHHELD_CODE = "(withheld)"
+
+
+@dataclass(frozen=True)
+class Carried:
+    """One selection's groups on one data set."""
+
+    prefix: str
+    dataset: str
+    selection: str
+    with_ancestors: bool
+    groups: dict[str, list[str]]
+
+    def name_in(self, study: Study) -> str:
+        parts = [self.prefix, self.selection, *([self.dataset] if len(study.datasets) > 1 else [])]
+        name = "_".join(parts).replace(".", "_")
+        return name if len(name) <= 50 else f"{name[:41]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+
+
+def carried_from(prefix: str, rows: pd.DataFrame) -> Iterator[Carried]:
+    """`rows` has dataset, selection, with_ancestors, group_id, group_name and feature_id."""
+    for (dataset, selection), chosen in rows[rows.feature_id != WITHHELD_CODE].groupby(["dataset", "selection"]):
+        members = chosen.groupby(["group_id", "group_name"]).feature_id
+        groups = {f"{number}. {name}": codes.tolist() for (number, name), codes in members}
+        yield Carried(prefix, dataset, selection, bool(chosen.with_ancestors.fillna(0).iloc[0]), groups)
+
+
+def given_groups(study: Study, selection: str) -> dict[str, Any]:
+    """The groups that a study gives a selection, by name. Empty if each site finds its own."""
+    settings = study.selections.get(selection)
+    groups = (settings.model_extra or {}).get(PARAMETER) if settings else None
+    return groups if isinstance(groups, dict) else {}
+
+
+def with_groups(study: Study, carried: Sequence[Carried], *, keep_selections: bool) -> Study:
+    """The study with a selection for each of `carried`, and with risk ratios among its evaluations."""
+    content = as_content(study)
+    if not keep_selections:
+        content |= {"selections": {}, "analyses": [each for each in content["analyses"] if not each["selection"]]}
+    for each in carried:
+        name = each.name_in(study)
+        settings = {"selector": SELECTOR, "with_ancestors": each.with_ancestors, PARAMETER: each.groups}
+        content["selections"][name] = settings
+        content["analyses"] += [analysis | {"selection": [name]} for analysis in _analysis_like(study, each)]
+    content["evaluations"] = list(dict.fromkeys([*content["evaluations"], *(["relative_risk"] if carried else [])]))
+    return load_study(study, content)
+
+
+def _analysis_like(study: Study, carried: Carried) -> list[dict[str, Any]]:
+    """The first model that the study fits to the selection, or else to any selection."""
+    fitted = [each for each in study.analyses if each.selection and each.model]
+    fitted.sort(key=lambda each: carried.selection not in each.selection)
+    return [{"aggregator": list(a.aggregator), "model": a.model[0], "dataset": carried.dataset} for a in fitted[:1]]

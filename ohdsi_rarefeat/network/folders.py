@@ -1,0 +1,45 @@
+"""Writes a folder of generated files, and never over a file that someone has edited or put there."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.files import replacing, write_text
+
+RECORD = ".rarefeat.json"
+
+
+def write_folder(out: Path, files: Mapping[str, bytes], *, overwrite: bool) -> None:
+    """Files that an earlier call wrote are replaced, or deleted if they are no longer wanted. Others stay."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Name a folder.")
+    untouched = {name for name, digest in _recorded(out).items() if _is_as_written(out, name, digest)}
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    wanted = (name for name in files if name not in untouched and (out / name).exists())
+    at_risk = [name for name in wanted if not _is_as_written(out, name, digests[name])]
+    if at_risk and not overwrite:
+        raise InputError(
+            f"{out} has files that were edited or that rarefeat did not write: {', '.join(at_risk[:5])}. "
+            "Name another folder, or pass --overwrite to replace them."
+        )
+    for name, content in files.items():
+        with replacing(out / name) as file:
+            file.write(content)
+    for name in untouched - files.keys():
+        (out / name).unlink()
+    write_text(out / RECORD, json.dumps({"format_version": 1, "files": digests}, indent=1))
+
+
+def _recorded(out: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads((out / RECORD).read_bytes())["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _is_as_written(out: Path, name: str, digest: str) -> bool:
+    path = out / name
+    inside = path.resolve().is_relative_to(out.resolve())
+    return inside and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest

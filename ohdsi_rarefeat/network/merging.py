@@ -1,0 +1,88 @@
+"""Pools the sites' results into tables, a report and the study file of a second round."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from itertools import chain
+from pathlib import Path
+
+import pandas as pd
+
+from ohdsi_rarefeat.core.errors import RarefeatWarning
+from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
+from ohdsi_rarefeat.network.consensus import Thresholds, selection_pieces
+from ohdsi_rarefeat.network.folders import write_folder
+from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, risk_pieces, stacked
+from ohdsi_rarefeat.network.report import report_files
+from ohdsi_rarefeat.network.results import NetworkResults, network_tables
+from ohdsi_rarefeat.network.sites import Site, load_sites
+from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study
+from ohdsi_rarefeat.study.settings import Study
+
+SECOND_ROUND = "second_round.yaml"
+_FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
+PathLike = str | os.PathLike[str]
+
+
+def merge(
+    zips: PathLike | Iterable[PathLike],
+    out: PathLike,
+    *,
+    study: StudyLike | None = None,
+    min_selection: float = 0.5,
+    min_coselection: float = 0.5,
+    overwrite: bool = False,
+) -> NetworkResults:
+    """Pool the sites' zips or run folders, and write `results/`, `report.html` and `second_round.yaml` to `out`.
+
+    Every site must have run `study`, or by default one design. A code joins the consensus if its pooled selection
+    frequency reaches `min_selection`, and two codes share a group if theirs together reaches `min_coselection`.
+    """
+    thresholds = Thresholds(min_selection, min_coselection)
+    paths = [Path(each).expanduser() for each in ([zips] if isinstance(zips, str | os.PathLike) else zips)]
+    sites, design = load_sites(paths, None if study is None else load_study(study))
+    _warn_of_mixtures(sites)
+    pooled = chain(performance_pieces(sites), risk_pieces(sites, design), selection_pieces(sites, design, thresholds))
+    results = NetworkResults.of(chain(_site_pieces(sites), pooled))
+    files = {f"results/{name}": content for name, content in results.files.items()}
+    files |= report_files(results, design, thresholds) | _second_round(results, design)
+    write_folder(Path(out).expanduser(), files, overwrite=overwrite)
+    return results
+
+
+def _warn_of_mixtures(sites: Sequence[Site]) -> None:
+    for table, column, what in (
+        ("study", "package_version", "different versions of ohdsi_rarefeat, whose methods may differ"),
+        ("database_meta_data", "is_simulated", "both simulated and real data"),
+    ):
+        if stacked(sites, table)[column].nunique() > 1:
+            warnings.warn(f"The sites ran {what}. See the table of sites.", RarefeatWarning, stacklevel=3)
+
+
+def _site_pieces(sites: Sequence[Site]) -> Pieces:
+    described = stacked(sites, "study").merge(stacked(sites, "database_meta_data"), on="database_id")
+    last_steps = stacked(sites, "attrition").drop_duplicates("database_id", keep="last")[["database_id", "persons"]]
+    yield _as("sites", described.merge(last_steps, how="left"))
+    for table, kind in _FITS.items():
+        rows = stacked(sites, table).query("status != 'ok'")
+        name = rows.selection if kind == "selection" else rows.analysis
+        yield _as("missing_results", rows.assign(kind=kind, name=name))
+    yield _as("model_coverage", stacked(sites, "external_validation").dropna(subset="n_codes"))
+
+
+def _as(table: str, rows: pd.DataFrame) -> tuple[str, pd.DataFrame]:
+    return table, rows[network_tables()[table].names_of()]
+
+
+def _second_round(results: NetworkResults, study: Study) -> dict[str, bytes]:
+    """The same seed holds out the same persons, whom no site's selection has seen."""
+    carried = list(carried_from("consensus", results["consensus_groups"]))
+    if not carried:
+        return {}
+    second = with_groups(study.model_copy(update={"saved_models": {}}), carried, keep_selections=False)
+    heading = (
+        "# The first round's design, with the consensus groups in place of each site's own selections.\n"
+        "# Edit it if you wish, then: rarefeat package second_round.yaml --out DIR\n"
+        "# Keep the seed and test_fraction: they hold out the persons whom the selections never saw.\n"
+    )
+    return {SECOND_ROUND: (heading + as_yaml(second)).encode("utf-8")}

@@ -1,0 +1,133 @@
+"""The network report's tables and forest plots of pooled estimates."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import pandas as pd
+
+from ohdsi_rarefeat.network.pooling import COVARIATES
+from ohdsi_rarefeat.network.results import NetworkResults
+from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
+from ohdsi_rarefeat.results.report.forest import Forest, Line, Mark
+from ohdsi_rarefeat.results.report.formats import Number, number, p_value, plural, whole
+
+MOST_LINES = 300
+I2 = "I\N{SUPERSCRIPT TWO}"
+# Each measure's name, the value of no skill or of perfect calibration, and its format.
+_MEASURES = {
+    "auroc": ("AUROC", 0.5, ".3f"),
+    "auprc": ("AUPRC", None, ".3f"),
+    "calibration_intercept": ("Calibration intercept", 0, ".2f"),
+    "calibration_slope": ("Calibration slope", 1, ".2f"),
+}
+_LEADS = {
+    "internal": "Each site fitted its own models and scored them on persons whom it held out. "
+    "So these figures judge a method, not one model.",
+    "external": "Each site scored the same saved models, unchanged, on all of its persons with a known outcome.",
+}
+
+
+def rows_of(frame: pd.DataFrame) -> list[Any]:
+    """Named tuples, with None for a missing value."""
+    return list(frame.astype(object).where(frame.notna(), None).itertuples())
+
+
+def performance_blocks(results: NetworkResults, validation: str) -> Iterator[Block]:
+    pooled, by_site = (
+        results[name].query("validation == @validation", local_dict={"validation": validation})
+        for name in ("pooled_performance", "site_performance")
+    )
+    if len(pooled):
+        yield Text(_LEADS[validation])
+    for dataset, rows in pooled.groupby("dataset", sort=False):
+        if pooled.dataset.nunique() > 1:
+            yield Heading(dataset)
+        for measure in (each for each in _MEASURES if (rows.measure == each).any()):
+            of_sites = by_site[(by_site.dataset == dataset) & (by_site.measure == measure)]
+            blocks = _measure(f"{validation} {dataset} {measure}", rows[rows.measure == measure], of_sites, measure)
+            yield from blocks if measure == "auroc" else [Fold(_MEASURES[measure][0], blocks)]
+
+
+def _measure(name: str, pooled: pd.DataFrame, by_site: pd.DataFrame, measure: str) -> list[Block]:
+    label, reference, form = _MEASURES[measure]
+    lines, note = _lines(pooled, by_site, "analysis", lambda row: row.analysis, form)
+    drawing = Forest(lines, label, f"{label} (95% CI)", reference).drawing()
+    columns = {"Analysis": lambda row: row.analysis} | _columns(label, form)
+    return [
+        Table.of(f"{label}, pooled", rows_of(pooled), columns),
+        Figure(name, f"{label} at each site, and pooled", drawing, note),
+    ]
+
+
+def risk_blocks(results: NetworkResults) -> Iterator[Block]:
+    pooled, by_site = results.pooled_relative_risk, results.site_relative_risk
+    if len(pooled):
+        yield Text(
+            "Each ratio compares held-out persons who have a group's codes, or more of them than the median, with the "
+            "others of their age. Only the same group can be pooled: one that the study gave to every site, or one "
+            "that several sites found alike. A second round pools the consensus groups."
+        )
+    for (dataset, selection), rows in pooled.groupby(["dataset", "selection"], sort=False):
+        if (shown := rows[rows.n_sites > 0]).empty:
+            yield Text(f"No site could share a risk ratio for the {plural(len(rows), 'group')} of {selection}.")
+            continue
+        what = "the covariates" if selection == COVARIATES else f"the groups of {selection}"
+        of_sites = by_site[(by_site.dataset == dataset) & (by_site.selection == selection)]
+        blocks = _ratios(f"risk {dataset} {selection}", f"{what} on {dataset}", shown, of_sites, len(rows) - len(shown))
+        yield from [Fold(f"The covariates on {dataset}", blocks)] if selection == COVARIATES else blocks
+
+
+def _ratios(name: str, what: str, pooled: pd.DataFrame, by_site: pd.DataFrame, n_withheld: int) -> list[Block]:
+    lines, note = _lines(pooled, by_site, "group_id", lambda row: row.group_name, ".2f")
+    drawing = Forest(lines, "Risk ratio", "Ratio (95% CI)", 1, log=True).drawing()
+    columns = {"Group": lambda row: row.group_name} | _columns("Risk ratio", ".2f")
+    withheld = f"Every site withheld the ratios of {n_withheld:,} more." if n_withheld else ""
+    return [
+        Table.of(f"Pooled risk ratios of {what}", rows_of(pooled), columns, withheld),
+        Figure(name, f"Risk ratios of {what}, at each site and pooled", drawing, note),
+    ]
+
+
+def _columns(label: str, form: str) -> dict[str, Callable[[Any], str]]:
+    def predicted(row: Any) -> str:
+        ends = [_short(end, form) for end in (row.prediction_lower, row.prediction_upper)]
+        return " to ".join(ends) if all(ends) else ""
+
+    return {
+        "Sites": lambda row: whole(row.n_sites),
+        "Left out": lambda row: whole(row.n_left_out or None),
+        f"{label} (95% CI)": lambda row: _estimate(row, form),
+        "Prediction interval": predicted,
+        I2: lambda row: number(row.i_squared, ".0%"),
+        "p for heterogeneity": lambda row: p_value(row.q_p_value),
+    }
+
+
+def _short(value: float | None, form: str) -> str:
+    """Two sites that disagree give an interval with too many digits to print in full."""
+    return number(value, ".2g" if abs(value or 0) >= 10_000 else form)
+
+
+def _estimate(row: Any, form: str) -> str:
+    point, lower, upper = (_short(value, form) for value in (row.estimate, row.lower, row.upper))
+    return Number(f"{point} ({lower} to {upper})" if point and lower and upper else point, row.estimate)
+
+
+def _lines(
+    pooled: pd.DataFrame, by_site: pd.DataFrame, key: str, label: Callable[[Any], str], form: str
+) -> tuple[list[Line], str]:
+    """A heading, the sites and the pooled estimate for each row; and a note if there were too many to draw."""
+    lines: list[Line] = []
+    for at, row in enumerate(rows_of(pooled)):
+        if len(lines) > MOST_LINES:
+            return lines, f"These are the first {at:,} of {len(pooled):,}; the results files hold them all."
+        lines.append(Line(label(row)))
+        for site in rows_of(by_site[by_site[key] == getattr(row, key)]):
+            name = site.database_id + ("" if site.weight is None else f" (weight {site.weight:.0%})")
+            lines.append(
+                Line(name, [Mark(site.estimate, site.lower, site.upper)], _estimate(site, form) or "no estimate")
+            )
+        if row.n_sites > 1:
+            mark = Mark(row.estimate, row.lower, row.upper, "pooled")
+            lines.append(Line(f"Pooled ({I2} {row.i_squared:.0%})", [mark], _estimate(row, form), bold=True))
+    return lines, ""

@@ -1,0 +1,56 @@
+"""A site's own settings, which lie apart from the design."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import Field, ValidationError
+
+from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.study import yaml_text
+from ohdsi_rarefeat.study.files import read_file
+
+_PASSWORD = re.compile(r"://[^/:]*:.+@|(password|pwd|token|secret)\s*(=|%3D)", re.IGNORECASE)
+
+
+class SiteSettings(Settings):
+    database_id: str
+    cdm: str | None = None
+    cdm_schema: str | None = None
+    vocabulary_schema: str | None = None
+    min_cell_count: Annotated[int, Field(ge=1)] | None = None
+    out: Path = Path("output")
+    jobs: Annotated[int, Field(ge=1)] | None = None
+
+
+def load_site_settings(path: Path) -> SiteSettings:
+    """Paths in the file count from its folder."""
+    if not path.is_file():
+        raise InputError(f"There is no {path}. Copy site.example.yaml to it and fill it in.")
+    content = yaml_text.parse(read_file(path), str(path))
+    given = {key: value for key, value in content.items() if value is not None} if isinstance(content, dict) else {}
+    if "password" in given or _PASSWORD.search(str(given.get("cdm"))):
+        raise InputError(
+            f"{path} holds a password, and such files get copied around. Take it out, and give it in PGPASSWORD, "
+            "or leave cdm empty and put the whole URL in RAREFEAT_CDM."
+        )
+    try:
+        settings = SiteSettings.model_validate(given)
+    except ValidationError as error:
+        raise InputError(f"{path} has a problem. {_problem(error)}") from None
+    cdm = settings.cdm
+    if cdm and not re.match(r"\w[\w+]+:", cdm):
+        cdm = str(path.parent / Path(cdm).expanduser())
+    return settings.model_copy(update={"cdm": cdm, "out": path.parent / settings.out.expanduser()})
+
+
+def _problem(error: ValidationError) -> str:
+    """Never the value, which may be a secret under a wrong key."""
+    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    key = str(first["loc"][0])
+    return {
+        "extra_forbidden": f"It has no setting {key}. {suggest(key, SiteSettings.model_fields)}",
+        "missing": f"Fill in {key}.",
+        "string_type": f"Put quotes around the value of {key}.",
+    }.get(first["type"], f"{key}: {first['msg']}.")

@@ -1,0 +1,94 @@
+"""Writes a study package: a folder that is ready to be an OHDSI study repository."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
+from pathlib import Path
+
+import pandas as pd
+
+from ohdsi_rarefeat.cdm.connect import connect
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.network.documents import documents
+from ohdsi_rarefeat.network.folders import write_folder
+from ohdsi_rarefeat.network.requirements import distributions_of, requirement_files
+from ohdsi_rarefeat.network.shipping import with_models
+from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
+from ohdsi_rarefeat.results.csv_files import to_csv
+from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
+from ohdsi_rarefeat.study import frozen
+from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
+from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study, parse_study
+from ohdsi_rarefeat.study.saved_models import SavedModel, shipped_models
+from ohdsi_rarefeat.study.settings import Study
+
+PathLike = str | os.PathLike[str]
+
+
+def package(
+    study: StudyLike,
+    out: PathLike,
+    *,
+    cdm: Cdm | PathLike | None = None,
+    models: PathLike | Iterable[PathLike] = (),
+    validate_only: bool = False,
+    overwrite: bool = False,
+) -> Study:
+    """Write the package to the folder `out`, and return the study as it was frozen.
+
+    `cdm` turns source codes into concept ids for the ATLAS definitions; only its vocabulary is read. `models` names
+    finished runs or saved models for the sites to validate. With `validate_only`, sites select nothing themselves.
+    """
+    study = load_study(study)
+    sources = [Path(each).expanduser() for each in ([models] if isinstance(models, str | os.PathLike) else models)]
+    if validate_only and not sources:
+        raise InputError("There is nothing to validate. Name a finished run with --models.")
+    study = with_models(study, sources, keep_selections=not validate_only)
+    saved = shipped_models(study)
+    needed = distributions_of(study, saved.values())
+    with nullcontext(cdm) if cdm is None or isinstance(cdm, Cdm) else connect(cdm) as database:
+        cohorts = export_cohorts(study, database)
+    for_plp = dict(_plp_files(saved))
+    texts = _frozen(study) | requirement_files(needed) | documents(study, cohorts, saved, needed, bool(for_plp))
+    files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
+    files[f"inst/{SPECIFICATION}"] = to_csv(specification(map(with_database_id, built_in_tables().values())))
+    files |= {f"{frozen.MODELS}/{name}.json": content for name, content in study.model_files.items()}
+    write_folder(Path(out).expanduser(), files, overwrite=overwrite)
+    return study
+
+
+def _frozen(study: Study) -> dict[str, str]:
+    text = f"# Frozen: a run refuses this file if a setting differs from {frozen.HASH_FILE}.\n{as_yaml(study)}"
+    if parse_study(text.encode("utf-8"), "The frozen study").design_hash != study.design_hash:
+        raise InputError("The study does not read back from YAML unchanged. Give its methods plain parameter values.")
+    return {STUDY: text, frozen.HASH_FILE: f"{study.design_hash}\n"}
+
+
+def _cohort_files(cohorts: list[ExportedCohort]) -> dict[str, bytes]:
+    listed = [
+        {
+            "atlas_id": each.cohort_id,
+            "cohort_id": each.cohort_id,
+            "cohort_name": each.name,
+            "logic_description": each.logic_description,
+            "generate_stats": False,
+        }
+        for each in cohorts
+    ]
+    files = {"inst/Cohorts.csv": to_csv(pd.DataFrame(listed))}
+    for each in cohorts:
+        files[f"inst/cohorts/{each.cohort_id}.json"] = json.dumps(each.definition, indent=2).encode()
+        files[f"inst/sql/sql_server/{each.cohort_id}.sql"] = each.sql.encode("utf-8")
+    return files
+
+
+def _plp_files(saved: Mapping[str, SavedModel]) -> Iterator[tuple[str, bytes]]:
+    """For the models that PatientLevelPrediction can express."""
+    for name, model in saved.items():
+        try:
+            table = model.to_plp()
+        except InputError:
+            continue
+        yield from ((f"inst/plp/{name}/{file}", content) for file, content in table.files().items())

@@ -1,0 +1,130 @@
+# The data model of a merge, in the form of results/tables.yaml.
+
+sites:
+  description: Each site that sent results, failed ones included.
+  key: [database_id]
+  columns:
+    database_id: [text, The site.]
+    cdm_source_name: [text, What its database calls itself.]
+    status: [text, "complete, or failed if no data set could be built."]
+    reason: [text, Why it failed.]
+    persons: [count, "The cohort's size, as the site shared it."]
+    min_cell_count: [integer, The threshold that it applied.]
+    package_version: [text, Its version of ohdsi_rarefeat.]
+    vocabulary_version: [text, Its vocabulary release.]
+    design_hash: [text, The same for every site.]
+    is_simulated: [flag, Whether rarefeat simulate made the database.]
+
+missing_results:
+  description: The selections, analyses and saved models for which a site has no result.
+  key: [database_id, dataset, kind, name]
+  columns:
+    database_id: [text, The site.]
+    dataset: [text, The data set.]
+    kind: [text, "selection, analysis or saved model."]
+    name: [text, Its name.]
+    status: [text, "withheld, not estimable or failed."]
+    notes: [text, Why.]
+
+site_performance:
+  description: The sites' estimates behind pooled_performance.
+  key: [dataset, validation, analysis, measure, database_id]
+  columns:
+    <<: &performance
+      dataset: [text, The data set.]
+      validation: [text, "internal for each site's own fit on its held-out rows, external for a saved model."]
+      analysis: [text, The analysis or the saved model.]
+      measure: [text, "auroc, auprc, calibration_intercept or calibration_slope."]
+    <<: &site
+      database_id: [text, The site.]
+      estimate: [number, Empty if the site has none.]
+      lower: [number, Its 95% interval.]
+      upper: [number, Its 95% interval.]
+      weight: [number, Its share of the pooled estimate. Empty if it was left out.]
+
+pooled_performance:
+  description: Performance pooled by random effects. AUROC and AUPRC are pooled as logits.
+  key: [dataset, validation, analysis, measure]
+  columns:
+    <<: *performance
+    <<: &pooled
+      n_sites: [integer, The sites that were pooled.]
+      n_left_out: [integer, The sites that have a row for it but no usable estimate.]
+      estimate: [number, The mean over sites by REML.]
+      lower: [number, "Its 95% Hartung-Knapp interval, never narrower than the usual one."]
+      upper: [number, "Its 95% Hartung-Knapp interval, never narrower than the usual one."]
+      prediction_lower: [number, The 95% prediction interval for a new site. It needs three sites.]
+      prediction_upper: [number, The 95% prediction interval for a new site. It needs three sites.]
+      tau_squared: [number, "The variance between sites, on the scale of pooling."]
+      i_squared: [number, "The share of the spread, from 0 to 1, that is not sampling error."]
+      q: [number, Cochran's statistic.]
+      q_p_value: [number, Its test of no heterogeneity.]
+
+site_relative_risk:
+  description: The sites' estimates behind pooled_relative_risk.
+  key: [dataset, selection, group_id, database_id]
+  columns:
+    <<: &group
+      dataset: [text, The data set.]
+      selection: [text, "The selection, or (covariates)."]
+      group_id: [integer, From 1 within this table's selection.]
+      group_name: [text, The group or the covariate.]
+    <<: *site
+
+pooled_relative_risk:
+  description: Risk ratios pooled as logarithms, for covariates, given groups and groups that two sites found alike.
+  key: [dataset, selection, group_id]
+  columns:
+    <<: *group
+    <<: *pooled
+
+model_coverage:
+  description: How many of each saved model's codes a site lacks.
+  key: [dataset, analysis, database_id]
+  columns:
+    dataset: [text, The data set.]
+    analysis: [text, The saved model.]
+    database_id: [text, The site.]
+    n_codes: [integer, The codes that the model uses.]
+    n_missing_codes: [integer, Those that no row at the site has.]
+    n_empty_features: [integer, The model's features whose codes are all missing.]
+
+agreement:
+  description: How far two sites selected the same codes.
+  key: [dataset, selection, site_a, site_b]
+  columns:
+    dataset: [text, The data set.]
+    selection: [text, The selection.]
+    site_a: [text, A site.]
+    site_b: [text, Another.]
+    n_codes_a: [integer, The codes that the first selected.]
+    n_codes_b: [integer, The codes that the second selected.]
+    n_shared: [integer, The codes that both selected.]
+    jaccard: [number, The shared codes as a share of those that either selected.]
+
+code_frequency:
+  description: Every code that any site selected or gave a selection frequency.
+  key: [dataset, selection, feature_id]
+  columns:
+    dataset: [text, The data set.]
+    selection: [text, The selection.]
+    <<: &code
+      feature_id: [text, As in the sites' results.]
+      vocabulary: [text, The code's vocabulary.]
+      code: [text, The code.]
+      code_name: [text, Its description at the site with the most weight that has it.]
+      frequency: [number, "The sites' selection frequencies, averaged by their training cases."]
+      n_sites: [integer, The sites that selected it.]
+
+consensus_groups:
+  description: A row for each code of each consensus group.
+  key: [dataset, selection, group_id, feature_id]
+  columns:
+    dataset: [text, The data set.]
+    selection: [text, The selection.]
+    with_ancestors: [flag, "Whether a code stands for all those under it, too."]
+    group_id: [integer, From 1 for the most stable.]
+    group_name: [text, Its leading codes.]
+    direction: [integer, "1 if the sites on balance say that it raises the risk, -1 if it lowers it."]
+    stability: [number, The mean frequency of its codes.]
+    <<: *code
