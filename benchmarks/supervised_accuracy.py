@@ -87,12 +87,12 @@ def nhds_table() -> pd.DataFrame:
 
 
 def planted_table() -> pd.DataFrame:
-    """AUROC by truth. `tgl` gets 25 replicates where no cluster carries the signal, to save time."""
+    """AUROC by truth. To save time `tgl` gets 50 replicates, and 20 where no cluster carries the signal."""
     records = []
     for label, settings in ({truth: {"truth": truth} for truth in TRUTHS} | {"weak": WEAK}).items():
         for seed in SEEDS:
             study = planted(seed, **settings)
-            selectors = select_all(study.train, 25 if label in ("hierarchy", "single") else 100)
+            selectors = select_all(study.train, 20 if label in ("hierarchy", "single") else 50)
             true = {"Method": "True model"} | areas(study.test, study.true_log_odds)
             records += [each | {"truth": label} for each in (*compare(selectors, study.train, study.test), true)]
     return pd.DataFrame(records).pivot_table("AUROC", "Method", "truth", sort=False)

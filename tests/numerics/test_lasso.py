@@ -4,8 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 
+from benchmarks.planted import planted
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
@@ -152,3 +154,26 @@ def test_bad_input_is_refused():
         LassoProblem(np.eye(2), [0, 1, 1])
     with pytest.raises(NotEstimableError):
         LassoPath(LassoProblem(np.eye(2), [1, 1]))
+
+
+@pytest.mark.parametrize("strength", [1e-4, 0.1])
+def test_the_ridge_is_scikit_learns(strength):
+    X, y, _, weights = random_problem(8)
+    fit = LassoPath(LassoProblem(X, y, weights=weights), tolerance=TIGHT).ridge(strength).fit()
+    expected = LogisticRegression(C=1 / (strength * len(y)), solver="newton-cholesky", tol=1e-12).fit(X / weights, y)
+    np.testing.assert_allclose(fit.coef * weights, expected.coef_[0], atol=1e-5)
+
+
+def test_strides_end_at_the_same_solution():
+    problem = LassoProblem(*random_problem(9))
+    expected = solved(problem, 0.01)
+    strided = LassoPath(problem, tolerance=TIGHT).descend_to(expected.strength)
+    np.testing.assert_allclose(strided.log_odds, expected.log_odds, atol=1e-6)
+
+
+@pytest.mark.parametrize("criterion", ["auprc", "deviance"])
+def test_stopping_early_keeps_the_best_score(criterion):
+    train = planted(200, n_train=2000, n_test=0, n_codes=1000, codes_per_row=10, signal=1.5).train
+    problem, folds = LassoProblem(train.X, train.y), np.arange(2000) % 5
+    early, full = (cross_validate(problem, folds, criterion, n_points=n) for n in (None, 100))
+    assert len(early.scores) < 80 and early.strength == full.strength < full.strengths[0]

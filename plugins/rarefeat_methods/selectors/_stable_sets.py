@@ -10,6 +10,7 @@ from ohdsi_rarefeat.numerics.logistic import Basis
 
 TWIN_OVERLAP = 0.5  # the Jaccard index, over occurrences of codes, from which two sets count as one
 MIN_CONTRIBUTION = 0.5  # in deviance. The model's effects are already shrunk, so noise adds less than the usual 1
+MIN_CURVATURE = 0.25  # as a share of the outcome's variance
 
 
 @dataclass(frozen=True)
@@ -59,7 +60,9 @@ def leading_columns(
     Rows are weighted as in logistic regression, so that a gain in squares is one in deviance. The covariates are
     always in. The list ends at `limit`, or when no column adds `MIN_CONTRIBUTION` times its cost.
     """
-    root = np.sqrt(expit(log_odds) * expit(-log_odds))
+    risk, curvature = expit(log_odds).mean(), expit(log_odds) * expit(-log_odds) + 1e-12
+    # A model that separates the classes has no curvature left, which would make every column look worthless.
+    root = np.sqrt(curvature * max(1, MIN_CURVATURE * risk * (1 - risk) / curvature.mean()))
     columns, target = sparse.csc_array(sparse.diags_array(root) @ unions), root * log_odds
     fixed = np.linalg.qr((Basis(covariates).directions * root).T)[0]
     explained = columns.T @ fixed  # a column for each orthonormal direction that is already in
