@@ -17,8 +17,32 @@ Another report can be made of the same pieces:
 """
 
 from ohdsi_rarefeat.results.bundle import Results
+from ohdsi_rarefeat.results.report.blocks import Section
+from ohdsi_rarefeat.results.report.page import page_files
+from ohdsi_rarefeat.results.report.run import Run
+from ohdsi_rarefeat.results.report.sections import cohort, findings, groups, methods, models, prediction
 
 
 def report_files(results: Results) -> dict[str, bytes]:
     """`report.html` and its figures, by their paths in a run's folder."""
-    return {"report.html": results._repr_html_().encode()}
+    run = Run(results)
+    sections = [
+        Section("findings", "Findings", findings.findings(run)),
+        Section("cohort", "Cohort", cohort.cohort(run)),
+        Section("data", "Data", cohort.data(run)),
+        Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
+        Section("prediction", "Performance", prediction.prediction(run)),
+        Section("external", "External validation", prediction.external(run)),
+        Section("models", "Models", models.models(run)),
+        Section("reconstruction", "Reconstruction", models.reconstruction(run)),
+        Section("missing", "Missing results", prediction.missing(run)),
+        Section("tables", "Further tables", models.further_tables(run)),
+        Section("methods", "Methods", methods.methods(run)),
+    ]
+    sections.append(Section("tripod", "TRIPOD+AI checklist", methods.checklist(run, sections)))
+    about = [
+        f"Study {run.study.study_name}",
+        f"Database {run.site.database_id}",
+        f"ohdsi_rarefeat {run.study.package_version}",
+    ]
+    return page_files(run.study.title, about, sections, simulated=bool(run.site.is_simulated))
