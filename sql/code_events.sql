@@ -9,7 +9,7 @@ FROM (
   FROM (
     @events
   ) u
-  JOIN judged j ON j.person_id = u.person_id AND j.failed_step = 0
+  JOIN members j ON j.person_id = u.person_id
   @visit_join
   WHERE u.event_date IS NOT NULL AND @visit_test
 ) dated

@@ -1,5 +1,5 @@
--- The start of every query about a cohort. It ends in "judged": a row for each person with an entry event, whose
--- failed_step is 0 for a member. Days are counted from the person's index date.
+-- The start of every query about a cohort. "judged" has a row for each person with an entry event, and "members"
+-- has those whose failed_step is 0. Days are counted from the person's index date.
 WITH matches AS (
   @matches
 ),
@@ -67,4 +67,8 @@ judged AS (
     @failures
     ELSE 0 END AS failed_step
   FROM facts f
+),
+-- The GROUP BY keeps PostgreSQL from judging a person again for each event that is joined to them.
+members AS (
+  SELECT person_id, MIN(index_date) AS index_date FROM judged WHERE failed_step = 0 GROUP BY person_id
 )

@@ -48,7 +48,7 @@ class Rules:
         return f"in_{self._events(self.findings).index(event)}"
 
     def sql(self, also_find: Mapping[str, Criterion] | None = None) -> str:
-        """The WITH clause that ends in `judged`."""
+        """The WITH clause that defines `judged` and `members`."""
         findings = {**self.findings, **(also_find or {})}
         events = self._events(findings)
         first_days = (

@@ -109,7 +109,7 @@ class DatabaseCheck:
 
     def _concept_set(self, name: str, resolved: ResolvedSet, unknown: list[int]) -> Finding:
         item, n_concepts = f"Concept set {name}", len(resolved.concept_ids)
-        text = f"{n_concepts:,} concept{'s' * (n_concepts != 1)}, {self.count(resolved.n_rows)} rows"
+        text = f"{n_concepts:,} concept{'s' * (n_concepts != 1)}, {self.count.rows(resolved.n_rows)}"
         if unknown:
             text += f". Not in the vocabulary: {', '.join(map(str, unknown[:5]))}{' and more' * (len(unknown) > 5)}"
         if resolved.n_rows == 0:
@@ -132,7 +132,7 @@ class DatabaseCheck:
             return Finding(item, "warning", "No rows", f"Load {TABLES_OF_BLOCK[block][0]}, or drop this block.")
         text, tolerated = self.count.shares(rows), MOST_LOST * sum(rows.values())
         ambiguous = book.n_ambiguous if block == "diagnoses" else 0
-        text += f"\n{self.count(ambiguous)} rows have an ambiguous source value" if ambiguous else ""
+        text += f"\n{self.count.rows(ambiguous)} have an ambiguous source value" if ambiguous else ""
         if ambiguous > tolerated:
             return Finding(item, "warning", text, "List only this site's own vocabularies in source_vocabularies.")
         if rows.get(LOST, 0) > tolerated:

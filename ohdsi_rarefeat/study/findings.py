@@ -48,14 +48,24 @@ class Counts:
         only_the_rest_is_small = self.gate.is_small(total - count) and count >= self.gate.min_cell_count
         return f"all but {self(total - count)}" if only_the_rest_is_small else self(count)
 
+    def rows(self, count: int) -> str:
+        """Rounded, since where each person has one row it would give away a number of persons that is withheld.
+
+        >>> [Counts(Gate(5)).rows(n) for n in (0, 4, 43)]
+        ['0 rows', '<5 rows', 'about 40 rows']
+        """
+        return f"about {self._rounded(count):,} rows" if self._rounded(count) else f"{self(count)} rows"
+
+    def _rounded(self, count: int) -> int:
+        return count - count % self.gate.min_cell_count
+
     def shares(self, rows: Mapping[str, int]) -> str:
-        """A line for each way in which rows were read. The small ones are left out of the total and the percentages."""
-        total = sum(n for n in rows.values() if not self.gate.is_small(n))
-        lines = (
-            f"{self(n)} rows{'' if self.gate.is_small(n) else f' ({n / total:.0%})'} {how}"
-            for how, n in sorted(rows.items(), key=lambda row: (-max(self.gate.masked(row[1]), 0), row[0]))
+        """A line for each way in which rows were read. The percentages are those of the rounded counts."""
+        rounded = {how: self._rounded(n) for how, n in sorted(rows.items())}
+        share = {how: f" ({n / sum(rounded.values()):.0%})" if n else "" for how, n in rounded.items()}
+        return "\n".join(
+            f"{self.rows(rows[how])}{share[how]} {how}" for how in sorted(rounded, key=lambda how: -rounded[how])
         )
-        return "\n".join(lines)
 
     def attrition(self, steps: pd.DataFrame) -> str:
         """A line for the first step, for each that removed anyone, and for those who remain."""
