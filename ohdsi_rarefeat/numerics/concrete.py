@@ -14,12 +14,13 @@ from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
 
 @dataclass(frozen=True)
 class Schedule:
+    """How to train. The temperature falls geometrically from the first to the second."""
+
     n_steps: int
     batch_size: int
     temperatures: tuple[float, float]
     selector_rate: float
     decoder_rate: float
-    duplicate_penalty: float
     plain: bool
 
 
@@ -39,8 +40,6 @@ def train_concrete(
             mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
             factor = 1 if plan.plain else warm_then_cool(step, plan.n_steps)
             decoder.learn(tensor(inputs[rows].toarray()) @ mixtures.T, X[rows], factor)
-            crowding = torch.relu(torch.softmax(logits, dim=1).sum(dim=0) - 1).sum()
-            (plan.duplicate_penalty * crowding).backward()
             optimiser.step()
         return array(torch.softmax(logits, dim=1))
 

@@ -56,5 +56,5 @@ def embedding(graph: sparse.csr_array, n: int, rng: np.random.Generator) -> np.n
 def _next_eigenvectors(matrix: sparse.csr_array, known: np.ndarray, n: int, rng: np.random.Generator) -> np.ndarray:
     """The top `n` after `known`, whose eigenvalue of 1 is moved below all others."""
     rest = LinearOperator(matrix.shape, lambda v: matrix @ v - known @ (3 * (v @ known)), dtype=np.float64)
-    start = rng.standard_normal(len(known))
-    return eigsh(rest, n, which="LA", v0=start, ncv=min(len(known), max(4 * n, 24)), tol=TOLERANCE)[1][:, ::-1]
+    n_lanczos = min(len(known), max(4 * n, 24))
+    return eigsh(rest, n, which="LA", ncv=n_lanczos, tol=TOLERANCE, rng=rng)[1][:, ::-1]

@@ -16,7 +16,6 @@ from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 
 COUNT = Interval(Integral, 1, None, closed="left")
-POSITIVE = Interval(Real, 0, None, closed="neither")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
 SEED = [Interval(Integral, 0, None, closed="left"), None]
 MIN_CANDIDATES = 200
@@ -34,14 +33,15 @@ class Codes:
     def commonest(self) -> np.ndarray:
         return commonest_first(column_counts(self.X))
 
-    def candidates(self, k: int, per_feature: int | None) -> np.ndarray:
-        """The commonest columns that differ from each other: `per_feature` for each of `k` features, or all.
-
-        Of equal columns the most general stands for the rest.
-        """
+    @cached_property
+    def distinct(self) -> np.ndarray:
+        """The columns that differ from each other, commonest first. Of equal ones the most general is kept."""
         depth = np.zeros(self.X.shape[1]) if self.depth is None else self.depth
         order = np.lexsort((depth, -column_counts(self.X)))
-        return order[first_equal_column(self.X[:, order]) == np.arange(len(order))][: n_candidates(k, per_feature)]
+        return order[np.sort(np.unique(first_equal_column(self.X)[order], return_index=True)[1])]
+
+    def candidates(self, k: int, per_feature: int | None) -> np.ndarray:
+        return self.distinct[: n_candidates(k, per_feature)]
 
 
 class UnsupervisedSelector(Selector):

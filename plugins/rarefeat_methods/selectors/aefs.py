@@ -11,7 +11,17 @@ ROWS_PER_STEP = 20
 
 
 class AutoencoderSelector(UnsupervisedSelector):
-    """Keeps the columns with the largest encoder weights in an autoencoder that pays for each column it reads."""
+    """Keeps the columns with the largest encoder weights in an autoencoder that pays for each column it reads.
+
+    >>> len(AutoencoderSelector(n_features=1).fit([[1, 1], [0, 0], [1, 0]]).groups_)
+    1
+
+    Parameters
+    ----------
+    alpha, beta : the penalties on the norms of the columns' encoder weights, and on all squared weights.
+    n_steps : None trains for 200 to 1,500 batches, by the number of rows.
+    candidates_per_feature : how many of the commonest columns take part, for each feature. None is all of them.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
         "alpha": [NON_NEGATIVE],

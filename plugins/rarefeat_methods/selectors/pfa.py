@@ -7,15 +7,29 @@ from scipy import linalg, sparse
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
+from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import Gram
 from rarefeat_methods.selectors._unsupervised import COUNT, Codes, UnsupervisedSelector, require_room
 
+NO_VARIANCE = 1e-5  # of the largest eigenvalue: rounding error in single precision
 ROWS_PER_COLUMN = 4
 MIN_COLUMNS, MAX_COLUMNS = 1000, 10_000
 
 
 class PrincipalFeatures(UnsupervisedSelector):
-    """Clusters the columns by their loadings on the principal components, and keeps one from each cluster."""
+    """Clusters the columns by their loadings on the principal components, and keeps one from each cluster.
+
+    Here the first three columns go together, and so do the last three:
+
+    >>> X = [[1, 1, 1, 0, 0, 0], [0, 0, 0, 1, 1, 1], [1] * 6, [0] * 6, [1, 0, 0, 0, 0, 1]]
+    >>> sorted(int(j) // 3 for (j,) in PrincipalFeatures(n_features=2, n_components=2).fit(X).groups_)
+    [0, 1]
+
+    Parameters
+    ----------
+    n_components : None is half the number of columns that take part.
+    max_columns : how many of the commonest columns take part. None is one for every four rows, from 1,000 to 10,000.
+    """
 
     _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
         "n_components": [COUNT, None],
@@ -38,19 +52,26 @@ class PrincipalFeatures(UnsupervisedSelector):
         limit = self.max_columns or np.clip(codes.X.shape[0] // ROWS_PER_COLUMN, MIN_COLUMNS, MAX_COLUMNS)
         columns = np.sort(codes.commonest[: max(limit, k)])
         require_room(len(columns), "n_features or max_columns")
-        loadings = principal_axes(codes.X[:, columns], self.n_components or max(1, len(columns) // 2))
+        n_components = self.n_components or max(1, len(columns) // 2)
+        # Equal columns have equal loadings. Counting them once, with a weight, is exact and shrinks a cubic cost.
+        first, copies = np.unique(first_equal_column(codes.X[:, columns]), return_counts=True)
+        loadings = principal_axes(codes.X[:, columns[first]], copies, n_components)
         with threadpool_limits(1, user_api="openmp"):
-            clusters = KMeans(k, n_init=1, random_state=self.random_state).fit(loadings)
-        distances = np.linalg.norm(loadings - clusters.cluster_centers_[clusters.labels_], axis=1)
-        nearest = np.argsort(distances, kind="stable")
-        return columns[nearest[np.unique(clusters.labels_[nearest], return_index=True)[1]]]
+            clusters = KMeans(min(k, len(first)), n_init=1, random_state=self.random_state)
+            labels = clusters.fit_predict(loadings, sample_weight=copies)
+        nearest = np.argsort(np.linalg.norm(loadings - clusters.cluster_centers_[labels], axis=1), kind="stable")
+        return columns[first[nearest[np.unique(labels[nearest], return_index=True)[1]]]]
 
 
-def principal_axes(X: sparse.csr_array, n: int) -> np.ndarray:
-    """Columns by `n`: the leading eigenvectors of the correlation matrix."""
+def principal_axes(X: sparse.csr_array, copies: np.ndarray, n: int) -> np.ndarray:
+    """Each column's entries in the top `n` eigenvectors of the correlation matrix, were it there `copies` times.
+
+    Components without variance are left out: their directions are arbitrary.
+    """
     gram, width = Gram(X), X.shape[1]
-    correlation, scale = np.empty((width, width), dtype=np.float32), gram.variance**-0.5
+    correlation, scale = np.empty((width, width), dtype=np.float32), np.sqrt(copies / gram.variance)
     for block in np.array_split(np.arange(width), 1 + width // 256):
         correlation[block] = gram.rows(block) * scale * scale[block, None]
-    vectors = linalg.eigh(correlation.T, overwrite_a=True, check_finite=False, driver="evd")[1]
-    return np.ascontiguousarray(vectors[:, -n:])
+    values, vectors = linalg.eigh(correlation.T, overwrite_a=True, check_finite=False, driver="evd")
+    n = min(n, np.count_nonzero(values > NO_VARIANCE * values[-1]))
+    return np.divide(vectors[:, -n:], np.sqrt(copies, dtype=np.float32)[:, None], order="C")
