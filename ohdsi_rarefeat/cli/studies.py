@@ -104,7 +104,7 @@ def sql(
         str | None, Option(help="duckdb, postgresql, spark, databricks, sqlserver, redshift or snowflake.")
     ] = None,
     cdm: Annotated[
-        str | None, Option("--cdm", metavar="CDM", help="Print the exact queries for this database.")
+        str | None, Option("--cdm", metavar="CDM", help="Run the extraction here and print its exact queries.")
     ] = None,
     cdm_schema: options.CdmSchema = None,
     vocabulary_schema: options.VocabularySchema = None,

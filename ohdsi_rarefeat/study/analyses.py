@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import Any
 
+from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.plugin.registry import Entry, installed
 from ohdsi_rarefeat.study.settings import SelectionSettings, Study
@@ -59,7 +60,12 @@ class Plan:
 
 
 def plan(study: Study) -> dict[str, Plan]:
-    """By data set. Raises for an unknown method or a wrong parameter, so call it before any query."""
+    """By data set. Raises for a wrong method, parameter or ATLAS definition, so call it before any query."""
+    for event in study.events():
+        if isinstance(event, AtlasCohort):
+            from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition  # takes a second to import
+
+            compile_definition(event.atlas)
     named = [*study.selections, *(name for analysis in study.analyses for name in analysis.selection)]
     selections = {name: _selection(study, name) for name in dict.fromkeys(named)}
     order = _in_order(selections)

@@ -55,6 +55,7 @@ def test_a_frozen_study_reads_back_equal(name, text):
         ("cohort.exclude.3.to_day=0", "no setting cohort.exclude.3"),
         ("cohort.entry=mcj", "no concept set named 'mcj'. Did you mean 'mci'"),
         ("cohort.index_start=01/02/2006", "YYYY-MM-DD"),
+        ("cohort.entry={atlas: {PrimaryCriteria: 3}}", "PrimaryCriteria"),
         ("cohort.entry=MCI", "Did you mean 'mci'"),
         ("cohort.index_start=2006", "YYYY-MM-DD"),
         ("datasets.history.windows=[[-365, 1]]", "give the outcome away"),
