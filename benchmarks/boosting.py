@@ -19,12 +19,17 @@ TEST_ROWS = 60_000
 
 
 class WiderSearch(XGBoost):
-    """Twelve candidates, the usual three among them."""
+    """Four times the candidates, the usual ones among them."""
 
     candidates = XGBoost.candidates + tuple(
         {"max_depth": depth, "reg_lambda": penalty, "colsample_bytree": 0.5}
         for depth in (2, 4, 6)
         for penalty in (1, 10, 100)
+    )
+    further_candidates = tuple(
+        {"max_depth": depth, "reg_lambda": penalty, "colsample_bytree": 0.8}
+        for depth in (2, 3, 4, 7)
+        for penalty in (5, 300)
     )
 
 
@@ -50,7 +55,7 @@ def held_out_auroc(model: Model, train: Dataset, test: Dataset) -> float:
 
 def tasks() -> Iterator[tuple[str, Dataset, Dataset]]:
     for n_rows in (5000, 35_000, 500_000):
-        yield f"Simulated records, {n_rows:,} x 100", *records(n_rows)
+        yield f"Simulated records, {n_rows:,} x 100", *records(n_rows, seed=2)
     study = planted(0, "single", n_codes=8000)
     yield "Simulated rare codes, 4,793 x 8,000", study.train, study.test
     if "RAREFEAT_TEST_DATA" in os.environ:

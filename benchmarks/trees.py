@@ -17,8 +17,9 @@ from benchmarks.harness import Row, isolated, timed
 from benchmarks.planted import planted
 from ohdsi_rarefeat.stats import auroc
 
-SIZES = {"small": (1000, 3000), "paper": (4793, 18_000), "ten times": (47_930, 18_000)}
-TEST_ROWS, PEER_TREES = 2000, 2000
+SIZES = {"small": (1000, 3000, 8000), "paper": (4793, 18_000, 2000), "ten times": (47_930, 18_000, 2000)}
+"""Training rows, codes and test rows. R holds the test rows densely, which limits them at the larger width."""
+PEER_TREES = 2000
 AUROC_TOLERANCE, LEAST_SPEARMAN = 0.02, 0.9
 
 Split = tuple[rf.Dataset, rf.Dataset]
@@ -58,8 +59,8 @@ def model_row(name: str, split: Split, peer: bool = False, **parameters: int) ->
 @cache
 def _codes(size: str, n_codes: int | None = None) -> Split:
     """Every code of the training rows, or the commonest of the planted ones, as a selector might leave."""
-    n_rows, n_columns = SIZES[size]
-    study = planted(0, n_train=n_rows, n_test=TEST_ROWS, n_codes=n_columns)
+    n_rows, n_columns, n_test = SIZES[size]
+    study = planted(0, n_train=n_rows, n_test=n_test, n_codes=n_columns)
     counts, members = study.train.X.sum(axis=0), np.concatenate(study.groups)
     kept = np.flatnonzero(counts) if n_codes is None else members[np.argsort(-counts[members], kind="stable")[:n_codes]]
     return study.train.take_columns(kept), study.test.take_columns(kept)

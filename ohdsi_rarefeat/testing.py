@@ -182,7 +182,7 @@ def _selection(selector: Any, sample: _Sample) -> np.ndarray:
     _require(np.isin(getattr(selector, "group_directions_", []), (-1, 0, 1)).all(), "a direction must be -1, 0 or 1")
     for name in ("group_stability_", "selection_frequency_"):
         _require(all(0 <= share <= 1 for share in getattr(selector, name, [])), f"`{name}` must be from 0 to 1")
-    scores = _scores(selector, sample) if hasattr(selector, "decision_function") else []
+    scores = _scores(selector, sample) if hasattr(selector, "decision_function") else np.empty(0)
     return np.concatenate([*groups, [len(group) for group in groups], scores])
 
 

@@ -54,7 +54,8 @@ class _Adapter(Method):
     def __init__(self, **parameters: Any) -> None:
         if unknown := parameters.keys() - self.defaults.keys():
             raise TypeError(f"{type(self).__name__} has no parameter {min(unknown)!r}.")
-        vars(self).update(self.defaults | parameters)
+        for key, value in (self.defaults | parameters).items():
+            setattr(self, key, value)
 
     @classmethod
     def _get_param_names(cls) -> list[str]:

@@ -14,9 +14,8 @@ _OFFERED = {"direction": "group_directions_", "stability": "group_stability_"}
 def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
     """`features` has a code and a name for each column, where they are known."""
     if features is None:
-        codes = names = getattr(selector, "feature_names_in_", None)
-        if codes is None:
-            codes = names = np.array([f"x{column}" for column in range(selector.n_features_in_)])
+        numbered = [f"x{column}" for column in range(selector.n_features_in_)]
+        codes = names = np.array(getattr(selector, "feature_names_in_", numbered))
     else:
         codes, names = features["code"].to_numpy(), features["name"].to_numpy()
     groups, own_names = selector.groups_, getattr(selector, "group_names_", None)

@@ -65,7 +65,7 @@ def test_noise_looks_like_noise_even_when_persons_repeat():
 
 
 def test_row_order_changes_nothing():
-    X, y, age, _ = study(0, 600)
+    X, y, _, _ = study(0, 600)
     ids, order = np.arange(600) // 3, np.random.default_rng(0).permutation(600)
     models = [XGBoost(max_rounds=15, tuning_rows=300).fit(X[r], y[r], person_ids=ids[r]) for r in (order, order[::-1])]
     assert models[0].to_json() == models[1].to_json()
@@ -135,7 +135,8 @@ def test_fewer_persons_than_a_leaf_needs():
         {"trees": []},
         {"trees": [{"value": "NaN"}]},
         {"trees": [{"input": 21, "threshold": 1, "zero_goes_left": True, "left": {"value": 0}, "right": {"value": 1}}]},
-        {"slope": None},
+        {"slope": float("nan")},
+        {"n_features": 10**12},
     ],
 )
 def test_damaged_json_is_refused(fitted, damage):

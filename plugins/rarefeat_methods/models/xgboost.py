@@ -14,12 +14,15 @@ from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.stats import best_f1_threshold
+from rarefeat_methods._forest import FOREST_CONSTRAINTS
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
 from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
 
+ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
 MAX_SHAP_CELLS = 500_000_000
 MAX_SAVED_INPUTS = 2_000_000  # a file states its own width, which sets the memory that reading it takes
+MAX_JSON_INPUTS = 5_000_000
 JSON_FORMAT = {"model": "xgboost", "format_version": 1}
 
 
@@ -45,6 +48,10 @@ class XGBoost(Model):
         {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},
         {"max_depth": 5, "reg_lambda": 30, "colsample_bytree": 0.8},
     )
+    further_candidates: ClassVar[tuple[dict[str, Any], ...]] = (
+        {"max_depth": 2, "reg_lambda": 10, "colsample_bytree": 0.5},
+        {"max_depth": 4, "reg_lambda": 100, "colsample_bytree": 0.5},
+    )
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "balance": [Interval(Real, 0, 1, closed="both")],
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
@@ -55,7 +62,7 @@ class XGBoost(Model):
         "min_leaf_persons": [Interval(Integral, 0, None, closed="left")],
         "device": [StrOptions({"auto", "cpu"})],
         "random_state": ["random_state"],
-        "n_jobs": [Integral, None],
+        "n_jobs": FOREST_CONSTRAINTS["n_jobs"],
     }
 
     def __init__(
@@ -92,7 +99,8 @@ class XGBoost(Model):
         tuning, final = rows.sample(self.tuning_rows, rng), rows.sample(self.training_rows, rng)
         if len(np.unique(final.person)) < self.min_leaf_persons:
             raise NotEstimableError(f"A leaf needs at least {self.min_leaf_persons} persons. Widen the cohort.")
-        trials = run_tasks(cross_validate, (trainer, tuning), self.candidates, n_jobs=self.n_jobs, label="Tuning trees")
+        candidates = self.candidates + (self.further_candidates if len(tuning.y) >= ROWS_TO_SEARCH_FURTHER else ())
+        trials = run_tasks(cross_validate, (trainer, tuning), candidates, n_jobs=self.n_jobs, label="Tuning XGBoost")
         best = min(trials, key=lambda trial: trial.deviance)
         booster = trainer.fit(final, best)
         self.best_params_ = best.candidate | {"n_rounds": booster.num_boosted_rounds()}
@@ -135,24 +143,25 @@ class XGBoost(Model):
         """A model that scores exactly as the one behind `to_json` did."""
         model = cls()
         try:
-            if any(document[key] != value for key, value in JSON_FORMAT.items()) or not document["trees"]:
-                raise ValueError
-            model.n_features_in_, model.n_covariates_in_ = int(document["n_features"]), int(document["n_covariates"])
-            if abs(model.n_features_in_) + abs(model.n_covariates_in_) > MAX_SAVED_INPUTS:
-                raise ValueError
-            model.slope_, model.offset_, model.threshold_ = (
-                float(document[k]) for k in ("slope", "offset", "threshold")
-            )
-            model.classes_, model.columns_ = np.array(document["classes"]), np.arange(model.n_features_in_)
-            inputs = {n: n for n in model._inputs()}
-            model.trees_ = [shareable(tree, inputs) for tree in document["trees"]]
-            model.booster_ = booster_of(model.trees_, max(len(inputs), 1))
+            model._restore(document)
         except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
             raise InputError(
                 f"This is not an XGBoost model in format version {JSON_FORMAT['format_version']}, or it is damaged. "
                 "Save it again with `to_json()`."
             ) from None
         return model
+
+    def _restore(self, document: dict[str, Any]) -> None:
+        sizes = [int(document[key]) for key in ("n_features", "n_covariates")]
+        line = [float(document[key]) for key in ("slope", "offset", "threshold")]
+        is_sound = 0 <= min(sizes) <= sum(sizes) <= MAX_JSON_INPUTS and np.isfinite(line).all() and document["trees"]
+        if not is_sound or any(document[key] != value for key, value in JSON_FORMAT.items()):
+            raise ValueError
+        (self.n_features_in_, self.n_covariates_in_), (self.slope_, self.offset_, self.threshold_) = sizes, line
+        self.classes_, self.columns_ = np.reshape(document["classes"], 2), np.arange(self.n_features_in_)
+        inputs = {n: n for n in self._inputs()}
+        self.trees_ = [shareable(tree, inputs) for tree in document["trees"]]
+        self.booster_ = booster_of(self.trees_, max(len(inputs), 1))
 
     def _inputs(self) -> list[int]:
         """Where each column of the design sits among the features and covariates."""
