@@ -13,6 +13,7 @@ import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ from rarefeat_methods._linear import seeds
 from rarefeat_methods.selectors._replicates import Subsample
 
 SIZES = {"small": (1000, 3000), "paper": (4793, 18_000), "large": (70_000, 30_000)}
-PEER_REPLICATES = 3
+PEER_REPLICATES = 2
 OBJECTIVE_TOLERANCE, AUROC_TOLERANCE = 1e-5, 0.01
 
 
@@ -41,11 +42,11 @@ def measure() -> Iterator[Row]:
         yield from workflow_rows(size)
         yield selector_row("lasso", size)
         yield selector_row("tgl_hybrid", size)
+    yield two_workers_row("tgl", "paper")
     yield selector_row("lasso", "large")
-    yield selector_row("tgl", "large", n_replicates=10)
-    yield selector_row("tgl_hybrid", "large", n_replicates=10)
-    yield two_workers_row("tgl")
-    yield two_workers_row("tgl_hybrid")
+    for name, settings in {"tgl": {"n_replicates": 4}, "tgl_hybrid": {}}.items():
+        yield selector_row(name, "large", **settings)
+        yield two_workers_row(name, "large", **settings)
 
 
 def path_rows(size: str) -> Iterator[Row]:
@@ -65,7 +66,7 @@ def path_rows(size: str) -> Iterator[Row]:
         tables = {"y": y, "covariates": covariates, "weights": weights, "strengths": strengths}
         theirs, peer_seconds = _run_peer([*command, "path"], X, tables)
         excess = (objectives(fits) / objectives(theirs) - 1).max()
-        accuracy = f"objective at most {excess:.0e} above the peer's (relative)"
+        accuracy = f"objective / peer's - 1: at most {excess:.0e}"
         shape = f"{X.shape[0]:,} x {X.shape[1]:,}"
         yield Row("Lasso path", shape, seconds, peak, peer, peer_seconds, accuracy, excess < OBJECTIVE_TOLERANCE)
 
@@ -88,6 +89,7 @@ def workflow_rows(size: str) -> Iterator[Row]:
         yield Row(row.feature, row.size, row.seconds, row.peak_mb, peer, scaled, accuracy, equal)
 
 
+@cache
 def selector_row(name: str, size: str, **settings: Any) -> Row:
     (auroc, seconds), peak = isolated(_timed_fit, name, size, settings)
     n_replicates = rf.make_selector(name, **settings).get_params().get("n_replicates")
@@ -95,8 +97,8 @@ def selector_row(name: str, size: str, **settings: Any) -> Row:
     return Row(feature, "{:,} x {:,}".format(*SIZES[size]), seconds, peak, accuracy=f"AUROC {auroc:.3f}")
 
 
-def two_workers_row(name: str) -> Row:
-    one, two = (selector_row(name, "paper", n_jobs=n_jobs) for n_jobs in (1, 2))
+def two_workers_row(name: str, size: str, **settings: Any) -> Row:
+    one, two = selector_row(name, size, **settings), selector_row(name, size, n_jobs=2, **settings)
     feature, same = f"{two.feature}, two workers", two.accuracy == one.accuracy
     return Row(feature, two.size, two.seconds, two.peak_mb, "one worker", one.seconds, two.accuracy, same)
 

@@ -162,7 +162,7 @@ def _sum_similarities(
             own = scale[node]
             for k in range(code_starts[node], code_starts[node + 1]):
                 begin, end = row_starts[rows[k]], row_starts[rows[k] + 1]
-                work += np.int64(end - begin)
+                work += np.int64(end - begin)  # type: ignore[assignment]
                 for i in range(begin, end):
                     name = name_of[row_codes[i]]
                     near[n_near] = name
@@ -174,7 +174,7 @@ def _sum_similarities(
     count = np.int64(n_near)
     if work > 2 * count:
         _remember(ring, root, near[:count], sums)
-    return count
+    return count  # type: ignore[return-value]
 
 
 @kernel
@@ -199,7 +199,8 @@ def _nearest(own: int, near: np.ndarray, sums: np.ndarray, size: np.ndarray) -> 
         if total > floor * size[name]:
             link = total / (size[name] * size[own])
             if np.float32(link) > np.float32(best_link) or (np.float32(link) == np.float32(best_link) and name < best):
-                best, best_link, floor = np.int64(name), link, link * size[own] * (1 - 1e-6)
+                best = np.int64(name)  # type: ignore[assignment]
+                best_link, floor = link, link * size[own] * (1 - 1e-6)
     return best, best_link
 
 

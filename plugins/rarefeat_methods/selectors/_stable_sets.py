@@ -67,7 +67,8 @@ def leading_columns(
     fixed = np.linalg.qr((Basis(covariates).directions * root).T)[0]
     explained = columns.T @ fixed  # a column for each orthonormal direction that is already in
     slope = columns.T @ target - explained @ (target @ fixed)
-    squares, picked = columns.power(2).sum(axis=0), []
+    squares = columns.power(2).sum(axis=0)
+    picked: list[int] = []
     while len(picked) < min(limit, len(costs)):
         left = squares - (explained**2).sum(axis=1)
         gains = np.divide(slope**2, left * costs, out=np.zeros_like(left), where=left > 1e-9 * squares)
