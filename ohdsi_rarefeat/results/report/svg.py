@@ -29,7 +29,7 @@ _SHAPES = {
 Point = tuple[float, float]
 
 
-def _element(tag: str, content: str = "", **attributes: object) -> str:
+def _element(tag: str, content: str = "", /, **attributes: object) -> str:
     opening = tag
     for name, value in attributes.items():
         if value is not None:
@@ -153,7 +153,8 @@ def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE) ->
     >>> wrapped("Late effects of stroke", 90)
     ['Late effects of', 'stroke']
     """
-    rest, lines = " ".join(text.split()), []
+    rest = " ".join(text.split())
+    lines: list[str] = []
     while rest and len(lines) < most_lines:
         fits, room = 0, width / size
         while fits < len(rest) and (room := room - _letter_width(rest[fits])) >= 0:

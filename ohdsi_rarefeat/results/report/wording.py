@@ -9,7 +9,8 @@ DIRECTIONS = {1: "\N{BLACK UP-POINTING TRIANGLE} raises risk", -1: "\N{BLACK DOW
 
 def estimate(row: Row | None, name: str, form: str = ".3f") -> Number:
     """A column with its `_lower` and `_upper`, for a table."""
-    return interval(*(getattr(row, name + end, None) for end in ("", "_lower", "_upper")), form)
+    value, lower, upper = (getattr(row, name + end, None) for end in ("", "_lower", "_upper"))
+    return interval(value, lower, upper, form)
 
 
 def in_prose(row: Row, name: str, form: str = ".3f") -> str:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from ohdsi_rarefeat.results.report.blocks import Figure
+from ohdsi_rarefeat.results.report.formats import quoted
 from ohdsi_rarefeat.results.report.run import Part, Row, rows_of
 from ohdsi_rarefeat.results.report.svg import INK, NARROW, RULE, WIDE, Canvas, Drawing, wrapped
 
@@ -12,7 +13,8 @@ Frequencies = Mapping[tuple[str, str], float]
 
 
 def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
-    blocks = _leading_codes(part.groups(selection))
+    groups = part.groups(selection)
+    blocks = _leading_codes(groups)
     ids = [code.feature_id for block in blocks for code in block]
     pairs = part.run.results["coselection"]  # too long to turn into rows before filtering
     pairs = pairs[(pairs.dataset == part.name) & (pairs.selection == selection)]
@@ -24,10 +26,10 @@ def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
         shares[row.feature_a, row.feature_b] = shares[row.feature_b, row.feature_a] = row.frequency
     yield Figure(
         f"coselection {part.name} {selection}",
-        f"How often {selection} chose two codes together{part.suffix}",
+        f"How often {quoted(selection)} chose two codes together{part.suffix}",
         Drawing(_draw(blocks, shares, WIDE), _draw(blocks, shares, NARROW)),
         f"Each outline is a group, with up to {max(map(len, blocks))} of its commonest codes. "
-        f"{len(blocks)} groups are shown. "
+        f"Groups shown: {len(blocks)} of {len(groups):,}.  "
         "Columns follow the order of the rows, and the diagonal is how often the code itself was chosen. A blank is "
         "under 10%, or a pair that the results do not list.",
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.results.report.blocks import Figure
 from ohdsi_rarefeat.results.report.forest import WIDEST_RATIO, Forest, Line, Mark, Style
-from ohdsi_rarefeat.results.report.formats import interval, number
+from ohdsi_rarefeat.results.report.formats import interval, number, quoted
 from ohdsi_rarefeat.results.report.run import Part, Row, spaced
 from ohdsi_rarefeat.results.report.wording import term_name
 
@@ -48,7 +48,7 @@ def risk_ratio_figure(part: Part, selection: str) -> Iterator[Figure]:
                 interval(*estimate, ".2f"),
             )
         )
-    subject = "the covariates" if selection == COVARIATES else f"the groups of {selection}"
+    subject = "the covariates" if selection == COVARIATES else f"the groups of {quoted(selection)}"
     note = "Stratified by age, and adjusted for nothing else. The dashed line is no association."
     if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
         note += " An arrow marks an interval that leaves the axis."

@@ -42,8 +42,8 @@ def _unfinished(run: Run) -> Iterator[Text]:
 
 def _few_cases(run: Run) -> Iterator[Text]:
     parts = [part for part in run.parts if part.rows("performance")]
-    if tiny := [part.name for part in parts if not part.validation]:
-        text = f"The training or validation persons of {listed(tiny)} include fewer than {run.study.min_cell_count:,}"
+    if tiny := [part.suffix for part in parts if not part.validation]:
+        text = f"The training or the validation part{''.join(tiny)} has fewer than {run.study.min_cell_count:,} persons"
         yield Text(
             f"{text} with the outcome, or without it. A larger cohort is needed.", "Too few persons.", warning=True
         )

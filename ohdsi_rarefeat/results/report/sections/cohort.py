@@ -4,7 +4,18 @@ from collections.abc import Iterator, Sequence
 
 from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.results.report.figures.flow import flow
-from ohdsi_rarefeat.results.report.formats import DASH, MINUS, Number, bounds, capital, exact_count, number, span, whole
+from ohdsi_rarefeat.results.report.formats import (
+    DASH,
+    MINUS,
+    Number,
+    bounds,
+    capital,
+    exact_count,
+    number,
+    quoted,
+    span,
+    whole,
+)
 from ohdsi_rarefeat.results.report.run import Part, Row, Run, grouped
 
 
@@ -28,7 +39,7 @@ def _how_to_read(k: int) -> str:
     return (
         f"To protect privacy, a count under {k:,}, other than 0, is shown as <{k:,}, and whatever would reveal it is "
         f"withheld. Many other counts are known only to within {k:,}. They are shown as a range, such as "
-        f"{span(2 * k, 3 * k - 1)}, or as \N{LEFT DOUBLE QUOTATION MARK}about\N{RIGHT DOUBLE QUOTATION MARK} if they "
+        f"{span(2 * k, 3 * k - 1)}, or as {quoted('about')} if they "
         f"are large. {dash}"
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.results.report.blocks import Block, Bullets, Heading, Text, Tiles
 from ohdsi_rarefeat.results.report.figures.estimates import by_importance, shap_form
-from ohdsi_rarefeat.results.report.formats import capital, exact_count, listed, number, plural
+from ohdsi_rarefeat.results.report.formats import capital, exact_count, listed, number, plural, quoted
 from ohdsi_rarefeat.results.report.run import Part, Row, Run, spaced
 from ohdsi_rarefeat.results.report.sections.cautions import cautions
 from ohdsi_rarefeat.results.report.wording import (
@@ -24,7 +24,7 @@ def findings(run: Run) -> Iterator[Block]:
         yield Text(run.study.reason, "The study could not be run on this database.", "cohort", warning=True)
         return
     yield Tiles(list(_tiles(run)))
-    topics = {
+    topics: dict[str, list[Block]] = {
         "Who was studied": [_who(run)],
         "Which codes matter": [block for part in run.parts for block in _what_matters(part)],
         "How well they predict": [block for part in run.parts for block in (*_best(part), *_elsewhere(part))],
@@ -42,19 +42,20 @@ def _tiles(run: Run) -> Iterator[tuple[str, str]]:
     yield exact_count(run.n_members), "persons in the cohort"
     for part in run.parts[:3]:
         best = part.leader if part.leader and part.leader.auroc is not None else None
+        measure = "best AUROC" if len(part.ranked) > 1 else "AUROC"
         if part.suffix:
-            yield from [(number(best.auroc), f"AUROC, {part.name} data set")] if best else []
+            yield from [(number(best.auroc), f"{measure}, {part.name} data set")] if best else []
             continue
         if part.validation:
             yield f"{_cases(part):,}", f"{part.units} with the outcome"
         for selection in part.selections[:1]:
-            kind = "codes selected" if selection.n_groups == selection.n_codes else "groups"
-            yield f"{selection.n_groups:,}", f"{kind} from {part.about.n_codes:,} codes"
+            kind = "selected" if selection.n_groups == selection.n_codes else "groups"
+            yield f"{selection.n_groups:,}", f"{kind} from {plural(part.about.n_codes, 'code')}"
         if best:
             baselines = [
                 f", against {number(row.auroc)} from {part.role(row)}" for row in part.rivals if part.role(row)
             ]
-            yield number(best.auroc), "AUROC" + "".join(baselines[:1])
+            yield number(best.auroc), measure + "".join(baselines[:1])
 
 
 def _cases(part: Part) -> int:
@@ -87,7 +88,7 @@ def _what_matters(part: Part) -> Iterator[Block]:
         return
     selection, most = part.selections[0], 3 if part.suffix else 5
     groups = part.groups(selection.selection)
-    text = f"The selection {selection.selection} kept {size_of(selection)}."
+    text = f"The selection {quoted(selection.selection)} kept {size_of(selection)}."
     tested = [group for group in groups if group.ratio and group.ratio.relative_risk is not None]
     clear = sorted((group for group in tested if is_clear(group.ratio)), key=lambda group: group.ratio.p_value)
     if clear:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.results.report.figures.coselection import coselection_figure
 from ohdsi_rarefeat.results.report.figures.estimates import COVARIATES, risk_ratio_figure
-from ohdsi_rarefeat.results.report.formats import capital, number, p_value, whole
+from ohdsi_rarefeat.results.report.formats import capital, number, p_value, quoted, whole
 from ohdsi_rarefeat.results.report.run import OK, Part, Row, Run
 from ohdsi_rarefeat.results.report.wording import DIRECTIONS, codes_of, estimate, in_prose, size_of, stability_of
 
@@ -34,7 +34,7 @@ def _first_selection(part: Part, selection: Row) -> Iterator[Block]:
     """Its figures are in view, and so are its groups if they are few."""
     name, blocks = selection.selection, list(_selection(part, selection.selection))
     if selection.n_groups <= MOST_IN_VIEW and selection.n_groups < selection.n_codes:
-        yield from [Heading(f"The groups of {name}{part.suffix}"), *blocks]
+        yield from [Heading(f"The groups of {quoted(name)}{part.suffix}"), *blocks]
         yield from [Heading(f"Other selections{part.suffix}")] if len(part.selections) > 1 else []
     else:
         yield from (block for block in blocks if isinstance(block, Figure))

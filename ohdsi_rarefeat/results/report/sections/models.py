@@ -78,7 +78,7 @@ def _linear_model(part: Part, analysis: str) -> Block:
     columns: Columns = {
         "Term": lambda row: row.term,
         "Kind": lambda row: row.kind,
-        "Coefficient": lambda row: number(row.coefficient, ".4f"),
+        "Coefficient": lambda row: number(row.coefficient, "#.4g"),
         "Odds ratio": lambda row: number(_odds_ratio(row), ",.2f"),
     }
     if part.leader and part.leader.analysis == analysis and len(rows) <= 60:
