@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,7 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
     if not isinstance(content, dict):
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
-        _override(content, key, value)
+        _override(content, key, deepcopy(value))  # a later override may reach inside it
     _inline_atlas(content, path.parent)
     loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
