@@ -1,6 +1,7 @@
 """What the sites' selections have in common: agreement, and groups from the pooled frequencies.
 
 The sites' replicates are treated as one large stability selection, in which a site counts by its training cases.
+However large a site is, it cannot put a code in the consensus by itself.
 """
 
 from collections.abc import Sequence
@@ -129,13 +130,14 @@ def _pooled_codes(votes: Sequence[Vote]) -> pd.DataFrame:
     """The most frequent first."""
     codes = pd.concat([vote.codes().assign(weight=weight) for vote, weight in _weights(votes)])
     codes = codes.assign(frequency=codes.frequency * codes.weight, direction=codes.direction * codes.weight)
-    how = dict.fromkeys(_CODE[1:], "first") | dict.fromkeys(["frequency", "n_sites", "direction"], "sum")
+    codes["n_voting"] = codes.frequency > 0
+    how = dict.fromkeys(_CODE[1:], "first") | dict.fromkeys(["frequency", "n_sites", "n_voting", "direction"], "sum")
     pooled = codes.groupby("feature_id", as_index=False).agg(how)
     return pooled.sort_values("frequency", ascending=False, kind="stable", ignore_index=True)
 
 
 def _groups(votes: Sequence[Vote], codes: pd.DataFrame, thresholds: Thresholds) -> list[pd.DataFrame]:
-    stable = codes[codes.frequency >= thresholds.min_selection - _SLACK]
+    stable = codes[(codes.frequency >= thresholds.min_selection - _SLACK) & (codes.n_voting >= min(2, len(votes)))]
     if stable.empty:
         return []
     links = sum(weight * vote.links(pd.Index(stable.feature_id)) for vote, weight in _weights(votes))

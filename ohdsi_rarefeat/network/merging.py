@@ -12,7 +12,7 @@ from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
 from ohdsi_rarefeat.network.consensus import Thresholds, selection_pieces
 from ohdsi_rarefeat.network.folders import write_folder
-from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, risk_pieces, stacked
+from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, results_of, risk_pieces, stacked
 from ohdsi_rarefeat.network.report import report_files
 from ohdsi_rarefeat.network.results import NetworkResults, network_tables
 from ohdsi_rarefeat.network.sites import Site, load_sites
@@ -64,7 +64,7 @@ def _site_pieces(sites: Sequence[Site]) -> Pieces:
     last_steps = stacked(sites, "attrition").drop_duplicates("database_id", keep="last")[["database_id", "persons"]]
     yield _as("sites", described.merge(last_steps, how="left"))
     for table, kind in _FITS.items():
-        rows = stacked(sites, table).query("status != 'ok'")
+        rows = results_of(sites, table).query("status != 'ok'")
         name = rows.selection if kind == "selection" else rows.analysis
         yield _as("missing_results", rows.assign(kind=kind, name=name))
     yield _as("model_coverage", stacked(sites, "external_validation").dropna(subset="n_codes"))

@@ -24,9 +24,15 @@ def stacked(sites: Sequence[Site], table: str) -> pd.DataFrame:
     return pd.concat([site[table] for site in sites], ignore_index=True)
 
 
+def results_of(sites: Sequence[Site], table: str) -> pd.DataFrame:
+    """Without a saved model's row from the site that fitted it, where no result is expected."""
+    rows = stacked(sites, table)
+    return rows[rows.fitted_at != rows.database_id] if table == "external_validation" else rows
+
+
 def performance_pieces(sites: Sequence[Site]) -> Pieces:
     for validation, table in _SOURCES.items():
-        for (dataset, analysis), rows in stacked(sites, table).groupby(["dataset", "analysis"], sort=False):
+        for (dataset, analysis), rows in results_of(sites, table).groupby(["dataset", "analysis"], sort=False):
             for measure in (each for each in MEASURES if rows[each].notna().any()):
                 key = {"dataset": dataset, "validation": validation, "analysis": analysis, "measure": measure}
                 yield from _pooled("performance", key, _estimates(rows, measure), *_scaled(rows, measure))
@@ -100,5 +106,7 @@ def _pooled(
         ends |= {"prediction_lower": mean.value - reach, "prediction_upper": mean.value + reach}
     row = {name: getattr(found, name) for name in ("n_sites", "tau_squared", "i_squared", "q", "q_p_value")}
     row |= {name: back(value) for name, value in ends.items()} | {"n_left_out": len(shown) - found.n_sites}
+    if found.n_sites == 1:  # its own interval, which need not be symmetric
+        row |= shown[errors.notna()].iloc[0][["lower", "upper"]].to_dict()
     yield f"site_{table}", shown.assign(weight=weights / weights.sum(), **key)
     yield f"pooled_{table}", pd.DataFrame([key | row])

@@ -140,8 +140,8 @@ def _consensus(results: NetworkResults, thresholds: Thresholds) -> Iterator[Bloc
     if len(results.code_frequency):
         yield Text(
             f"A code is in the consensus if its selection frequency, averaged over the sites by their training cases, "
-            f"is at least {thresholds.min_selection:g}. Two codes share a group if they were selected together with a "
-            f"frequency of at least {thresholds.min_coselection:g}. "
+            f"is at least {thresholds.min_selection:g}, and does not come from one site alone. Two codes share a group "
+            f"if they were selected together with a frequency of at least {thresholds.min_coselection:g}. "
             + ("The file second_round.yaml has every site measure these groups." if len(groups) else "No code is.")
         )
     for (dataset, selection), codes in groups.groupby(["dataset", "selection"], sort=False):
@@ -178,5 +178,6 @@ def _methods() -> Iterator[Block]:
     yield Text(
         "I\N{SUPERSCRIPT TWO} is the share of the spread between sites that sampling error does not explain. "
         "A site withholds an estimate that rests on too few persons, and is then left out of that pooled estimate. "
+        "So is a site with no exposed case, whose ratio of 0 has no logarithm. "
         "For a rare group this favours the sites that saw the most exposed cases, and can make its ratio too high."
     )

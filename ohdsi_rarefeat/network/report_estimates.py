@@ -11,7 +11,7 @@ from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, T
 from ohdsi_rarefeat.results.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.results.report.formats import Number, number, p_value, plural, whole
 
-MOST_LINES = 300
+MOST_LINES, MOST_UNFOLDED = 300, 80
 I2 = "I\N{SUPERSCRIPT TWO}"
 # Each measure's name, the value of no skill or of perfect calibration, and its format.
 _MEASURES = {
@@ -78,20 +78,21 @@ def risk_blocks(results: NetworkResults) -> Iterator[Block]:
 
 
 def _ratios(name: str, what: str, pooled: pd.DataFrame, by_site: pd.DataFrame, n_withheld: int) -> list[Block]:
-    lines, note = _lines(pooled, by_site, "group_id", lambda row: row.group_name, ".2f")
-    drawing = Forest(lines, "Risk ratio", "Ratio (95% CI)", 1, log=True).drawing()
     columns = {"Group": lambda row: row.group_name} | _columns("Risk ratio", ".2f")
     withheld = f"Every site withheld the ratios of {n_withheld:,} more." if n_withheld else ""
-    return [
-        Table.of(f"Pooled risk ratios of {what}", rows_of(pooled), columns, withheld),
-        Figure(name, f"Risk ratios of {what}, at each site and pooled", drawing, note),
-    ]
+    table = Table.of(f"Pooled risk ratios of {what}", rows_of(pooled), columns, withheld)
+    lines, note = _lines(pooled[pooled.n_sites > 1], by_site, "group_id", lambda row: row.group_name, ".2f")
+    if not lines:
+        return [table]
+    drawing = Forest(lines, "Risk ratio", "Ratio (95% CI)", 1, log=True).drawing()
+    figure = Figure(name, f"Risk ratios of {what}, where several sites have one", drawing, note)
+    return [table, figure if len(lines) <= MOST_UNFOLDED else Fold("The ratios at each site", [figure])]
 
 
 def _columns(label: str, form: str) -> dict[str, Callable[[Any], str]]:
     def predicted(row: Any) -> str:
         ends = [_short(end, form) for end in (row.prediction_lower, row.prediction_upper)]
-        return " to ".join(ends) if all(ends) else ""
+        return Number(" to ".join(ends) if all(ends) else "", row.prediction_lower)
 
     return {
         "Sites": lambda row: whole(row.n_sites),
@@ -105,7 +106,7 @@ def _columns(label: str, form: str) -> dict[str, Callable[[Any], str]]:
 
 def _short(value: float | None, form: str) -> str:
     """Two sites that disagree give an interval with too many digits to print in full."""
-    return number(value, ".2g" if abs(value or 0) >= 10_000 else form)
+    return ">1,000" if (value or 0) > 1000 else number(value, form)
 
 
 def _estimate(row: Any, form: str) -> str:

@@ -115,6 +115,7 @@ code_frequency:
       code_name: [text, Its description at the site with the most weight that has it.]
       frequency: [number, "The sites' selection frequencies, averaged by their training cases."]
       n_sites: [integer, The sites that selected it.]
+      n_voting: [integer, The sites at which its frequency is above 0.]
 
 consensus_groups:
   description: A row for each code of each consensus group.
