@@ -135,7 +135,7 @@ def summarise(finished: "dict[Path, Results]") -> None:
 
     failed = 0
     for out, results in finished.items():
-        if len(results.performance):
+        if scored := [*results.performance.itertuples(), *results.external_validation.itertuples()]:
             rows = [
                 (
                     row.dataset,
@@ -145,10 +145,11 @@ def summarise(finished: "dict[Path, Results]") -> None:
                 )
                 if row.auroc >= 0
                 else (row.dataset, row.analysis, f"{row.status}. {row.notes}", "")
-                for row in results.performance.itertuples()
+                for row in scored
             ]
             print_table(["Data set", "Analysis", "AUROC (95% interval)", "AUPRC"], rows)
-        print(f"Report:   {out / 'report.html'}\nTo share: {out / f'results_{results.database_id}.zip'}\n")
+        stem = out / f"results_{results.database_id}"
+        print(f"Report:   {out / 'report.html'}\nTo share: {stem}.zip\nContents: {stem}_contents.txt\n")
         failed += sum(
             (results[name].status == "failed").sum() for name in ("selections", "performance", "reconstruction")
         )
