@@ -39,9 +39,8 @@ def write_dirty(clean, path):
             columns = database.sql(f"SELECT column_name, column_type FROM (DESCRIBE {table})").fetchall()
             values = ", ".join(f'{dirty_column(name, kind)} AS "{name.upper()}"' for name, kind in columns)
             rows = SPLIT_PERIODS if table == "observation_period" else table
-            database.execute(
-                f"CREATE TABLE dirty.{table.upper()} AS SELECT {values} FROM {rows} t, range(2) r(copy) ORDER BY hash(t, copy)"
-            )
+            doubled = f"{rows} t, range(2) r(copy) ORDER BY hash(t, copy)"
+            database.execute(f"CREATE TABLE dirty.{table.upper()} AS SELECT {values} FROM {doubled}")
     return path
 
 
