@@ -103,7 +103,6 @@ class Fold:
     summary: str
     blocks: Sequence[Block]
     facts: Sequence[str] = ()
-    open: bool = False
 
 
 Block = Heading | Text | Bullets | Tiles | Listing | Table | Figure | Panels | Fold

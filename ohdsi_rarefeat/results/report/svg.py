@@ -117,7 +117,7 @@ class Scale:
             crowded = abs(self.stop - self.start) / math.log10(self.high / self.low) < 85
             values = [step * 10.0**power for power in powers for step in ((1,) if crowded else (1, 2, 5))]
             return [(self(each), f"{each:g}") for each in values if math.isclose(each, self.clip(each))]
-        step = round_step(self.high - self.low, abs(self.stop - self.start) / 45)
+        step = round_step(self.high - self.low, abs(self.stop - self.start) / 48)
         steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
         form = f",.{max(0, -math.floor(math.log10(step) + 1e-9))}f"
         return [(self(each * step), number(each * step, form) if each else "0") for each in steps]

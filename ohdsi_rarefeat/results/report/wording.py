@@ -36,6 +36,13 @@ def term_name(row: Row) -> str:
     return f"{row.feature_id.partition(':')[2]} {row.term}" if row.feature_id else row.term
 
 
+def short_name(group: Row) -> tuple[str, str]:
+    """A name that only lists the first codes is cut to one of them, and the words for the rest."""
+    if group.n_codes > 1 and group.group_name.startswith(f"{group.code_name}; "):
+        return group.code_name, f"and {plural(group.n_codes - 1, 'more code')}"
+    return group.group_name, ""
+
+
 def codes_of(group: Row) -> str:
     """A group's one code, or how many it has."""
     if group.n_codes == 1:

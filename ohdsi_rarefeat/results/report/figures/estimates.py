@@ -7,7 +7,7 @@ from ohdsi_rarefeat.results.report.blocks import Figure
 from ohdsi_rarefeat.results.report.forest import WIDEST_RATIO, Forest, Line, Mark, Style
 from ohdsi_rarefeat.results.report.formats import interval, number, quoted
 from ohdsi_rarefeat.results.report.run import Part, Row, spaced
-from ohdsi_rarefeat.results.report.wording import term_name
+from ohdsi_rarefeat.results.report.wording import short_name, term_name
 
 MOST_ROWS, MOST_FEATURES = 30, 20
 COVARIATES = "(covariates)"
@@ -35,33 +35,31 @@ def auroc_figure(part: Part) -> Iterator[Figure]:
 def risk_ratio_figure(part: Part, selection: str) -> Iterator[Figure]:
     every = part.rows("relative_risk", selection=selection)
     known = [row for row in every if row.relative_risk is not None]
-    shown = sorted(known, key=lambda row: 1 if row.p_value is None else row.p_value)[:MOST_ROWS]
-    if not shown:
+    if not (shown := sorted(known, key=lambda row: 1 if row.p_value is None else row.p_value)[:MOST_ROWS]):
         return
+    names = {each.group_id: f"{each.group_id}. {' '.join(short_name(each))}" for each in part.groups(selection)}
     lines = []
     for row in sorted(shown, key=lambda row: -row.relative_risk):
         estimate = (row.relative_risk, row.relative_risk_lower, row.relative_risk_upper)
-        lines.append(
-            Line(
-                f"{row.group_id}. " * (selection != COVARIATES) + row.group_name,
-                [Mark(*estimate)],
-                interval(*estimate, ".2f"),
-            )
-        )
+        lines.append(Line(names.get(row.group_id, row.group_name), [Mark(*estimate)], interval(*estimate, ".2f")))
     subject = "the covariates" if selection == COVARIATES else f"the groups of {quoted(selection)}"
-    note = "Stratified by age, and adjusted for nothing else. The dashed line is no association."
-    if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
-        note += " An arrow marks an interval that leaves the axis."
-    if len(shown) < len(known):
-        note += f" These are the {len(shown)} of {len(known):,} ratios with the smallest p values."
-    if len(known) < len(every):
-        note += f" Withheld or not estimable: {len(every) - len(known):,} of {len(every):,}."
     yield Figure(
         f"risk_ratios {part.name} {selection.strip('()')}",
         f"Risk ratios of {subject} among the validation persons{part.suffix}",
         Forest(lines, "Risk ratio (log scale)", "Risk ratio (95% CI)", reference=1, log=True).drawing(),
-        note,
+        _ratio_note(shown, len(known), len(every)),
     )
+
+
+def _ratio_note(shown: list[Row], n_known: int, n_groups: int) -> str:
+    note = "Stratified by age, and adjusted for nothing else. The dashed line is no association."
+    if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
+        note += " An arrow marks an interval that leaves the axis."
+    if len(shown) < n_known:
+        note += f" These are the {len(shown)} of {n_known:,} ratios with the smallest p values."
+    if n_known < n_groups:
+        note += f" Withheld or not estimable: {n_groups - n_known:,} of {n_groups:,}."
+    return note
 
 
 def by_importance(part: Part, analysis: str) -> list[Row]:

@@ -33,7 +33,7 @@ class _Box:
     def draw(self, canvas: Canvas, x: float, y: float, width: float, fill: str = "#fff") -> float:
         """Returns its lower edge."""
         lines = [(line, "bold") for line in wrapped(self.title, (width - 16) / 1.07, 3)]
-        lines += [(line, "normal") for line in wrapped(self.text, width - 16, 5) if line]
+        lines += [(line, "normal") for each in self.text.splitlines() for line in wrapped(each, width - 16, 5)]
         canvas.box(x, y, width, LEADING * len(lines) + 12, fill=fill, stroke=MUTED, rx=3)
         for at, (line, weight) in enumerate(lines):
             canvas.text(x + 8, y + 18.5 + LEADING * at, line, font_weight=weight)
@@ -92,5 +92,5 @@ def _parts(canvas: Canvas, run: Run, left: float, width: float) -> None:
 
 
 def _side(part: Part, row: Row) -> _Box:
-    text = f"{row.cases + row.non_cases:,} {part.units}: {row.cases:,} with the outcome, {row.non_cases:,} without"
+    text = f"{row.cases + row.non_cases:,} {part.units}\n{row.cases:,} with the outcome\n{row.non_cases:,} without"
     return _Box(row.part.capitalize() + (f", {part.name}" if part.suffix else ""), text)

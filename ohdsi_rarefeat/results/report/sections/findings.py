@@ -13,6 +13,7 @@ from ohdsi_rarefeat.results.report.wording import (
     in_prose,
     is_clear,
     p_equals,
+    short_name,
     size_of,
     stability_of,
     term_name,
@@ -42,7 +43,7 @@ def _tiles(run: Run) -> Iterator[tuple[str, str]]:
     yield exact_count(run.n_members), "persons in the cohort"
     for part in run.parts[:3]:
         best = part.leader if part.leader and part.leader.auroc is not None else None
-        measure = "best AUROC" if len(part.ranked) > 1 else "AUROC"
+        measure = "best AUROC" if len(part.ranked) > 1 and best is part.ranked[0] else "AUROC"
         if part.suffix:
             yield from [(number(best.auroc), f"{measure}, {part.name} data set")] if best else []
             continue
@@ -118,12 +119,11 @@ def _without_ratios(part: Part, selection: str, groups: list[Row]) -> tuple[str,
 
 
 def _group_item(group: Row) -> Text:
-    """A name that only lists the first codes is cut to one of them."""
-    is_list = group.n_codes > 1 and group.group_name.startswith(f"{group.code_name}; ")
-    size = f"and {plural(group.n_codes - 1, 'more code')}" if is_list else f"({codes_of(group)})" * bool(group.n_codes)
+    name, more = short_name(group)
+    size = more or (f"({codes_of(group)})" if group.n_codes else "")
     ratio = group.ratio and in_prose(group.ratio, "relative_risk", ".2f")
     facts = ", ".join(filter(None, (ratio and f"risk ratio {ratio}", stability_of(group))))
-    return Text(": ".join(filter(None, (size, facts))), group.code_name if is_list else group.group_name)
+    return Text(": ".join(filter(None, (size, facts))), name)
 
 
 def _best(part: Part) -> Iterator[Block]:

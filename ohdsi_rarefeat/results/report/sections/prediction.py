@@ -46,20 +46,25 @@ def prediction(run: Run) -> Iterator[Block]:
         yield from _pairs(part)
 
 
+def _tests_against_leader(part: Part, measure: str) -> dict[str, Row]:
+    names = (row.analysis for row in part.rows("performance"))
+    tests = {name: part.paired(measure, name, part.leader.analysis) for name in names} if part.leader else {}
+    return {name: test for name, test in tests.items() if test}
+
+
 def _against_leader(part: Part, measure: str) -> Columns:
-    def test(row: Row) -> Row:
-        found = part.leader and part.paired(measure, row.analysis, part.leader.analysis)
-        return found or Row(difference=None, p_value=None)
+    tests, leader = _tests_against_leader(part, measure), part.leader
 
     def difference(row: Row) -> Number:
-        is_leader = part.leader is not None and row.analysis == part.leader.analysis and len(part.ranked) > 1
-        return Number("reference", 0) if is_leader else number(test(row).difference, "+.3f")
+        if row.analysis in tests:
+            return number(tests[row.analysis].difference, "+.3f")
+        return Number("reference" if tests and leader and row.analysis == leader.analysis else "", 0)
 
-    return {"Difference": difference, "p": lambda row: p_value(test(row).p_value)}
+    return {"Difference": difference, "p": lambda row: p_value(getattr(tests.get(row.analysis), "p_value", None))}
 
 
 def _paired_note(part: Part, measure: str) -> str:
-    if not (part.leader and part.rows("comparisons", measure=measure)):
+    if not (part.leader and _tests_against_leader(part, measure)):
         return ""
     name, test = TESTS[measure]
     return f"Difference and p compare the {name} with that of {spaced(part.leader.analysis)}, by {test}. "
