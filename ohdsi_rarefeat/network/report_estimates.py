@@ -10,6 +10,7 @@ from ohdsi_rarefeat.network.results import NetworkResults
 from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.results.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.results.report.formats import Number, number, p_value, plural, whole
+from ohdsi_rarefeat.results.report.run import rows_of
 
 MOST_LINES, MOST_UNFOLDED = 300, 80
 I2 = "I\N{SUPERSCRIPT TWO}"
@@ -25,11 +26,6 @@ _LEADS = {
     "So these figures judge a method, not one model.",
     "external": "Each site scored the same saved models, unchanged, on all of its persons with a known outcome.",
 }
-
-
-def rows_of(frame: pd.DataFrame) -> list[Any]:
-    """Named tuples, with None for a missing value."""
-    return list(frame.astype(object).where(frame.notna(), None).itertuples())
 
 
 def performance_blocks(results: NetworkResults, validation: str) -> Iterator[Block]:
