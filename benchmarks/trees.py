@@ -29,14 +29,13 @@ def measure() -> Iterator[Row]:
     yield model_row("grf", _codes("small"), peer=True, n_trees=PEER_TREES)
     for n_codes in (None, 100):
         yield model_row("grf", _codes("paper", n_codes), peer=True, n_trees=PEER_TREES)
-        yield model_row("grf", _codes("paper", n_codes), n_trees=10_000)
         yield model_row("grf", _codes("ten times", n_codes), n_trees=PEER_TREES)
+    yield model_row("grf", _codes("paper", 100), n_trees=10_000)
     train = _codes("paper")[0]
     seconds, peak = isolated(_select, train)
     yield Row("Selector `grf`", _size(train, 10_000), seconds, peak)
     for n_rows in (5000, 35_000, 500_000):
         yield model_row("xgboost", records(n_rows))
-    yield model_row("xgboost", _codes("paper"))
 
 
 def model_row(name: str, split: Split, peer: bool = False, **parameters: int) -> Row:

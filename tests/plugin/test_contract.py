@@ -20,6 +20,7 @@ SMALL = {
     "max_epochs": 10,
     "epochs": 2,
     "n_steps": 5,
+    "groups": {"pair": [0, 1], "single": [2]},
 }
 ENTRIES = list(installed().entries.values())
 
