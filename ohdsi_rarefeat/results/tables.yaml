@@ -122,7 +122,6 @@ selections:
     selection: [text, The selection's name in the study file.]
     selector: [text, The method.]
     origin: [text, The distribution that provides it.]
-    parameters: [text, "Every parameter, as JSON."]
     with_ancestors: [flag, "Whether a code stands for all those under it, too."]
     status: [text, "ok, not estimable or failed."]
     notes: [text, "Why it is not ok, or what the method remarked."]
@@ -130,6 +129,17 @@ selections:
     n_codes: [integer, Distinct codes in them.]
     mean_depth: [number, "Their mean depth in the hierarchy, from 0 for a chapter."]
     keeps_every_code: [flag, If so its codes are not listed.]
+
+methods:
+  description: The selectors, aggregators and models that the study names.
+  key: [kind, name]
+  columns:
+    kind: [text, "selector, aggregator or model."]
+    name: [text, Its name in the study file.]
+    method: [text, The installed method.]
+    origin: [text, The distribution that provides it.]
+    description: [text, What the method says of itself.]
+    parameters: [text, "Its defaults and the study's settings, as JSON."]
 
 selected_groups:
   description: A row for each code of each group.
@@ -269,6 +279,7 @@ coefficients:
     term_id: [integer, 0 for the intercept.]
     kind: [text, "intercept, feature or covariate."]
     term: [text, Its name.]
+    feature_id: [text, Set where the feature is one code.]
     coefficient: [derived, In log-odds.]
 
 shap:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
@@ -36,6 +37,14 @@ class Recipe:
         assert self.entry is not None
         taken = {key: value for key, value in defaults.items() if key in self.entry.parameters}
         return self.entry.cls(**(taken | dict(self.parameters) | settled))
+
+    def described(self, seed: int) -> str:
+        """Every setting that shapes the result, as JSON."""
+        settings = self.make({"random_state": seed}).get_params(deep=False)
+        settings.pop("n_jobs", None)
+        settings |= {parameter: {"same_as": other} for parameter, other in self.same_as.items()}
+        settings |= {"with_ancestors": True} if self.with_ancestors else {}
+        return json.dumps(settings, default=lambda value: type(value).__name__)
 
 
 @dataclass(frozen=True)

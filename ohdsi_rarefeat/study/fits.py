@@ -40,7 +40,6 @@ class Fit:
 class SelectionFit(Fit):
     """Columns are numbered as in the data set that the selector was offered, before any was dropped."""
 
-    parameters: str = "{}"
     groups: list[list[int]] = field(default_factory=list)
     keeps_every_code: bool = False
     names: list[str] | None = None

@@ -65,10 +65,18 @@ class RunFolder:
             shutil.copytree(self.results, draft / "results", ignore=self._our_files(), dirs_exist_ok=True)
             self.results.rename(earlier)
         (draft / "results").rename(self.results)
+        for figure in self._earlier_figures():  # they may show what a stricter threshold now withholds
+            figure.unlink(missing_ok=True)
         for name in beside:
             (self.path / name).parent.mkdir(exist_ok=True)
             (draft / name).replace(self.path / name)
         self._recover()
+
+    def _earlier_figures(self) -> list[Path]:
+        """Those that the present report names. Any other file in `figures/` is the user's."""
+        report = self.path / "report.html"
+        text = report.read_bytes() if report.is_file() else b""
+        return [path for path in self.path.glob("figures/*.svg") if f"figures/{path.name}".encode() in text]
 
     def _our_files(self) -> Callable[[str, list[str]], list[str]]:
         """For `copytree`, so that what a user has added to `results/` stays there."""

@@ -38,7 +38,7 @@ from ohdsi_rarefeat.study.scheduling import Round, Scheduler
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.splitting import Data, splits_of
 from ohdsi_rarefeat.study.tables import Rows
-from ohdsi_rarefeat.study.tables.assembly import gathered, labelled, round_rows
+from ohdsi_rarefeat.study.tables.assembly import gathered, labelled, method_rows, round_rows
 from ohdsi_rarefeat.study.tables.cohort import cohort_rows, study_rows
 
 
@@ -144,6 +144,7 @@ class _Run:
 
     def _rows(self, extraction: Extraction, rounds: Mapping[str, Sequence[Round]]) -> Rows:
         yield from cohort_rows(extraction.cohort, self.gate)
+        yield from method_rows(self.study, (main.plan for main, *_ in rounds.values()))
         for name, each in rounds.items():
             yield from labelled(round_rows(self.study, each, len(extraction.cohort.members), self.gate), dataset=name)
             saved = {key: model for key, model in self.saved.items() if model.dataset == name}

@@ -1,6 +1,5 @@
 """Fits one selector to the training rows of one split, and rebuilds the other columns from its choice."""
 
-import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -43,8 +42,7 @@ class Needs:
 def fit_selection(split: Split, recipe: Recipe, settled: dict[str, int], needs: Needs, n_jobs: int) -> SelectionFit:
     """`settled` holds the values of the parameters that refer to other selections."""
     selector = recipe.make({"random_state": split.seed, "n_jobs": n_jobs}, **settled)
-    described = {key: value for key, value in selector.get_params(deep=False).items() if key != "n_jobs"}
-    fit = SelectionFit(parameters=json.dumps(described, default=lambda value: type(value).__name__))
+    fit = SelectionFit()
     rows = needs.require_training(split, labelled=selector.supervised)
     view = split.data.view(recipe.with_ancestors)
     train = view.take_rows(rows)

@@ -62,11 +62,15 @@ class Split:
         return self.data.n_persons(rows & (self.data.y == 1)), self.data.n_persons(rows & (self.data.y == 0))
 
 
+def method_seed(study: Study) -> int:
+    return study.seed % 2**31
+
+
 def splits_of(data: Data, study: Study) -> list[Split]:
     """The validation split, then the folds of each repeat of the cross-validation."""
     settings = study.validation
     first, *others = np.random.SeedSequence(study.seed).spawn(1 + settings.repeats)
-    seed = study.seed % 2**31
+    seed = method_seed(study)
     splits = [Split(data, ~data.persons.sample(1 - settings.test_fraction, first), seed)]
     for repeat in others:
         fold = data.persons.folds(settings.folds, repeat)

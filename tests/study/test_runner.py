@@ -107,7 +107,7 @@ def test_cross_validation_refits_the_selection_so_that_noise_scores_one_half(sim
     results = rf.run(study, changed_copy(simulated_cdm, tmp_path, noise), tmp_path / "out", n_jobs=1)
     auroc = results.cross_validation.query("measure == 'auroc'").iloc[0]
     assert (len(Spy.seen), auroc.n_folds) == (9, 8)
-    assert auroc.mean_lower < 0.5 < auroc.mean_upper
+    assert 0 <= auroc.mean_lower < 0.5 < auroc.mean_upper <= 1
     assert auroc["mean"] == pytest.approx(0.5, abs=0.05)
 
 
@@ -208,7 +208,10 @@ def test_a_users_files_are_never_replaced(finished, simulated_cdm, tmp_path):
     with pytest.raises(InputError, match="holds the results of the study 'mci_ad'"):
         rf.run(rf.load_study(quick_study(), {"name": "other"}), simulated_cdm, out)
     (out / "results" / "notes.txt").write_text("mine")
+    (out / "figures" / "mine.svg").write_text("mine")
+    assert list(out.glob("figures/roc*"))
     results = rf.run(quick_study(analyses=[]), simulated_cdm, out)
+    assert [path.name for path in out.glob("figures/[rm][oi][cn]*")] == ["mine.svg"]
     assert {path.name for path in (out / "results").rglob("*.*")} == {*results.files, "notes.txt"}
 
 

@@ -1,16 +1,18 @@
 """Gathers the pieces of every table."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from ohdsi_rarefeat.core.tables import Table
+from ohdsi_rarefeat.plugin.registry import KINDS
 from ohdsi_rarefeat.results.gate import Gate, smallest_cell
 from ohdsi_rarefeat.results.schema import built_in_tables
-from ohdsi_rarefeat.study.analyses import Analysis
+from ohdsi_rarefeat.study import splitting
+from ohdsi_rarefeat.study.analyses import Analysis, Plan
 from ohdsi_rarefeat.study.scheduling import Round
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.tables import Rows, cohort, explanation, prediction, risk, selection
@@ -36,6 +38,22 @@ def labelled(pieces: Rows, **values: Any) -> Rows:
     """The pieces, with these columns added."""
     for table, rows in pieces:
         yield table, rows.assign(**values) if isinstance(rows, pd.DataFrame) else [row | values for row in rows]
+
+
+def method_rows(study: Study, plans: Iterable[Plan]) -> Rows:
+    rows = {}
+    for plan in plans:
+        later = (recipe for analysis in plan.analyses for recipe in (analysis.aggregator, analysis.model) if recipe)
+        for recipe in (*plan.selections.values(), *later):
+            if entry := recipe.entry:
+                about = {"method": entry.name, "origin": entry.origin, "description": entry.description}
+                parameters = recipe.described(splitting.method_seed(study))
+                rows[entry.kind, recipe.name] = {
+                    "kind": entry.kind,
+                    "name": recipe.name,
+                    "parameters": parameters,
+                } | about
+    yield "methods", sorted(rows.values(), key=lambda row: list(KINDS).index(row["kind"]))
 
 
 def round_rows(study: Study, rounds: Sequence[Round], n_members: int, gate: Gate) -> Rows:

@@ -22,7 +22,7 @@ def model_rows(fit: ModelFit, chosen: Chosen | None, covariates: list[str]) -> R
     if fit.coefficients is not None:
         table = pd.concat([pd.DataFrame({"kind": ["intercept"], "term": "Intercept"}), terms], ignore_index=True)
         table = table.assign(term_id=table.index, coefficient=fit.coefficients, **{SMALLEST_CELL: fit.support})
-        yield "coefficients", table[(table.kind != "feature") | (table.coefficient != 0)].drop(columns="feature_id")
+        yield "coefficients", table[(table.kind != "feature") | (table.coefficient != 0)]
     if fit.shap is not None:
         table = pd.concat([terms, pd.DataFrame(fit.shap, columns=SHAP_COLUMNS)], axis=1).assign(term_id=terms.index + 1)
         listed = (table.mean_absolute > 0) | bool(chosen and chosen.is_listed)

@@ -1,7 +1,7 @@
 """The tables about how well the analyses predict."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -135,7 +135,9 @@ def cross_validation_rows(folds: Sequence[tuple[np.ndarray, Mapping[str, ModelFi
         for name, each in values.items():
             used = int(np.isfinite(each).sum())
             row = {"analysis": name, "measure": measure, "n_folds": used, SMALLEST_CELL: least if used > 1 else 0}
-            yield "cross_validation", [row | _spread("mean", stats.cross_validated_mean(each, n_folds))]
+            mean = stats.cross_validated_mean(each, n_folds)
+            lower, upper = np.clip([mean.lower, mean.upper], 0, 1)
+            yield "cross_validation", [row | _spread("mean", replace(mean, lower=lower, upper=upper))]
         tests = {
             pair: stats.compare_cross_validated(values[pair[0]], values[pair[1]], n_folds)
             for pair in combinations(values, 2)

@@ -62,7 +62,6 @@ def selection_rows(chosen: Chosen) -> Rows:
     row = {
         "selector": entry and entry.name,
         "origin": entry and entry.origin,
-        "parameters": fit.parameters,
         "with_ancestors": chosen.recipe.with_ancestors,
         "status": fit.status,
         "notes": " ".join(fit.notes),

@@ -9,7 +9,7 @@ import yaml
 from ohdsi_rarefeat.results.report.blocks import Block, Fold, Listing, Section, Table, Text
 from ohdsi_rarefeat.results.report.formats import capital, listed, plural
 from ohdsi_rarefeat.results.report.page import asset
-from ohdsi_rarefeat.results.report.run import OK, Run, grouped
+from ohdsi_rarefeat.results.report.run import Run, grouped
 
 
 def methods(run: Run) -> Iterator[Block]:
@@ -105,15 +105,13 @@ def _joined(values: Collection[Any]) -> str:
 
 
 def _method_table(run: Run) -> Table:
-    rows = []
-    for row in (each for each in run.rows("selections") if each.status == OK):
-        given = json.loads(row.parameters or "{}") | ({"with_ancestors": True} if row.with_ancestors else {})
-        rows.append(("Selection", row.selection, f"{row.selector}, from {row.origin}", _settings(given)))
-    for name in dict.fromkeys(row.model for row in run.rows("performance") if row.model):
-        given = dict(run.settings["models"].get(name, {}))
-        rows.append(("Model", name, given.pop("model", name), _settings(given) or "Its defaults"))
-    headings = ["Step", "Name", "Method", "Settings"]
-    return Table("Methods and their settings", headings, list(dict.fromkeys(rows)), sortable=False)
+    columns = {
+        "Step": lambda row: capital(row.kind),
+        "Name": lambda row: row.name,
+        "Method": lambda row: f"{row.method}, from {row.origin}. {row.description}",
+        "Settings": lambda row: _settings(json.loads(row.parameters or "{}")),
+    }
+    return Table.of("Methods and their settings", run.rows("methods"), columns, sortable=False)
 
 
 def _settings(parameters: dict[str, Any]) -> str:

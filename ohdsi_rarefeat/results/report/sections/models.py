@@ -77,6 +77,7 @@ def _linear_model(part: Part, analysis: str) -> Block:
         return Fold(name, [Text("The coefficients would rest on too few persons to be shared.")], ["withheld"])
     columns: Columns = {
         "Term": lambda row: row.term,
+        "Code": lambda row: row.feature_id,
         "Kind": lambda row: row.kind,
         "Coefficient": lambda row: number(row.coefficient, "#.4g"),
         "Odds ratio": lambda row: number(_odds_ratio(row), ",.2f"),

@@ -21,7 +21,7 @@
 12e: {topic: Measures of performance, in: [methods, prediction]}
 12f, 24: {topic: Updating the model, else: Say that no model was updated.}
 12g: {topic: How predictions were computed, in: [models], needs: coefficients.coefficient}
-"13": {topic: Class imbalance, else: "Say whether the chosen model weights or resamples cases, and how it corrects for that."}
+"13": {topic: Class imbalance, in: [methods], add: "For a plugin's model, any weighting or resampling. Built-in models correct their risks for theirs."}
 "14": {topic: Fairness}
 "15": {topic: What the model outputs, in: [prediction], add: The threshold that practice would use.}
 "16": {topic: Training against validation data, in: [methods]}
