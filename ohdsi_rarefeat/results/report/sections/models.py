@@ -77,10 +77,10 @@ def _linear_model(part: Part, analysis: str) -> Block:
         return Fold(name, [Text("The coefficients would rest on too few persons to be shared.")], ["withheld"])
     columns: Columns = {
         "Term": lambda row: row.term,
-        "Code": lambda row: row.feature_id,
         "Kind": lambda row: row.kind,
         "Coefficient": lambda row: number(row.coefficient, "#.4g"),
         "Odds ratio": lambda row: number(_odds_ratio(row), ",.2f"),
+        "Code": lambda row: row.feature_id,
     }
     if part.leader and part.leader.analysis == analysis and len(rows) <= 60:
         return Table.of(f"The model {name}", rows, columns)
@@ -106,7 +106,9 @@ def reconstruction(run: Run) -> Iterator[Block]:
         "Selection": lambda row: row.selection,
         "Codes rebuilt": lambda row: whole(row.n_columns),
         "Cross-entropy": lambda row: number(row.cross_entropy, ",.2f"),
+        "Code": lambda row: row.feature_id,
         "Baseline cross-entropy": lambda row: number(row.baseline_cross_entropy, ",.2f"),
+        "Code": lambda row: row.feature_id,
         "Accuracy": lambda row: number(None if row.error_rate is None else 1 - row.error_rate, ".3%"),
         "Baseline accuracy": lambda row: number(
             None if row.baseline_error_rate is None else 1 - row.baseline_error_rate, ".3%"
@@ -134,6 +136,7 @@ def further_tables(run: Run) -> Iterator[Block]:
             "Step": lambda row: capital(row.kind),
             "Name": lambda row: spaced(row.name),
             "Seconds": lambda row: number(row.seconds, ",.2f"),
+        "Code": lambda row: row.feature_id,
         }
         note = "Time on the clock. An analysis's time does not include that of its selection."
         yield Fold("Run time", [Table.of("", timings, columns, note)])
