@@ -136,7 +136,6 @@ def further_tables(run: Run) -> Iterator[Block]:
             "Step": lambda row: capital(row.kind),
             "Name": lambda row: spaced(row.name),
             "Seconds": lambda row: number(row.seconds, ",.2f"),
-        "Code": lambda row: row.feature_id,
         }
         note = "Time on the clock. An analysis's time does not include that of its selection."
         yield Fold("Run time", [Table.of("", timings, columns, note)])
