@@ -26,9 +26,7 @@ def network(first_site: int, folder: Path) -> tuple[np.ndarray, np.ndarray]:
 
 
 if __name__ == "__main__":
-    print(
-        "| Sites | Codes' F1: median site | best site | consensus | Groups' Jaccard: median site | best site | consensus |"
-    )
+    print("| Sites | F1: median site | best site | consensus | Jaccard: median site | best site | consensus |")
     print("|---" * 7 + "|")
     for first in FIRST_SITES:
         with tempfile.TemporaryDirectory() as name:

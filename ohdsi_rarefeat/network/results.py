@@ -26,7 +26,7 @@ class NetworkResults(Results):
 
     @classmethod
     def of(cls, pieces: Iterable[tuple[str, pd.DataFrame]]) -> NetworkResults:
-        parts = defaultdict(list)
+        parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
         for name, rows in pieces:
             parts[name] += [rows.astype(object)] if len(rows) else []
         written = {SPECIFICATION: to_csv(specification(network_tables().values()))}
