@@ -106,9 +106,7 @@ def reconstruction(run: Run) -> Iterator[Block]:
         "Selection": lambda row: row.selection,
         "Codes rebuilt": lambda row: whole(row.n_columns),
         "Cross-entropy": lambda row: number(row.cross_entropy, ",.2f"),
-        "Code": lambda row: row.feature_id,
         "Baseline cross-entropy": lambda row: number(row.baseline_cross_entropy, ",.2f"),
-        "Code": lambda row: row.feature_id,
         "Accuracy": lambda row: number(None if row.error_rate is None else 1 - row.error_rate, ".3%"),
         "Baseline accuracy": lambda row: number(
             None if row.baseline_error_rate is None else 1 - row.baseline_error_rate, ".3%"
