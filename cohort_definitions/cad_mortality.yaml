@@ -11,7 +11,8 @@ concept_sets:
     label: diagnostic catheterisation or coronary angiography
     domain: procedure
     codes:
-      CPT4: [93454, 93455, 93456, 93457, 93458, 93459, 93460, 93461]
+      CPT4: [93454, 93455, 93456, 93457, 93458, 93459, 93460, 93461,
+             93508, 93510, 93526, 93545]   # the codes in use before 2011
       ICD9Proc: [37.22, 37.23, 88.55, 88.56, 88.57]
       ICD10PCS: [4A023N7, 4A023N8, B200, B201, B210, B211]
   cad:
