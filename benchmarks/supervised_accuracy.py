@@ -105,7 +105,8 @@ def recovery_table() -> pd.DataFrame:
         for name in ("lasso", "tgl", "tgl_hybrid"):
             selector = select(name, study.train)
             found = selector.get_support()[np.concatenate(study.groups)]
-            share = {"Recall": found.mean(), "Precision": found.sum() / selector.get_support().sum()}
+            precision = found.sum() / selector.get_support().sum() if selector.groups_ else np.nan
+            share = {"Recall": found.mean(), "Precision": precision}
             scores = selector.decision_function(study.test.X, study.test.covariates)
             records.append({"Selector": f"`{name}`"} | share | areas(study.test, scores))
     return pd.DataFrame(records).groupby("Selector", sort=False).mean()
