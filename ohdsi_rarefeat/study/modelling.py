@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.stats import mode
 
 from ohdsi_rarefeat.results.gate import smallest_cell
 from ohdsi_rarefeat.stats import best_f1_threshold
@@ -27,14 +28,18 @@ def fit_model(
     train, test = needs.require_training(split, labelled=True), split.validation()
     fit = ModelFit(groups=groups)
     features = _features(split, analysis, fit, with_ancestors)
-    if hasattr(model, "to_json") and (rare := data.persons_by_column(features[train], train) < k).any():
-        # The model will be shared as it was validated, so it must not describe fewer persons than the threshold.
-        fit.groups = [list(each) for each in dict.fromkeys(tuple(fit.sources[j]) for j in np.flatnonzero(~rare))]
-        fit.notes.append(
-            f"Features that fewer than {k} training persons have were left out, so that the model can be shared."
-        )
-        features = _features(split, analysis, fit, with_ancestors)
     covariates = data.dataset.covariates.to_numpy()
+    if hasattr(model, "to_json"):
+        # It will be shared as it was validated, so no term may describe fewer persons than the threshold.
+        rare, rare_covariates = np.split(_support(split, features, covariates) < k, [features.shape[1]])
+        if rare.any():
+            fit.groups = [list(each) for each in dict.fromkeys(tuple(fit.sources[j]) for j in np.flatnonzero(~rare))]
+            features = _features(split, analysis, fit, with_ancestors)
+        covariates = np.where(rare_covariates, 0.0, covariates)
+        if rare.any() or rare_covariates.any():
+            fit.notes.append(
+                f"Terms that fewer than {k} training persons have were left out, so that it can be shared."
+            )
     model.fit(features[train], data.y[train], covariates=covariates[train], person_ids=data.persons.of_row[train])
     fit.notes += [str(note) for note in getattr(model, "notes_", [])]
     fit.scores = checked_scores(model, features[test], covariates[test])
@@ -58,18 +63,23 @@ def _features(split: Split, analysis: Analysis, fit: ModelFit, with_ancestors: b
     return sparse.csr_array(aggregator.aggregate(X, groups))
 
 
+def _support(split: Split, features: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
+    """For each feature and covariate, the training persons on its rarer side. A constant one describes them all."""
+    data, train = split.data, split.training()
+    unusual = covariates[train] != mode(covariates[train], axis=0).mode
+    having = data.persons_by_column(sparse.hstack([features[train], unusual], format="csr"), train)
+    return smallest_cell(having, data.n_persons(train) - having)
+
+
 def _describe(
     model: Any, fit: ModelFit, split: Split, features: sparse.csr_array, covariates: np.ndarray, needs: Needs
 ) -> None:
     """Keep what the model offers about itself."""
-    data, train = split.data, split.training()
     if hasattr(model, "to_json"):
         fit.saved = json.loads(json.dumps(model.to_json()))
     if hasattr(model, "coef_") and hasattr(model, "intercept_"):
         fit.coefficients = np.append(model.intercept_, model.coef_).astype(np.float64)
-        everyone = data.n_persons(train)
-        having = data.persons_by_column(sparse.hstack([features[train], covariates[train]], format="csr"), train)
-        fit.support = np.append(everyone, smallest_cell(having, everyone - having))
+        fit.support = np.append(split.data.n_persons(split.training()), _support(split, features, covariates))
     if needs.shap and hasattr(model, "shap_values") and split.validation().any():
         rows = np.flatnonzero(split.validation())
         n_rows = min(len(rows), SHAP_ROWS, SHAP_VALUES // (1 + features.shape[1]))

@@ -17,7 +17,7 @@ from ohdsi_rarefeat.study.tables.prediction import Scored
 from ohdsi_rarefeat.study.tables.strata import risk_strata
 from tests.support.generated import generated_cdm
 from tests.support.studies import quick_study
-from tests.support.tiny_cdm import TinyCdm
+from tests.support.tiny_cdm import HISPANIC, TinyCdm
 
 EVALUATIONS = ["discrimination", "calibration", "classification", "relative_risk"]
 
@@ -143,3 +143,21 @@ def test_the_auroc_of_one_rare_code_is_withheld_since_it_would_count_its_cases()
     y, scores = np.repeat([1.0, 0.0], [20, 80]), np.zeros(100)
     scores[:3] = scores[-10:] = 1
     assert Scored(y, np.arange(100), Gate(5)).rests_on(scores) == 3
+
+
+def test_a_shared_model_has_no_term_for_a_covariate_of_three_persons(tmp_path):
+    cdm = TinyCdm()
+    for person in range(90):
+        cdm.person(person, born=1930 + person % 20, ethnicity=HISPANIC if person < 3 else 0)
+        cdm.event(person, 0, "ICD9CM:331.83")
+        if person < 30:
+            cdm.event(person, 100, "ICD9CM:331.0")
+    study = quick_study(
+        selections={}, analyses=[{"model": "logistic"}], datasets__history__covariates=["age", "hispanic"]
+    )
+    results = run_quietly(study, cdm.write(tmp_path / "cdm.duckdb"), tmp_path / "out")
+    model = rf.load_model(tmp_path / "out" / "results" / "models" / "history.covariates+logistic.json")
+    with rf.connect(tmp_path / "cdm.duckdb") as database:
+        risk = model.score(database).risk
+    assert risk[0] == risk[20] != risk[21]  # persons 0 and 20 differ in ethnicity alone
+    assert "left out" in results.performance.notes[0]
