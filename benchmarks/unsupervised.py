@@ -6,9 +6,12 @@ Needs `pip install skfeature-chappers`.
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from joblib import cpu_count
 from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
@@ -28,8 +31,14 @@ REPLACED = 0.15
 
 
 def measure() -> Iterator[Row]:
-    for job in (_small_and_paper, _ten_times, _ann, _beside_dense_cae, _beside_scikit_feature):
-        yield from isolated(job)[0]
+    jobs = _small_and_paper, _ten_times, _beside_dense_cae, _beside_scikit_feature, _ann
+    yield from isolated(_two_at_a_time, jobs)[0]
+
+
+def _two_at_a_time(jobs):
+    """Each job has a fresh process and a core of its own. One after another they take eight minutes."""
+    with ProcessPoolExecutor(min(2, cpu_count()), max_tasks_per_child=1) as pool:
+        return [row for future in [pool.submit(job) for job in jobs] for row in future.result()]
 
 
 def selected(name, X, hierarchy=None, **parameters):
@@ -86,7 +95,7 @@ def _ann():
 def _beside_dense_cae():
     from benchmarks.dense_cae import train_dense_cae
 
-    X, X_test = _peer_task(*DENSE_SHAPE)
+    X, X_test = _peer_task(nhds.reconstruction_split(seed=0), *DENSE_SHAPE)
     _warm_up("cae", X)
     ours, seconds, peak = _measured(make_selector("cae").fit, X)
     theirs, peer_seconds = timed(train_dense_cae, X)
@@ -97,25 +106,37 @@ def _beside_dense_cae():
 
 def _beside_scikit_feature():
     from skfeature.function.similarity_based.lap_score import lap_score
-    from skfeature.function.sparse_learning_based.MCFS import mcfs
+
+    ancestors = _peer_task(nhds.reconstruction_split(seed=0), SMALL_ROWS)
+    # Codes and their ancestors are collinear, and on those scikit-feature's regressions diverge.
+    data = nhds.discharges()
+    train = Persons(data.X.shape[0], data.y).sample(0.67, 0)
+    plain = _peer_task((data.take_rows(train), data.take_rows(~train)), SMALL_ROWS, DENSE_SHAPE[1])
+    return [_beside("laplacian", partial(lap_score, mode="index"), *ancestors), _beside("mcfs", _peer_mcfs, *plain)]
+
+
+def _beside(name, peer, X, X_test):
     from skfeature.utility.construct_W import construct_W
 
-    X, X_test = _peer_task(SMALL_ROWS)
-    _warm_up("mcfs", X)
-    ours = {name: _measured(selected, name, X) for name in ("laplacian", "mcfs")}
-    dense, rows = X.toarray().astype(np.float64), []
+    _warm_up(name, X)
+    ours, seconds, peak = _measured(selected, name, X)
+    dense = X.toarray().astype(np.float64)
     graph, graph_seconds = timed(construct_W, dense, metric="euclidean", neighbor_mode="knn", weight_mode="binary", k=5)
-    for name, peer, options in [("laplacian", lap_score, {}), ("mcfs", mcfs, {"n_selected_features": 100})]:
-        ranking, peer_seconds = timed(peer, dense, W=graph, mode="index", **options)
-        columns, seconds, peak = ours[name]
-        compared = _compared(X, X_test, columns, ranking[:100], tolerance=0.02)
-        rows.append(Row(name, _size(X), seconds, peak, "scikit-feature", graph_seconds + peer_seconds, *compared))
-    return rows
+    ranking, peer_seconds = timed(peer, dense, W=graph)
+    compared = _compared(X, X_test, ours, ranking[:100], tolerance=0.02)
+    return Row(name, _size(X), seconds, peak, "scikit-feature", graph_seconds + peer_seconds, *compared)
 
 
-def _peer_task(n_rows, n_columns=None):
+def _peer_mcfs(X, W):
+    """Ranked by absolute coefficient, as the method is defined. Its own ranking turns on the eigenvectors' signs."""
+    from skfeature.function.sparse_learning_based.MCFS import mcfs
+
+    return np.argsort(-np.abs(mcfs(X, n_selected_features=100, mode="raw", W=W)).max(axis=1))
+
+
+def _peer_task(split, n_rows, n_columns=None):
     """Some training records with their commonest columns, or all that occur, and test records."""
-    train, test = nhds.reconstruction_split(seed=0)
+    train, test = split
     X = train.X[_some(train.X, n_rows)]
     counts = column_counts(X)
     columns = np.sort(commonest_first(counts)[: n_columns or np.count_nonzero(counts)])

@@ -13,7 +13,7 @@ from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.reconstruction import reconstruct
 
 PERSONS = 200_000  # about 50,000 of them enter the coronary cohort
-GRAPH_ROWS = 300_000
+GRAPH_ROWS = 200_000
 
 
 def selectors():
