@@ -73,5 +73,5 @@ def principal_axes(X: sparse.csr_array, copies: np.ndarray, n: int) -> np.ndarra
     for block in np.array_split(np.arange(width), 1 + width // 256):
         correlation[block] = gram.rows(block) * scale * scale[block, None]
     values, vectors = linalg.eigh(correlation.T, overwrite_a=True, check_finite=False, driver="evd")
-    n = min(n, np.count_nonzero(values > NO_VARIANCE * values[-1]))
+    n = min(n, int(np.count_nonzero(values > NO_VARIANCE * values[-1])))
     return np.divide(vectors[:, -n:], np.sqrt(copies, dtype=np.float32)[:, None], order="C")
