@@ -32,7 +32,7 @@ from rarefeat_methods._linear import seeds
 from rarefeat_methods.selectors._replicates import Subsample
 
 SIZES = {"small": (1000, 3000), "paper": (4793, 18_000), "large": (70_000, 30_000)}
-PEER_REPLICATES = 2
+PEER_REPLICATES = {"small": 8, "paper": 2}  # with few cases, one replicate's choice of penalty is mostly chance
 OBJECTIVE_TOLERANCE, AUROC_TOLERANCE = 1e-5, 0.01
 
 
@@ -73,19 +73,19 @@ def path_rows(size: str) -> Iterator[Row]:
 
 def workflow_rows(size: str) -> Iterator[Row]:
     """100 replicates. A peer runs the first few, on the same subsamples and folds, and its time is scaled up."""
-    study = _study(size)
-    data, subsamples = first_replicates(study.train, PEER_REPLICATES)
-    folds = np.full((len(data.y), PEER_REPLICATES), -1)
+    study, n_shared = _study(size), PEER_REPLICATES[size]
+    data, subsamples = first_replicates(study.train, n_shared)
+    folds = np.full((len(data.y), n_shared), -1)
     for replicate, subsample in enumerate(subsamples):
         folds[subsample.rows, replicate] = subsample.folds
-    ours, _ = _timed_fit("tgl", size, {"n_replicates": PEER_REPLICATES})
+    ours, _ = _timed_fit("tgl", size, {"n_replicates": n_shared})
     yield (row := selector_row("tgl", size))
     for peer, command in _peers("hclust + cv.glmnet", "fastcluster + adelie"):
         tables = {"y": data.y, "covariates": data.covariates, "folds": folds}
         fits, seconds = _run_peer([*command, "workflow"], data.X, tables)
         theirs = roc_auc_score(study.test.y, _log_odds(fits, study.test.X, study.test.covariates).mean(axis=1))
-        accuracy = f"AUROC {ours:.3f} against {theirs:.3f} on the {PEER_REPLICATES} replicates that the peer ran"
-        scaled, equal = seconds * 100 / PEER_REPLICATES, ours > theirs - AUROC_TOLERANCE
+        accuracy = f"AUROC {ours:.3f} against {theirs:.3f} on the {n_shared} replicates that the peer ran"
+        scaled, equal = seconds * 100 / n_shared, ours > theirs - AUROC_TOLERANCE
         yield Row(row.feature, row.size, row.seconds, row.peak_mb, peer, scaled, accuracy, equal)
 
 
