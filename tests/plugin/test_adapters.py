@@ -20,7 +20,11 @@ X, AGE = sparse.csr_array(RNG.random((300, 12)) < 0.3, dtype=float), RNG.normal(
 Y = RNG.random(300) < 0.2 + 0.5 * X.toarray()[:, 3]
 
 
-@pytest.mark.parametrize("estimator", [SelectKBest(chi2, k=3), SelectFromModel(ExtraTreesClassifier(3))], ids=repr)
+@pytest.mark.parametrize(
+    "estimator",
+    [SelectKBest(chi2, k=3), SelectFromModel(ExtraTreesClassifier(3))],
+    ids=lambda each: type(each).__name__,
+)
 def test_selectors_keep_the_contract(estimator):
     check_selector(rf.from_sklearn(estimator))
 
@@ -28,7 +32,7 @@ def test_selectors_keep_the_contract(estimator):
 @pytest.mark.parametrize(
     "estimator",
     [LogisticRegression(class_weight="balanced"), LinearSVC(), make_pipeline(MaxAbsScaler(), LogisticRegression())],
-    ids=repr,
+    ids=lambda each: type(each).__name__,
 )
 def test_classifiers_keep_the_contract(estimator):
     check_model(rf.from_sklearn(estimator))
