@@ -5,7 +5,7 @@ from importlib import import_module
 
 from benchmarks.harness import Row
 
-NAMES = ("supervised", "unsupervised", "trees", "simulate", "extraction", "studies")
+NAMES = ("supervised", "unsupervised", "trees", "simulate", "extraction", "studies", "large_study")
 HEADER = "| Feature | Size | Seconds | Peak MB | Peer | Peer's seconds | Ratio | Accuracy |\n" + "|---" * 8 + "|"
 
 

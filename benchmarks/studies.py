@@ -16,7 +16,7 @@ from benchmarks.databases import simulated_database
 from benchmarks.harness import Row, isolated, timed
 
 RAREFEAT = Path(sys.executable).parent / "rarefeat"
-SIZES = {"mci_ad": (2_000, 20_000, 200_000), "cad_mortality": (20_000, 208_500)}
+SIZES = {"mci_ad": (2_000, 20_000), "cad_mortality": (20_000, 208_500)}
 
 
 def command(*arguments: object, **environment: str) -> tuple[float, float]:
@@ -60,10 +60,10 @@ def measure() -> Iterator[Row]:
         for name, sizes in SIZES.items():
             for persons in sizes:
                 with simulated_database(persons) as cdm:
-                    yield from _study(name, cdm, work / f"{name}_{persons}", in_depth=persons == 20_000)
+                    yield from study_rows(name, cdm, work / f"{name}_{persons}", in_depth=persons == 20_000)
 
 
-def _study(name: str, cdm: Path, out: Path, *, in_depth: bool) -> Iterator[Row]:
+def study_rows(name: str, cdm: Path, out: Path, *, in_depth: bool) -> Iterator[Row]:
     seconds, peak = command("run", name, "--cdm", cdm, "--out", out)
     size, accuracy = described(out)
     yield Row(f"`rarefeat run {name}`", size, seconds, peak, accuracy=accuracy)

@@ -1,11 +1,13 @@
 """The one place where independent tasks are spread over workers, on this machine or on a Dask cluster."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed, parallel_config
+from joblib import Parallel, delayed
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core import checkpoints
@@ -67,16 +69,16 @@ def for_each_task(
     """Like `run_tasks`, but calls `keep(position, result)` in this thread as soon as each task has finished."""
     if not tasks:
         return
-    job = _Job(function, shared)
-    with stage(label, len(tasks)) as advance, threadpool_limits(1, user_api="blas"), _workers_for(job, n_jobs):
-        workers = Parallel(n_jobs=n_jobs, prefer="threads", return_as="generator_unordered", batch_size=1)
-        for position, result in workers(delayed(_do)(job, n, task) for n, task in enumerate(tasks)):
+    job, client = _Job(function, shared), _client.get()
+    is_local = client is None or n_jobs in (None, 1)
+    with stage(label, len(tasks)) as advance, threadpool_limits(1, user_api="blas"):
+        for position, result in _here(job, tasks, n_jobs) if is_local else _there(job, tasks, client):
             keep(position, result)
             advance()
 
 
 class _Job:
-    """One object, so that Dask sends what the tasks share to each worker once."""
+    """Opaque, so that Dask does not look inside what the tasks share."""
 
     def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
         self.function, self.shared = function, shared
@@ -86,11 +88,25 @@ def _do(job: _Job, position: int, task: Any) -> tuple[int, Any]:
     return position, job.function(job.shared, task)
 
 
-def _workers_for(job: _Job, n_jobs: int | None) -> AbstractContextManager[Any]:
-    if n_jobs in (None, 1):
-        return parallel_config(backend="sequential")
-    client = _client.get()
-    return nullcontext() if client is None else parallel_config(backend="dask", client=client, scatter=[job])
+def _here(job: _Job, tasks: Sequence[Any], n_jobs: int | None) -> Iterator[tuple[int, Any]]:
+    workers = Parallel(n_jobs=n_jobs or 1, prefer="threads", return_as="generator_unordered", batch_size=1)
+    return workers(delayed(_do)(job, position, task) for position, task in enumerate(tasks))
+
+
+def _there(job: _Job, tasks: Sequence[Any], client: Any) -> Iterator[tuple[int, Any]]:
+    """Through Dask's own futures: joblib's Dask backend waits for ever on a task that Dask has given up."""
+    from distributed import as_completed
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        # Each worker fetches this result once. Unlike scattered data, it outlives the worker that holds it.
+        held = client.submit(_itself, job, pure=False)
+    futures = [client.submit(partial(_do, position=n, task=task), held, pure=False) for n, task in enumerate(tasks)]
+    return (future.result() for future in as_completed(futures, loop=client.loop))
+
+
+def _itself(job: _Job) -> _Job:
+    return job
 
 
 @contextmanager
@@ -123,7 +139,7 @@ def _connect(address: str) -> Any:
     except ImportError:
         raise InputError("A scheduler needs Dask. Install it with `pip install 'dask[distributed]'`.") from None
     try:
-        client = Client(address, timeout=10)
+        client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):
         raise InputError(f"No Dask scheduler answers at {address}. Write it as tcp://HOST:PORT.") from None
     try:

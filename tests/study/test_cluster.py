@@ -37,12 +37,11 @@ def test_a_cluster_gives_the_local_results(client, local, simulated_cdm, tmp_pat
 def test_each_worker_gets_the_shared_data_once(client):
     def whereabouts(shared, _):
         time.sleep(0.05)
-        shared["uses"] += 1
-        return os.getpid(), shared["uses"]
+        return os.getpid(), shared.setdefault(os.getpid(), os.urandom(8))  # a second copy would get a new mark
 
     with on_cluster(client.scheduler.address):
-        found = run_tasks(whereabouts, {"uses": 0}, range(30), n_jobs=-1, label="")
-    assert [uses for _, uses in found].count(1) == len({pid for pid, _ in found} - {os.getpid()}) == 2
+        found = run_tasks(whereabouts, {}, range(30), n_jobs=-1, label="")
+    assert len(set(found)) == len({pid for pid, _ in found} - {os.getpid()}) == 2
 
 
 def test_a_worker_killed_midway_changes_nothing(client, local, simulated_cdm, tmp_path):

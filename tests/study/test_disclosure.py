@@ -150,7 +150,7 @@ def test_a_shared_model_has_no_term_for_a_covariate_of_three_persons(tmp_path):
     for person in range(90):
         cdm.person(person, born=1930 + person % 20, ethnicity=HISPANIC if person < 3 else 0)
         cdm.event(person, 0, "ICD9CM:331.83")
-        if person < 30:
+        if person < 27:
             cdm.event(person, 100, "ICD9CM:331.0")
     study = quick_study(
         selections={}, analyses=[{"model": "logistic"}], datasets__history__covariates=["age", "hispanic"]

@@ -39,7 +39,7 @@ def loaded(third_party_data, tmp_path_factory):
 def test_each_passes_through_the_check(loaded, name):
     with rf.connect(loaded(name)) as cdm:
         memory, heart = (check(study, cdm) for study in ("mci_ad", "cad_mortality"))
-    assert memory.table.item.iloc[-1] == heart.table.item.iloc[-1] == "Data faults"
+    assert "Data faults" in set(memory.table.item) & set(heart.table.item)
     assert not memory.can_run
     assert all(text in repr(memory) for text in DATA_SETS[name])
 

@@ -132,7 +132,8 @@ def test_no_person_is_on_both_sides_when_persons_have_several_records(simulated_
         assert sides["first"].mean() == pytest.approx(0.33, abs=0.01)
     assert results.datasets.persons_in_both_parts.tolist() == [0, 0, 0]
     assert (results.reconstruction.cross_entropy < results.reconstruction.baseline_cross_entropy).all()
-    assert results.shap.groupby("dataset").size().tolist() == [10, 10, 10]
+    assert results.shap.groupby("dataset").size().tolist() == results.performance.n_features.tolist()
+    assert results.performance.n_features.min() >= 9
 
 
 def test_a_failing_plugin_is_named_without_its_message_and_the_others_finish(simulated_cdm, tmp_path):

@@ -48,7 +48,7 @@ def test_it_has_what_tripod_asks_of_software(results, report):
     assert report.row("Diagnoses: rows lost, for want of a usable code")
     assert "Observed risk" in report.figures["calibration_history"]
     assert ["Analysis", "Intercept (95% CI)", "Slope (95% CI)", "Brier score"] in report.rows
-    shown = {(row[0], row[2]) for row in report.rows if len(row) == 5}
+    shown = {(row[0], row[2]) for row in report.rows if len(row) in (4, 5)}
     terms = results.coefficients.query("abs(coefficient) > 0.001")
     assert len(terms) > 20
     assert {(row.term, f"{row.coefficient:#.4g}".replace("-", "\N{MINUS SIGN}")) for row in terms.itertuples()} <= shown
