@@ -20,13 +20,13 @@ SIZES = {"mci_ad": (2_000, 20_000), "cad_mortality": (20_000, 208_500)}
 
 
 def command(*arguments: object, **environment: str) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak memory in MB."""
+    """Seconds from start to exit, and the peak memory in MB, summed over the worker processes."""
     start, peak = time.perf_counter(), 0
     process = psutil.Popen([RAREFEAT, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | environment)
     while process.poll() is None:
         with suppress(psutil.Error):
-            peak = max(peak, process.memory_info().rss)
-        time.sleep(0.002 if time.perf_counter() - start < 1 else 0.05)
+            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
+        time.sleep(0.002 if time.perf_counter() - start < 1 else 0.2)
     if process.returncode:
         raise RuntimeError(f"rarefeat {arguments[0]} exited with {process.returncode}")
     return time.perf_counter() - start, peak / 2**20

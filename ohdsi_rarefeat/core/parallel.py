@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core import checkpoints
@@ -107,6 +108,14 @@ def _there(job: _Job, tasks: Sequence[Any], client: Any) -> Iterator[tuple[int, 
 
 def _itself(job: _Job) -> _Job:
     return job
+
+
+def in_processes(spill: Path) -> parallel_config:
+    """Local workers inside this block are processes. They map large arrays from files in `spill`."""
+    spill.mkdir(parents=True, exist_ok=True)
+    return parallel_config(
+        "loky", inner_max_num_threads=1, temp_folder=str(spill), mmap_mode="c", idle_worker_timeout=20
+    )
 
 
 @contextmanager

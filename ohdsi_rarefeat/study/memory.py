@@ -1,16 +1,18 @@
 """How much memory a run will need, and how much there is."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
 from ohdsi_rarefeat.core.errors import RarefeatError
+from ohdsi_rarefeat.study.analyses import plan
 from ohdsi_rarefeat.study.extraction import Extraction
 from ohdsi_rarefeat.study.settings import Study
 
 # Fitted from above to the peaks of both built-in studies.
-_LIBRARIES, _PER_WORKER = 700e6, 200e6
+_LIBRARIES, _PER_WORKER = 700e6, 600e6
 _HELD_PER_ENTRY, _WORKING_PER_ENTRY, _PER_SCORE = 16, 48, 8
 _ANCESTORS_PER_CODE = 4
 
@@ -24,7 +26,17 @@ def estimated_bytes(study: Study, extraction: Extraction, workers: int = 1) -> i
     )
     scores = sum(data.X.shape[0] for data in extraction.values()) * n_analyses * (1 + study.validation.repeats)
     held = _LIBRARIES + _HELD_PER_ENTRY * sum(entries) + _PER_SCORE * scores
-    return int(held + workers * (_PER_WORKER + _WORKING_PER_ENTRY * max(entries)))
+    usual = [_WORKING_PER_ENTRY * max(entries)] * workers
+    return int(held + workers * _PER_WORKER + sum(sorted([*usual, *_declared_bytes(study, extraction)])[-workers:]))
+
+
+def _declared_bytes(study: Study, extraction: Extraction) -> Iterator[int]:
+    """What each fit needs, for the selectors that say."""
+    with suppress(RarefeatError):  # a wrong method is reported elsewhere
+        for name, planned in plan(study).items():
+            for recipe in planned.selections.values():
+                if recipe.entry and hasattr(recipe.entry.cls, "working_bytes"):
+                    yield recipe.make({}).working_bytes(*extraction[name].X.shape)
 
 
 def available_bytes() -> int:

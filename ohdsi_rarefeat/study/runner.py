@@ -96,7 +96,7 @@ class _Run:
         fitting = memory.workers_that_fit(self.study, extraction, 1 if on_cluster else n_jobs, memory.available_bytes())
         rounds = {name: self._rounds(name, extraction, plans[name]) for name in extraction}
         everything = [each for of_dataset in rounds.values() for each in of_dataset]
-        Scheduler(self.study, everything, self.gate, self.folder.checkpoints, -1 if on_cluster else fitting).run()
+        Scheduler(self.study, everything, self.gate, self.folder, -1 if on_cluster else fitting).run()
         self._log_failures(everything)
         with stage("Writing the results and the report"):
             models: dict[str, str] = {}

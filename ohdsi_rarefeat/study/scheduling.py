@@ -5,22 +5,26 @@ import shutil
 import time
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import astuple, dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ohdsi_rarefeat.core import checkpoints
 from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
-from ohdsi_rarefeat.core.parallel import for_each_task, is_lost_worker
+from ohdsi_rarefeat.core.parallel import for_each_task, in_processes, is_lost_worker
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import fingerprints
 from ohdsi_rarefeat.study.analyses import Analysis, Plan, Recipe
 from ohdsi_rarefeat.study.fits import FAILED, NOT_ESTIMABLE, Fit, ModelFit, ReconstructionFit, SelectionFit
+from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.modelling import fit_model
 from ohdsi_rarefeat.study.selecting import Needs, fit_reconstruction, fit_selection
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.splitting import Split
+
+# Threads start at once, but small networks and most plugins hold the GIL. A process takes seconds to start.
+FITS_FOR_PROCESSES = 24
 
 
 @dataclass(eq=False)
@@ -60,8 +64,8 @@ class Job:
 
 
 class Scheduler:
-    def __init__(self, study: Study, rounds: Sequence[Round], gate: Gate, folder: Path, n_jobs: int) -> None:
-        self.rounds, self.folder, self.n_jobs = rounds, folder, n_jobs
+    def __init__(self, study: Study, rounds: Sequence[Round], gate: Gate, folder: RunFolder, n_jobs: int) -> None:
+        self.rounds, self.folder, self.spill, self.n_jobs = rounds, folder.checkpoints, folder.spill, n_jobs
         self.needs = Needs(gate.min_cell_count, "classification" in study.evaluations, "shap" in study.evaluations)
         self.reconstructs = "reconstruction" in study.evaluations
         self.software = fingerprints.Software()
@@ -138,9 +142,10 @@ class Scheduler:
                 self._keep(job, attempt(splits, job.task))
         single = [job for job in waiting if not job.is_parallel]
         tasks = [job.task for job in single]
-        for_each_task(
-            attempt, splits, tasks, lambda at, fit: self._keep(single[at], fit), n_jobs=self.n_jobs, label=label
-        )
+        with in_processes(self.spill) if len(tasks) >= FITS_FOR_PROCESSES else nullcontext():
+            for_each_task(
+                attempt, splits, tasks, lambda at, fit: self._keep(single[at], fit), n_jobs=self.n_jobs, label=label
+            )
 
     def _restore(self, job: Job) -> bool:
         if stored := checkpoints.load(self.folder / f"{job.key}.npz"):

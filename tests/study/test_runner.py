@@ -1,4 +1,6 @@
+import os
 import shutil
+import signal
 import stat
 import zipfile
 
@@ -221,3 +223,33 @@ def test_a_job_too_large_for_memory_is_refused_with_the_estimate(simulated_cdm, 
     with pytest.raises(RarefeatError, match=r"needs about \d\.\d GB of memory, but only 0\.1 GB"):
         rf.run(quick_study(selections={"spy": {"selector": "spy"}}, analyses=[]), simulated_cdm, tmp_path)
     assert not Spy.seen
+
+
+def test_the_estimate_counts_what_a_selector_declares(simulated_cdm):
+    with rf.connect(simulated_cdm) as cdm:
+        extraction = rf.extract("mci_ad", cdm)
+    studies = (quick_study(selections={"x": {"selector": "pfa", "max_columns": n}}, analyses=[]) for n in (10, 4000))
+    small, large = (memory.estimated_bytes(study, extraction) for study in studies)
+    assert large - small == pytest.approx(16 * 4000**2, rel=0.05)
+
+
+def test_many_fits_run_in_processes_with_the_same_results(simulated_cdm, tmp_path):
+    study = quick_study(selections={}, analyses=[{"selection": "spy", "model": "logistic"}], validation__repeats=5)
+    apart = rf.run(study, simulated_cdm, tmp_path / "apart", n_jobs=2)
+    assert not Spy.seen
+    assert without_timings(apart) == without_timings(rf.run(study, simulated_cdm, tmp_path / "here", n_jobs=1))
+    assert len(Spy.seen) == 26
+    assert not (tmp_path / "apart" / "private" / "spill").exists()
+
+
+class Fatal(Selector):
+    def select(self, data):
+        os.kill(os.getpid(), signal.SIGKILL)
+
+
+def test_a_killed_worker_is_a_plain_error_and_spares_earlier_results(finished, simulated_cdm, tmp_path):
+    rf.register("fatal", Fatal)
+    study = quick_study(selections={"fatal": {"selector": "fatal"}}, analyses=[], validation__repeats=5)
+    with pytest.raises(RarefeatError, match="A worker was killed"):
+        rf.run(study, simulated_cdm, out := shutil.copytree(finished[1], tmp_path / "out"), n_jobs=2)
+    assert rf.load_results(out).files == finished[0].files

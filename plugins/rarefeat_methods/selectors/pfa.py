@@ -48,9 +48,15 @@ class PrincipalFeatures(UnsupervisedSelector):
         self.n_components = n_components
         self.max_columns = max_columns
 
+    def working_bytes(self, n_rows: int, n_columns: int) -> int:
+        """The correlations, the eigenvectors and LAPACK's two work arrays, in single precision."""
+        return 16 * min(n_columns, self._most_columns(n_rows)) ** 2
+
+    def _most_columns(self, n_rows: int) -> int:
+        return self.max_columns or int(np.clip(n_rows // ROWS_PER_COLUMN, MIN_COLUMNS, MAX_COLUMNS))
+
     def choose(self, codes: Codes, k: int) -> np.ndarray:
-        limit = self.max_columns or np.clip(codes.X.shape[0] // ROWS_PER_COLUMN, MIN_COLUMNS, MAX_COLUMNS)
-        columns = np.sort(codes.commonest[: max(limit, k)])
+        columns = np.sort(codes.commonest[: max(self._most_columns(codes.X.shape[0]), k)])
         require_room(len(columns), "n_features or max_columns")
         n_components = self.n_components or max(1, len(columns) // 2)
         # Equal columns have equal loadings. Counting them once, with a weight, is exact and shrinks a cubic cost.
