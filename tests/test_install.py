@@ -62,7 +62,7 @@ def test_the_demo_runs_without_root_or_network_from_a_read_only_install_and_home
 
     assert "Read-only" in run("touch", clean_install.folder / "probe").stderr
     done = run(clean_install.folder / "bin" / "rarefeat", "demo", "--out", "demo")
-    assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
+    assert (done.returncode, "warning" in done.stderr.lower()) == (0, False), done.stderr
     first, second = (rf.load_results(tmp_path / "demo" / name) for name in ("mci_ad", "cad_mortality"))
     auroc = first.performance.set_index("analysis").auroc
     assert auroc["tgl+union+logistic"] > auroc["covariates+logistic"] + 0.03

@@ -1,5 +1,6 @@
 """The one place where independent tasks are spread over workers, on this machine or on a Dask cluster."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
+from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core import checkpoints
@@ -114,8 +116,18 @@ def in_processes(spill: Path) -> parallel_config:
     """Local workers inside this block are processes. They map large arrays from files in `spill`."""
     spill.mkdir(parents=True, exist_ok=True)
     return parallel_config(
-        "loky", inner_max_num_threads=1, temp_folder=str(spill), mmap_mode="c", idle_worker_timeout=20
+        "loky",
+        inner_max_num_threads=1,
+        temp_folder=str(spill),
+        mmap_mode="c",
+        idle_worker_timeout=60,
+        initializer=_allow_growth,
     )
+
+
+def _allow_growth() -> None:
+    """loky takes a worker that has grown by 300 MB for a leak, and restarts it. Importing torch is enough for that."""
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
 
 @contextmanager

@@ -2,8 +2,6 @@
 
 import json
 import math
-import threading
-import warnings
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Self
@@ -158,9 +156,6 @@ def _trees_only(booster: Any, n_rounds: int) -> Any:
     return trees
 
 
-_probing = threading.Lock()  # two threads inside catch_warnings at once would undo each other's filter
-
-
 @cache
 def has_gpu() -> bool:
     """XGBoost has no call for this, but it falls back to the CPU, with a warning, when it finds no GPU."""
@@ -169,7 +164,7 @@ def has_gpu() -> bool:
     if not xgboost.build_info().get("USE_CUDA"):
         return False
     try:
-        with _probing, warnings.catch_warnings(action="ignore"):
+        with xgboost.config_context(verbosity=0):
             probe = matrix(sparse.csr_array(np.eye(2)), label=np.arange(2))
             booster = xgboost.train({"device": "cuda", "nthread": 1}, probe, 1)
     except xgboost.core.XGBoostError:
