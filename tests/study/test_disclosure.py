@@ -57,6 +57,7 @@ def from_measures(results):
 def assert_nothing_small(results, k):
     counts = [*stated(results), *by_subtraction(results), *from_measures(results)]
     assert not [(source, n) for source, n in counts if n not in (0, -k) and n < k]
+    assert results.datasets.n_records[results.datasets.n_without_outcome.fillna(0) < 0].isna().all()
     ratios = results.relative_risk
     hidden = ratios[["exposed_cases", "exposed_non_cases"]].fillna(-k).min(axis=1) < 0
     assert ratios.loc[hidden, "relative_risk":].isna().all(axis=None)

@@ -109,6 +109,8 @@ def _sizes(
         "persons_in_both_parts": len(np.intersect1d(of_row[split.held_out], of_row[~split.held_out])),
     }
     if settings.record_days and not gate.is_small(with_codes):
-        sizes |= {"n_records": X.shape[0], "n_persons": with_codes, total_of("n_persons"): n_members}
+        # The labelled records are counted exactly, so even a rounded total could pin down a few unlabelled ones.
+        n_records = None if gate.is_small((~data.labelled).sum()) else X.shape[0]
+        sizes |= {"n_records": n_records, "n_persons": with_codes, total_of("n_persons"): n_members}
         sizes |= {"n_without_outcome": int((~data.labelled).sum()), total_of("n_without_outcome"): X.shape[0]}
     return sizes
