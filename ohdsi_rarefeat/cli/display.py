@@ -48,5 +48,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, lines
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else LOG_WIDTH).print(table)
+
+
+def printable(text: str) -> str:
+    """Text from a database or another site must not steer the terminal."""
+    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)

@@ -61,13 +61,14 @@ def merge(
 ) -> None:
     """Pool the sites' results."""
     import ohdsi_rarefeat as rf
+    from ohdsi_rarefeat.cli.display import printable
     from ohdsi_rarefeat.network.merging import SECOND_ROUND
 
     thresholds = {"min_selection": min_selection, "min_coselection": min_coselection}
     results = rf.merge(zips, out, study=study, overwrite=overwrite, **thresholds)
     _print_pooled(results)
     for row in results.sites.query("status != 'complete'").itertuples():
-        print(_printable(f"The site {row.database_id} failed. {row.reason}"))
+        print(printable(f"The site {row.database_id} failed. {row.reason}"))
     print(f"Report:       {out / 'report.html'}\nTables:       {out / 'results'}")
     if len(results.consensus_groups):
         print(f"Second round: {out / SECOND_ROUND}")
@@ -79,7 +80,9 @@ def _print_pooled(results: "NetworkResults") -> None:
 
     rows = [
         (
-            *map(_printable, (row.dataset, row.analysis, row.validation)),
+            row.dataset,
+            row.analysis,
+            row.validation,
             row.n_sites,
             interval(row.estimate, row.lower, row.upper),
             number(row.i_squared, ".0%"),
@@ -88,11 +91,6 @@ def _print_pooled(results: "NetworkResults") -> None:
     ]
     if rows:
         print_table(["Data set", "Analysis", "Validation", "Sites", "AUROC (95% interval)", "I squared"], rows)
-
-
-def _printable(text: str) -> str:
-    """A site's text must not steer the terminal."""
-    return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def site(
@@ -104,8 +102,8 @@ def site(
     from ohdsi_rarefeat.network.site_settings import load_site_settings
 
     own = load_site_settings(settings or folder / "site.yaml")
-    database = own.model_dump(include={"cdm", "cdm_schema", "vocabulary_schema"})
+    shared = own.model_dump(include={"cdm", "cdm_schema", "vocabulary_schema", "min_cell_count"})
     if check:
-        studies.check(str(folder), **database)
+        studies.check(str(folder), **shared)
     else:
-        studies.run(str(folder), **database, **own.model_dump(exclude=set(database)))
+        studies.run(str(folder), own.out, database_id=own.database_id, jobs=own.jobs, **shared)

@@ -18,5 +18,6 @@ Overrides = Annotated[
     Option("--set", metavar="KEY=VALUE", help="Change a setting, as in cohort.min_age=65. Repeatable."),
 ]
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
+MinCellCount = Annotated[int | None, Option(min=1, help="The site's threshold, if stricter than the study's.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Workers. By default, one for each core.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]

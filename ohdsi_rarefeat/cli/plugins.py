@@ -1,5 +1,6 @@
 """`rarefeat plugins`."""
 
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -37,4 +38,4 @@ def new(
     from ohdsi_rarefeat.plugin.scaffold import new_plugin
 
     path = new_plugin(name, folder)
-    print(f"Wrote {path}. Install it with: pip install -e {path}")
+    print(f"Wrote {path}. Install it with: pip install -e {shlex.quote(str(path))}")

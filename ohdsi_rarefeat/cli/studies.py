@@ -1,5 +1,6 @@
 """The commands that work on one study at one site."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -36,7 +37,7 @@ def init(
     if path.exists() and not (overwrite and path.is_file()):
         raise InputError(f"{path} already exists. Name another file, or pass --overwrite.")
     write_text(path, built_in()[study].read_text(encoding="utf-8"))
-    print(f"Wrote {path}. Edit it, then run: rarefeat check {path} --cdm CDM")
+    print(f"Wrote {path}. Edit it, then run: rarefeat check {shlex.quote(str(path))} --cdm CDM")
 
 
 def check(
@@ -45,6 +46,7 @@ def check(
     cdm_schema: options.CdmSchema = None,
     vocabulary_schema: options.VocabularySchema = None,
     overrides: options.Overrides = None,
+    min_cell_count: options.MinCellCount = None,
 ) -> None:
     """Tell whether a database can run a study."""
     import ohdsi_rarefeat as rf
@@ -52,7 +54,7 @@ def check(
 
     design = rf.load_study(study, overrides or ())
     with progress_bars(), rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
-        found = rf.check(design, database)
+        found = rf.check(design, database, min_cell_count=min_cell_count)
     rows = [
         (row.item, row.status, f"{row.finding}\n-> {row.remedy}" if row.remedy else row.finding)
         for row in found.table.itertuples()
@@ -70,9 +72,7 @@ def run(
     vocabulary_schema: options.VocabularySchema = None,
     overrides: options.Overrides = None,
     database_id: Annotated[str | None, Option(metavar="ID", help="The site's name in the results.")] = None,
-    min_cell_count: Annotated[
-        int | None, Option(min=1, help="The site's threshold, if stricter than the study's.")
-    ] = None,
+    min_cell_count: options.MinCellCount = None,
     jobs: options.Jobs = None,
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. It gets patient-level data.")
@@ -131,23 +131,9 @@ def schema() -> None:
 
 def summarise(finished: "dict[Path, Results]") -> None:
     """Print each run's performance and where its files are. Exits with 1 if a method failed."""
-    from ohdsi_rarefeat.cli.display import print_table
-
     failed = 0
     for out, results in finished.items():
-        if scored := [*results.performance.itertuples(), *results.external_validation.itertuples()]:
-            rows = [
-                (
-                    row.dataset,
-                    row.analysis,
-                    f"{row.auroc:.3f} ({row.auroc_lower:.3f} to {row.auroc_upper:.3f})",
-                    f"{row.auprc:.3f}",
-                )
-                if row.auroc >= 0
-                else (row.dataset, row.analysis, f"{row.status}. {row.notes}", "")
-                for row in scored
-            ]
-            print_table(["Data set", "Analysis", "AUROC (95% interval)", "AUPRC"], rows)
+        _print_performance(results)
         stem = out / f"results_{results.database_id}"
         print(f"Report:   {out / 'report.html'}\nTo share: {stem}.zip\nContents: {stem}_contents.txt\n")
         failed += sum(
@@ -155,3 +141,20 @@ def summarise(finished: "dict[Path, Results]") -> None:
         )
     if failed:
         raise RarefeatError(f"{failed} of the fits failed, as the warnings above say. The other results are complete.")
+
+
+def _print_performance(results: "Results") -> None:
+    from ohdsi_rarefeat.cli.display import print_table
+    from ohdsi_rarefeat.results.report.formats import interval, number
+
+    rows = [
+        (
+            row.dataset,
+            row.analysis,
+            interval(row.auroc, row.auroc_lower, row.auroc_upper) or f"{row.status}. {row.notes}",
+            number(row.auprc),
+        )
+        for row in (*results.performance.itertuples(), *results.external_validation.itertuples())
+    ]
+    if rows:
+        print_table(["Data set", "Analysis", "AUROC (95% interval)", "AUPRC"], rows)

@@ -11,8 +11,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ohdsi_rarefeat import __version__
 from ohdsi_rarefeat.cohorts.events import label_of
 from ohdsi_rarefeat.network.carried_groups import PARAMETER, given_groups
-from ohdsi_rarefeat.network.requirements import recipes_of
-from ohdsi_rarefeat.study.analyses import plan
+from ohdsi_rarefeat.study.analyses import plan, recipes_of
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort
 from ohdsi_rarefeat.study.saved_models import SavedModel
 from ohdsi_rarefeat.study.settings import Study
@@ -71,7 +70,7 @@ def as_markdown(value: Any) -> str:
 
 def _methods(study: Study) -> Iterator[tuple[str, ...]]:
     """Each method's kind, name in the study, source, description and parameters, defaults included."""
-    for recipe in recipes_of(study):
+    for recipe in recipes_of(plan(study).values()):
         assert recipe.entry is not None
         entry, is_given = recipe.entry, recipe.entry.kind == "selector" and given_groups(study, recipe.name)
         values = {

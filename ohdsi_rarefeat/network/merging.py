@@ -1,27 +1,24 @@
 """Pools the sites' results into tables, a report and the study file of a second round."""
 
-import os
 import warnings
 from collections.abc import Iterable, Sequence
 from itertools import chain
-from pathlib import Path
 
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
 from ohdsi_rarefeat.network.consensus import Thresholds, selection_pieces
-from ohdsi_rarefeat.network.folders import write_folder
+from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
 from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, results_of, risk_pieces, stacked
 from ohdsi_rarefeat.network.report import report_files
-from ohdsi_rarefeat.network.results import NetworkResults, network_tables
+from ohdsi_rarefeat.network.results import FORMAT_VERSION, NetworkResults, network_tables
 from ohdsi_rarefeat.network.sites import Site, load_sites
 from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.study.settings import Study
 
 SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
-PathLike = str | os.PathLike[str]
 
 
 def merge(
@@ -39,14 +36,13 @@ def merge(
     frequency reaches `min_selection`, and two codes share a group if theirs together reaches `min_coselection`.
     """
     thresholds = Thresholds(min_selection, min_coselection)
-    paths = [Path(each).expanduser() for each in ([zips] if isinstance(zips, str | os.PathLike) else zips)]
-    sites, design = load_sites(paths, None if study is None else load_study(study))
+    sites, design = load_sites(as_paths(zips), None if study is None else load_study(study))
     _warn_of_mixtures(sites)
     pooled = chain(performance_pieces(sites), risk_pieces(sites, design), selection_pieces(sites, design, thresholds))
     results = NetworkResults.of(chain(_site_pieces(sites), pooled))
     files = {f"results/{name}": content for name, content in results.files.items()}
     files |= report_files(results, design, thresholds) | _second_round(results, design)
-    write_folder(Path(out).expanduser(), files, overwrite=overwrite)
+    write_folder(out, files, overwrite=overwrite)
     return results
 
 
@@ -62,7 +58,7 @@ def _warn_of_mixtures(sites: Sequence[Site]) -> None:
 def _site_pieces(sites: Sequence[Site]) -> Pieces:
     described = stacked(sites, "study").merge(stacked(sites, "database_meta_data"), on="database_id")
     last_steps = stacked(sites, "attrition").drop_duplicates("database_id", keep="last")[["database_id", "persons"]]
-    yield _as("sites", described.merge(last_steps, how="left"))
+    yield _as("sites", described.merge(last_steps, how="left").assign(format_version=FORMAT_VERSION))
     for table, kind in _FITS.items():
         rows = results_of(sites, table).query("status != 'ok'")
         name = rows.selection if kind == "selection" else rows.analysis
@@ -79,10 +75,13 @@ def _second_round(results: NetworkResults, study: Study) -> dict[str, bytes]:
     carried = list(carried_from("consensus", results["consensus_groups"]))
     if not carried:
         return {}
-    second = with_groups(study.model_copy(update={"saved_models": {}}), carried, keep_selections=False)
+    # Cross-validation would score the groups on the persons from whom they were learned.
+    design = load_study(study, {"saved_models": {}, "validation.repeats": 0})
+    second = with_groups(design, carried, keep_selections=False)
     heading = (
         "# The first round's design, with the consensus groups in place of each site's own selections.\n"
         "# Edit it if you wish, then: rarefeat package second_round.yaml --out DIR\n"
         "# Keep the seed and test_fraction: they hold out the persons whom the selections never saw.\n"
+        "# Keep repeats at 0: cross-validation would score the groups on the persons that they came from.\n"
     )
     return {SECOND_ROUND: (heading + as_yaml(second)).encode("utf-8")}

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ohdsi_rarefeat.network.carried_groups import WITHHELD_CODE, given_groups
+from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.sites import Site
+from ohdsi_rarefeat.results.schema import COVARIATES, WITHHELD_CODE
 from ohdsi_rarefeat.stats import meta_analysis
 from ohdsi_rarefeat.study.settings import Study
 
-COVARIATES = "(covariates)"
 MEASURES = ("auroc", "auprc", "calibration_intercept", "calibration_slope")
 _PROPORTIONS = ("auroc", "auprc")
 _SOURCES = {"internal": "performance", "external": "external_validation"}

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.network.pooling import COVARIATES
 from ohdsi_rarefeat.network.results import NetworkResults
 from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.results.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.results.report.formats import Number, number, p_value, plural, whole
 from ohdsi_rarefeat.results.report.run import rows_of
+from ohdsi_rarefeat.results.schema import COVARIATES
 
 MOST_LINES, MOST_UNFOLDED = 300, 80
 I2 = "I\N{SUPERSCRIPT TWO}"

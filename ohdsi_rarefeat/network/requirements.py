@@ -1,6 +1,6 @@
 """The versions that a study was packaged with."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from importlib.metadata import PackageNotFoundError, distribution
 
 from packaging.requirements import Requirement
@@ -9,25 +9,18 @@ from packaging.version import Version
 
 from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.plugin.registry import installed
-from ohdsi_rarefeat.study.analyses import Recipe, plan
+from ohdsi_rarefeat.study.analyses import plan, recipes_of
 from ohdsi_rarefeat.study.saved_models import SavedModel
 from ohdsi_rarefeat.study.settings import Study
 
 PROJECT = "ohdsi-rarefeat"
 
 
-def recipes_of(study: Study) -> Iterator[Recipe]:
-    """Every method that the study fits, as often as it is used."""
-    for each in plan(study).values():
-        yield from each.selections.values()
-        yield from (recipe for one in each.analyses for recipe in (one.aggregator, one.model) if recipe)
-
-
 def distributions_of(study: Study, models: Iterable[SavedModel]) -> list[str]:
     """This project, then the plugins whose methods the study or its saved models use."""
     named = {(kind, getattr(model.file, kind)) for model in models for kind in ("model", "aggregator")}
     entries = [installed().find(kind, name) for kind, name in named if name]
-    for recipe in recipes_of(study):
+    for recipe in recipes_of(plan(study).values()):
         if recipe.entry is None:
             raise PluginError(f"{recipe.problem} Mend it first, so that its version can be pinned.")
         entries.append(recipe.entry)

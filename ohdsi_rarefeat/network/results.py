@@ -15,6 +15,8 @@ from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import specification, tables_from_yaml
 
+FORMAT_VERSION = 1
+
 
 @cache
 def network_tables() -> dict[str, Table]:

@@ -9,6 +9,7 @@ from ohdsi_rarefeat.network.carried_groups import Carried, carried_from, with_gr
 from ohdsi_rarefeat.network.sites import load_site
 from ohdsi_rarefeat.study import frozen
 from ohdsi_rarefeat.study.files import load_study
+from ohdsi_rarefeat.study.reading import read_model_file
 from ohdsi_rarefeat.study.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.study.settings import Study
 
@@ -35,7 +36,7 @@ def with_models(study: Study, sources: Iterable[Path], *, keep_selections: bool)
 
 def _read(source: Path) -> tuple[list[bytes], list[Carried]]:
     if source.suffix.lower() == ".json":
-        return [frozen.read_model_file(source)], []
+        return [read_model_file(source)], []
     site = load_site(source)
     rows = site["selected_groups"].merge(site["selections"][["dataset", "selection", "with_ancestors"]])
     contents = [content for name, content in site.results.files.items() if name.startswith("models/")]

@@ -9,7 +9,7 @@ from pydantic import Field, ValidationError
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.study import yaml_text
-from ohdsi_rarefeat.study.files import read_file
+from ohdsi_rarefeat.study.reading import read_file
 
 _PASSWORD = re.compile(r"://[^/:]*:.+@|(password|pwd|token|secret)\s*(=|%3D)", re.IGNORECASE)
 
@@ -28,7 +28,7 @@ def load_site_settings(path: Path) -> SiteSettings:
     """Paths in the file count from its folder."""
     if not path.is_file():
         raise InputError(f"There is no {path}. Copy site.example.yaml to it and fill it in.")
-    content = yaml_text.parse(read_file(path), str(path))
+    content = yaml_text.parse(read_file(path, "settings file"), str(path))
     given = {key: value for key, value in content.items() if value is not None} if isinstance(content, dict) else {}
     if "password" in given or _PASSWORD.search(str(given.get("cdm"))):
         raise InputError(

@@ -1,10 +1,8 @@
 """Writes a study package: a folder that is ready to be an OHDSI study repository."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-from pathlib import Path
 
 import pandas as pd
 
@@ -12,7 +10,7 @@ from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.network.documents import documents
-from ohdsi_rarefeat.network.folders import write_folder
+from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
 from ohdsi_rarefeat.network.requirements import distributions_of, requirement_files
 from ohdsi_rarefeat.network.shipping import with_models
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
@@ -23,8 +21,6 @@ from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
 from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study, parse_study
 from ohdsi_rarefeat.study.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.study.settings import Study
-
-PathLike = str | os.PathLike[str]
 
 
 def package(
@@ -42,7 +38,7 @@ def package(
     finished runs or saved models for the sites to validate. With `validate_only`, sites select nothing themselves.
     """
     study = load_study(study)
-    sources = [Path(each).expanduser() for each in ([models] if isinstance(models, str | os.PathLike) else models)]
+    sources = as_paths(models)
     if validate_only and not sources:
         raise InputError("There is nothing to validate. Name a finished run with --models.")
     study = with_models(study, sources, keep_selections=not validate_only)
@@ -55,7 +51,7 @@ def package(
     files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
     files[f"inst/{SPECIFICATION}"] = to_csv(specification(map(with_database_id, built_in_tables().values())))
     files |= {f"{frozen.MODELS}/{name}.json": content for name, content in study.model_files.items()}
-    write_folder(Path(out).expanduser(), files, overwrite=overwrite)
+    write_folder(out, files, overwrite=overwrite)
     return study
 
 

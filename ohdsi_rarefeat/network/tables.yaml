@@ -5,6 +5,7 @@ sites:
   key: [database_id]
   columns:
     database_id: [text, The site.]
+    format_version: [integer, The version of the merge's data model.]
     cdm_source_name: [text, What its database calls itself.]
     status: [text, "complete, or failed if no data set could be built."]
     reason: [text, Why it failed.]

@@ -114,7 +114,7 @@ class Results(Mapping[str, pd.DataFrame]):
 
 def load_results(path: str | os.PathLike[str]) -> Results:
     """The results in a run's folder or zip. Anything damaged, altered or over 500 MB unpacked is refused."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.exists():
         raise InputError(f"There is no {path}. Name a results zip or the folder of a run.")
     try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -27,6 +27,13 @@ def smallest_cell(*cells: Any) -> Any:
 @dataclass(frozen=True)
 class Gate:
     min_cell_count: int
+
+    @classmethod
+    def stricter(cls, of_study: int, of_site: int | None) -> Self:
+        """The gate of a study's threshold, or of the site's if that is higher."""
+        if of_site is not None and not (isinstance(of_site, int) and of_site >= 1):
+            raise InputError("The minimum cell count must be a whole number of 1 or more, or be left out.")
+        return cls(max(of_study, of_site or 0))
 
     def release(self, table: Table, frame: pd.DataFrame) -> pd.DataFrame:
         """`frame` as it may be shared: the table's columns only, in order, typed and protected."""
@@ -68,9 +75,8 @@ class Gate:
         start = max((step for step, n in enumerate(removed) if self.is_small(n)), default=0)
         if self.is_small(persons[-1]):
             start = persons.index(persons[-1])
-        return [self.masked(n) if step >= start else None for step, n in enumerate(persons)], list(
-            map(self.masked, removed)
-        )
+        shown = [self.masked(n) if step >= start else None for step, n in enumerate(persons)]
+        return shown, [self.masked(n) for n in removed]
 
     def partition(self, cells: Sequence[int]) -> list[int | None]:
         """Counts whose total is known. Beside a small one, the largest is withheld too.

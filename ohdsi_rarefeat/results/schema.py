@@ -12,6 +12,8 @@ import yaml
 from ohdsi_rarefeat.core.tables import Column, Kind, Table
 
 FORMAT_VERSION = 1
+# What stands in a table in place of a selection's name, and of the codes of a group that too few persons have.
+COVARIATES, BASELINE, WITHHELD_CODE = "(covariates)", "(baseline)", "(withheld)"
 DATABASE_ID = Column("database_id", "text", "The site.", key=True)
 SQL_TYPES: dict[Kind, str] = {
     "text": "text",

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
@@ -87,6 +87,13 @@ def plan(study: Study) -> dict[str, Plan]:
             needed |= set(selections[name].same_as.values()) if name in needed else set()
         plans[dataset] = Plan({name: selections[name] for name in order if name in needed}, found)
     return plans
+
+
+def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:
+    """Every method that the plans fit, as often as it is used."""
+    for each in plans:
+        yield from each.selections.values()
+        yield from (recipe for one in each.analyses for recipe in (one.aggregator, one.model) if recipe)
 
 
 def _selection(study: Study, name: str) -> Recipe:

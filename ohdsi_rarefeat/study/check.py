@@ -18,7 +18,7 @@ from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import memory
-from ohdsi_rarefeat.study.analyses import plan
+from ohdsi_rarefeat.study.analyses import plan, recipes_of
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
 from ohdsi_rarefeat.study.extraction import Extraction
 from ohdsi_rarefeat.study.files import StudyLike, load_study
@@ -30,7 +30,7 @@ Section = Callable[[], Iterator[Finding]]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SiteCheck:
-    """What `check` found. It holds no count under the study's `min_cell_count`."""
+    """What `check` found. It holds no count under the minimum cell count."""
 
     table: pd.DataFrame
     """item, status (ok, warning or problem), finding, remedy."""
@@ -44,10 +44,13 @@ class SiteCheck:
         return "\n".join(entry.replace("\n", "\n    ") for entry in entries)
 
 
-def check(study: StudyLike, cdm: Cdm) -> SiteCheck:
-    """Read the database as a run would, fit nothing, and report. What would stop a run is a row, not an error."""
+def check(study: StudyLike, cdm: Cdm, *, min_cell_count: int | None = None) -> SiteCheck:
+    """Read the database as a run would, fit nothing, and report. What would stop a run is a row, not an error.
+
+    `min_cell_count` is the site's own threshold, as in `run`.
+    """
     study = load_study(study)
-    site = _Check(study, cdm, Counts(Gate(study.min_cell_count)))
+    site = _Check(study, cdm, Counts(Gate.stricter(study.min_cell_count, min_cell_count)))
     findings: list[Finding] = []
     with (
         stage("Checking the database", len(site.sections())) as advance,
@@ -87,9 +90,7 @@ class _Check(DatabaseCheck):
         return build_cohort(self.rules, score_criteria(self.rules.sources.resolved))
 
     def methods(self) -> Iterator[Finding]:
-        plans = plan(self.study).values()
-        recipes = [recipe for each in plans for recipe in each.selections.values()]
-        recipes += [part for each in plans for a in each.analyses for part in (a.aggregator, a.model) if part]
+        recipes = recipes_of(plan(self.study).values())
         if broken := dict.fromkeys(recipe.problem for recipe in recipes if recipe.problem):
             yield Finding(
                 "Methods", "warning", "\n".join(broken), "`rarefeat plugins` shows why. The others still run."

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from copy import deepcopy
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -11,13 +10,14 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.study import frozen, yaml_text
 from ohdsi_rarefeat.study.explanations import explain
+from ohdsi_rarefeat.study.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.study.settings import Study
 
-MAX_FILE_BYTES = 5_000_000
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
 
 
@@ -38,15 +38,15 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
     """
     if isinstance(study, Study | Mapping):
         source, path = "The study", Path("(no file)")
-        content = json.loads(json.dumps(as_content(study) if isinstance(study, Study) else dict(study), default=str))
+        content = as_content(study) if isinstance(study, Study) else _plain(dict(study))
     else:
         path = _locate(os.fspath(study))
         source = os.fspath(study)
-        content = yaml_text.parse(read_file(path), source)
+        content = yaml_text.parse(read_file(path, "study file"), source)
     if not isinstance(content, dict):
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
-        _override(content, key, deepcopy(value))  # a later override may reach inside it
+        _override(content, key, _plain(value))
     _inline_atlas(content, path.parent)
     loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
@@ -106,15 +106,9 @@ def _locate(name: str) -> Path:
     raise InputError(f"{name!r} is neither a file nor a built-in study. {suggest(name, built_in())}")
 
 
-def read_file(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_FILE_BYTES:
-        raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes, which no study needs. Is it the right file?")
-    return content
+def _plain(value: Any) -> Any:
+    """A copy that holds only what JSON can, since a study is written into its results."""
+    return to_jsonable_python(value, fallback=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -138,11 +132,10 @@ def _inline_atlas(content: Any, folder: Path, depth: int = 4) -> None:
     """Replace the path of each ATLAS definition by its JSON, so that a study stands alone."""
     if isinstance(content, dict) and isinstance(content.get("atlas"), str):
         path = folder / content["atlas"]
+        text = read_file(path, "ATLAS definition")
         try:
-            content["atlas"] = json.loads(read_file(path))
-        except (ValueError, RecursionError) as error:
-            if isinstance(error, InputError):
-                raise
+            content["atlas"] = json.loads(text)
+        except (ValueError, RecursionError):
             raise InputError(f"{path} is not JSON. Export the cohort from ATLAS's JSON tab.") from None
     elif depth and isinstance(content, dict | list):
         for item in content.values() if isinstance(content, dict) else content:

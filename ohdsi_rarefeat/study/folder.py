@@ -104,16 +104,21 @@ class RunFolder:
     def _check_owner(self) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
-        try:
-            owner = json.loads((self.private / "status.json").read_text(encoding="utf-8"))["study"]
-        except (FileNotFoundError, ValueError, KeyError):
-            owner = None
-        is_ours = owner is not None or (self.private / "run.lock").exists() or (self.results / MANIFEST).exists()
-        taken = [name for name in ("results", "report.html", "private") if any(_files_in(self.path / name))]
+        owner = self._owner()
+        is_ours = owner is not None or (self.private / "run.lock").exists()
+        taken = [name for name in ("results", "report.html", "figures", "private") if any(_files_in(self.path / name))]
         if taken and not is_ours:
             raise InputError(f"{self.path} already has a {taken[0]} that rarefeat did not write. Name another folder.")
         if owner not in (None, self.study_name) and self.results.exists():
             raise InputError(f"{self.path} holds the results of the study {owner!r}. Name another folder.")
+
+    def _owner(self) -> str | None:
+        """The study that last ran here. Its results still tell after `private/` has been deleted."""
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            return str(json.loads((self.private / "status.json").read_text(encoding="utf-8"))["study"])
+        with suppress(InputError):
+            return str(load_results(self.results).study.study_name[0])
+        return None
 
     @contextmanager
     def _locked(self) -> Iterator[None]:

@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.study.reading import read_model_file
 from ohdsi_rarefeat.study.settings import Study
 
 HASH_FILE, MODELS = "design_hash.txt", "models"
-MAX_MODEL_BYTES = 50_000_000
 
 
 def require_unchanged(study: Study, path: Path) -> None:
@@ -32,17 +32,6 @@ def with_model_files(study: Study, known: Mapping[str, bytes], folder: Path) -> 
             raise InputError(f"{path} is not the model that the study names. Get a fresh copy of the package.")
     study._model_files = found
     return study
-
-
-def read_model_file(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_MODEL_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the saved model {path}: {error.strerror}. Check the path.") from None
-    if len(content) > MAX_MODEL_BYTES:
-        raise InputError(f"{path} is over {MAX_MODEL_BYTES // 10**6} MB, which no model needs. Is it the right file?")
-    return content
 
 
 def model_digest(content: bytes) -> str:

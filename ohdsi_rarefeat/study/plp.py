@@ -77,7 +77,7 @@ class GlmTable:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         for name, content in self.files().items():
-            with replacing(Path(folder) / name) as file:
+            with replacing(Path(folder).expanduser() / name) as file:
                 file.write(content)
 
 

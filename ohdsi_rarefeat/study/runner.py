@@ -62,23 +62,22 @@ def run(
     """
     study = load_study(study)
     plans, saved = plan(study), shipped_models(study)
-    _check_options(database_id, min_cell_count, n_jobs)
-    gate = Gate(max(study.min_cell_count, min_cell_count or 0))
+    _check_options(database_id, n_jobs)
+    gate = Gate.stricter(study.min_cell_count, min_cell_count)
     with ExitStack() as stack:
         database = cdm if isinstance(cdm, Cdm) else stack.enter_context(connect(cdm))
         stack.enter_context(on_cluster(scheduler))
-        folder = stack.enter_context(RunFolder.opened(Path(out), study.name))
+        folder = stack.enter_context(RunFolder.opened(Path(out).expanduser(), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe() | ({"database_id": database_id} if database_id else {})
         return _Run(study, gate, folder, site, saved).complete(database, plans, n_jobs or cpu_count(), bool(scheduler))
 
 
-def _check_options(database_id: str | None, min_cell_count: int | None, n_jobs: int | None) -> None:
+def _check_options(database_id: str | None, n_jobs: int | None) -> None:
     if database_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}", database_id):
         raise InputError(f"{database_id!r} cannot be a database id. Use up to 50 letters, digits, dots, _ and -.")
-    for name, value in (("The minimum cell count", min_cell_count), ("The number of workers", n_jobs)):
-        if value is not None and not (isinstance(value, int) and value >= 1):
-            raise InputError(f"{name} must be a whole number of 1 or more, or be left out.")
+    if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs >= 1):
+        raise InputError("The number of workers must be a whole number of 1 or more, or be left out.")
 
 
 @dataclass(frozen=True)

@@ -27,8 +27,8 @@ from ohdsi_rarefeat.plugin.base import Aggregator
 from ohdsi_rarefeat.plugin.registry import installed, make_aggregator
 from ohdsi_rarefeat.study.extraction import extract
 from ohdsi_rarefeat.study.files import load_study
-from ohdsi_rarefeat.study.frozen import read_model_file
 from ohdsi_rarefeat.study.plp import GlmTable, glm_table
+from ohdsi_rarefeat.study.reading import read_model_file
 from ohdsi_rarefeat.study.selecting import checked_scores
 from ohdsi_rarefeat.study.settings import FileName, Name, Study
 

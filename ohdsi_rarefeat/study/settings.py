@@ -1,6 +1,7 @@
 """A whole study file, validated."""
 
 import hashlib
+import json
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -127,8 +128,13 @@ class Study(Settings):
 
     @property
     def design_hash(self) -> str:
-        """Equal for equal settings, however the file was laid out."""
-        return hashlib.sha256(self.model_dump_json(exclude_defaults=True).encode()).hexdigest()
+        """Equal for equal settings, however the file was laid out.
+
+        Packages and results store it. Defaults are left out so that a later release may add settings, but none may
+        change a default without a new format.
+        """
+        settings = self.model_dump(mode="json", exclude_defaults=True)
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     def events(self) -> Iterator[Event]:
         yield from (self.cohort.entry, self.outcome.event)

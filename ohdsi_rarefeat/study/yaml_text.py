@@ -14,9 +14,9 @@ _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 def parse(text: str | bytes, source: str, *, under: tuple[str, ...] = ()) -> Any:
     """Mappings, lists, numbers and text. `under` is where in a study file the text belongs.
 
-    YAML would read the code 250.00 as the number 250.0, and 042 as 34, so all that lies under `codes` stays text.
+    YAML would read the code 250.00 as the number 250.0, and 042 as 34, so a concept set's codes stay text.
 
-    >>> parse("{codes: {ICD9CM: [250.00, 042]}, rate: 1e-3}", "example")
+    >>> parse("{codes: {ICD9CM: [250.00, 042]}, rate: 1e-3}", "example", under=("concept_sets", "any"))
     {'codes': {'ICD9CM': ['250.00', '042']}, 'rate': 0.001}
     """
     try:
@@ -48,8 +48,7 @@ class _Reader:
             return self.mapping(node, path)
         if isinstance(node, yaml.SequenceNode):
             return [self.value(item, (*path, "")) for item in node.value]
-        is_text = getattr(node, "style", None) or "codes" in path[:-1] or path[-1:] in (("title",), ("label",))
-        return node.value if is_text else scalar(node.value)
+        return node.value if getattr(node, "style", None) or _is_text(node.value, path) else scalar(node.value)
 
     def mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
         found: dict[str, Any] = {}
@@ -64,6 +63,16 @@ class _Reader:
         if not isinstance(merged, dict):
             raise InputError(f"{self.source}, line {node.start_mark.line + 1}: `<<` takes one mapping.")
         return merged | found
+
+
+def _is_text(text: str, path: tuple[str, ...]) -> bool:
+    """Whether the setting at `path` takes unquoted text as it stands."""
+    match [part for part in path if part != "<<"]:
+        case ["title"] | ["concept_sets", _, "codes", _, *_]:
+            return True
+        case ["concept_sets" | "cohort" | "outcome", *_, "label"]:
+            return scalar(text) is not None
+    return False
 
 
 def scalar(text: str) -> Any:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pytest
 
 from ohdsi_rarefeat.cli import main
+from ohdsi_rarefeat.cli.display import print_table
 from ohdsi_rarefeat.study.files import as_yaml
 from tests.support.studies import quick_study
 
@@ -42,6 +43,15 @@ def test_init_writes_a_commented_file_and_never_overwrites_unasked(rarefeat, tmp
     assert "already exists" in rarefeat("init", "cad_mortality", "study.yaml").code
     assert "# Lists multiply out." in (tmp_path / "study.yaml").read_text()
     assert "name: mci_ad" in (tmp_path / "study.yaml").read_text()
+
+
+def test_a_suggested_command_quotes_the_path(rarefeat):
+    assert "rarefeat check 'my study.yaml' --cdm" in rarefeat("init", "mci_ad", "my study.yaml").text
+
+
+def test_a_tables_cells_cannot_steer_the_terminal(capsys):
+    print_table(["Finding"], [["one\x1b[2J\n[bold]two"]])
+    assert capsys.readouterr().out.split()[-3:] == ["one", "[2J", "[bold]two"]
 
 
 def test_every_command_works_with_a_select_only_role(rarefeat, postgres, simulated_schema, tmp_path, monkeypatch):

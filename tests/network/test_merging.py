@@ -104,6 +104,14 @@ def test_a_selector_without_frequencies_votes_with_its_groups_and_the_second_rou
     assert not (tmp_path / "out/second_round.yaml").exists()
 
 
+def test_a_second_round_does_not_cross_validate_on_the_persons_that_its_groups_came_from(tmp_path):
+    study = quick_study(validation__repeats=2)
+    merged = rf.merge([write_site(tmp_path, name, study, **selected(["ab"])) for name in "ab"], tmp_path / "out")
+    second = rf.load_study(tmp_path / "out/second_round.yaml")
+    assert (second.validation.repeats, second.validation.test_fraction) == (0, study.validation.test_fraction)
+    assert merged.sites.format_version.tolist() == [1, 1]
+
+
 def test_the_order_of_the_zips_does_not_matter(tmp_path):
     zips = [
         write_site(tmp_path, x, performance=performance(r), **selected(["ab"])) for x, r in {"a": 0.6, "b": 0.8}.items()

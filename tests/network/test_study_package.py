@@ -151,6 +151,8 @@ def test_the_script_checks_a_database_from_the_filled_in_template(tmp_path, simu
     (tmp_path / "site.yaml").write_text(filled)
     assert load_site_settings(tmp_path / "site.yaml").out == tmp_path / "output"
     assert "can run the study" in CliRunner().invoke(app, ["site", str(tmp_path), "--check"]).stdout
+    replace_in(tmp_path / "site.yaml", "min_cell_count: 5", "min_cell_count: 900")
+    assert "<900 persons with the outcome" in CliRunner().invoke(app, ["site", str(tmp_path), "--check"]).stdout
     assert not (tmp_path / "output").exists()
 
 

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
-from ohdsi_rarefeat.plugin import Selector
+from ohdsi_rarefeat.plugin import Model, Selector
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study.tables.prediction import Scored
 from ohdsi_rarefeat.study.tables.strata import risk_strata
@@ -120,11 +120,49 @@ def test_one_persons_rare_codes_do_not_leave_together(tmp_path):
     assert groups.feature_id.str[:8].tolist() == ["ICD10CM:", "ICD10CM:", "ICD9CM:4", "(withhel"]
 
 
+def test_no_other_table_names_the_codes_of_a_withheld_group(tmp_path):
+    cdm = TinyCdm()
+    for person in range(60):
+        cdm.person(person)
+        cdm.event(person, 0, "ICD9CM:331.83")
+        cdm.event(person, -5, "ICD10CM:I10" if person % 2 else f"ICD9CM:{400 + person}.0")
+        if person < 30:
+            cdm.event(person, 100, "ICD9CM:331.0")
+    rf.register("frequent_columns", FrequentColumns)
+    rf.register("unsaved", Unsaved)
+    study = quick_study(selections={}, analyses=[{"selection": "frequent_columns", "model": "unsaved"}])
+    results = run_quietly(study, cdm.write(tmp_path / "cdm.duckdb"), tmp_path / "out")
+    *listed, withheld = results.selected_groups.feature_id
+    assert (len(listed), withheld) == (2, "(withheld)")
+    assert results.selection_frequency.feature_id.tolist() == listed
+    assert results.coselection[["feature_a", "feature_b"]].to_numpy().tolist() == [listed]
+    terms = results.coefficients.query("kind == 'feature'")
+    assert terms.feature_id.tolist() == [*listed, "", ""]
+    assert terms.term.str.contains("too few persons").tolist() == [False, False, True, True]
+
+
 class FirstColumns(Selector):
     supervised = False
 
     def select(self, data):
         return [0, 1, [2, 3]]
+
+
+class FrequentColumns(FirstColumns):
+    def select(self, data):
+        self.selection_frequency_ = (np.arange(data.X.shape[1]) < 4) * 1.0
+        self.coselection_frequency_ = np.outer(self.selection_frequency_, self.selection_frequency_)
+        return super().select(data)
+
+
+class Unsaved(Model):
+    """Without a JSON form, so a study leaves none of its terms out."""
+
+    def train(self, data):
+        self.coef_, self.intercept_ = np.ones(data.X.shape[1] + data.covariates.shape[1]), 0.0
+
+    def log_odds(self, X, covariates):
+        return X.sum(axis=1) + covariates.sum(axis=1)
 
 
 @given(st.integers(0, 10**6), st.integers(12, 300), st.sampled_from([2, 10, 1000]), st.booleans())

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,7 +7,7 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.study import yaml_text
 from ohdsi_rarefeat.study.analyses import plan
-from ohdsi_rarefeat.study.files import as_yaml, built_in
+from ohdsi_rarefeat.study.files import as_yaml, built_in, parse_study
 
 TEXT = built_in()["mci_ad"].read_text()
 
@@ -44,6 +45,41 @@ def test_a_frozen_study_reads_back_equal(name, text):
     again = rf.load_study(yaml_text.parse(as_yaml(study), "frozen"))
     assert (again, again.design_hash) == (study, study.design_hash)
     assert rf.load_study(study, {"seed": 1}).design_hash != study.design_hash
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"concept_sets.mci.label": None},
+        {"concept_sets.mci.label": "null"},
+        {"cohort.entry": {"table": "results.cohort", "id": 1}},
+        {"datasets": {"codes": {}}},
+        {"selections.codes": {"selector": "prevalence", "n_features": 20}},
+        {"selections.x": {"selector": "x", "label": 3}},
+    ],
+    ids=str,
+)
+def test_only_codes_titles_and_labels_are_kept_as_text(change):
+    study = rf.load_study("mci_ad", change)
+    assert parse_study(as_yaml(study).encode(), "frozen") == study
+
+
+def test_a_title_or_label_that_looks_like_a_number_is_text():
+    study = rf.load_study("mci_ad", ["title=2024", "concept_sets.mci.label=331.80"])
+    assert (study.title, study.concept_sets["mci"].label) == ("2024", "331.80")
+
+
+def test_the_order_of_keys_is_no_part_of_the_design():
+    orders = (
+        "{selector: tgl, n_replicates: 9, min_selection: 1}",
+        "{min_selection: 1, n_replicates: 9, selector: tgl}",
+    )
+    assert len({rf.load_study("mci_ad", [f"selections.tgl={each}"]).design_hash for each in orders}) == 1
+
+
+def test_numpys_numbers_are_plain_settings():
+    plain, other = (rf.load_study("mci_ad", {"selections.tgl.n_replicates": n}) for n in (9, np.int64(9)))
+    assert other.design_hash == plain.design_hash
 
 
 @pytest.mark.parametrize(

@@ -218,6 +218,28 @@ def test_a_users_files_are_never_replaced(finished, simulated_cdm, tmp_path):
     assert {path.name for path in (out / "results").rglob("*.*")} == {*results.files, "notes.txt"}
 
 
+@pytest.mark.parametrize("name", ["results/manifest.json", "figures/flow.svg"])
+def test_a_users_file_with_the_name_of_one_of_ours_is_kept(simulated_cdm, tmp_path, name):
+    (tmp_path / name).parent.mkdir()
+    (tmp_path / name).write_text("{}")
+    with pytest.raises(InputError, match="did not write"):
+        rf.run(quick_study(selections={}, analyses=[]), simulated_cdm, tmp_path)
+
+
+def test_another_studys_results_are_kept_after_their_private_folder_was_deleted(finished, simulated_cdm, tmp_path):
+    out = shutil.copytree(finished[1], tmp_path / "out", ignore=shutil.ignore_patterns("private"))
+    with pytest.raises(InputError, match="holds the results of the study 'mci_ad'"):
+        rf.run(rf.load_study(quick_study(), {"name": "other"}), simulated_cdm, out)
+    assert rf.run(quick_study(selections={}, analyses=[]), simulated_cdm, out).performance.empty
+
+
+def test_a_tilde_is_the_home_folder(simulated_cdm, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    results = rf.run(quick_study(selections={}, analyses=[]), simulated_cdm, "~/out")
+    assert rf.load_results("~/out").files == rf.load_results(tmp_path / "out").files == results.files
+
+
 def test_a_job_too_large_for_memory_is_refused_with_the_estimate(simulated_cdm, tmp_path, monkeypatch):
     monkeypatch.setattr(memory, "available_bytes", lambda: 10**8)
     with pytest.raises(RarefeatError, match=r"needs about \d\.\d GB of memory, but only 0\.1 GB"):

@@ -1,6 +1,7 @@
 """One site's results as plain rows, and which of its analyses a reader should see first."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
 from types import SimpleNamespace as Row
 from typing import Any
@@ -13,6 +14,8 @@ from ohdsi_rarefeat.results.report.formats import Number, rounded_count
 
 OK = "ok"
 FEATURED = 4  # more curves than this cannot be told apart in one panel
+Columns = dict[str, Callable[[Row], str]]
+"""A table's headings, each with the function that gives a row's cell."""
 
 
 def rows_of(frame: pd.DataFrame) -> list[Row]:

@@ -12,7 +12,7 @@ from ohdsi_rarefeat.plugin.registry import KINDS
 from ohdsi_rarefeat.results.gate import Gate, smallest_cell
 from ohdsi_rarefeat.results.schema import built_in_tables
 from ohdsi_rarefeat.study import splitting
-from ohdsi_rarefeat.study.analyses import Analysis, Plan
+from ohdsi_rarefeat.study.analyses import Analysis, Plan, recipes_of
 from ohdsi_rarefeat.study.scheduling import Round
 from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.tables import Rows, cohort, explanation, prediction, risk, selection
@@ -42,17 +42,16 @@ def labelled(pieces: Rows, **values: Any) -> Rows:
 
 def method_rows(study: Study, plans: Iterable[Plan]) -> Rows:
     rows = {}
-    for plan in plans:
-        later = (recipe for analysis in plan.analyses for recipe in (analysis.aggregator, analysis.model) if recipe)
-        for recipe in (*plan.selections.values(), *later):
-            if entry := recipe.entry:
-                about = {"method": entry.name, "origin": entry.origin, "description": entry.description}
-                parameters = recipe.described(splitting.method_seed(study))
-                rows[entry.kind, recipe.name] = {
-                    "kind": entry.kind,
-                    "name": recipe.name,
-                    "parameters": parameters,
-                } | about
+    for recipe in recipes_of(plans):
+        if entry := recipe.entry:
+            rows[entry.kind, recipe.name] = {
+                "kind": entry.kind,
+                "name": recipe.name,
+                "method": entry.name,
+                "origin": entry.origin,
+                "description": entry.description,
+                "parameters": recipe.described(splitting.method_seed(study)),
+            }
     yield "methods", sorted(rows.values(), key=lambda row: list(KINDS).index(row["kind"]))
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL
+from ohdsi_rarefeat.results.schema import BASELINE
 from ohdsi_rarefeat.stats import paired_t_test
 from ohdsi_rarefeat.study.fits import ModelFit, ReconstructionFit
 from ohdsi_rarefeat.study.tables import Rows
 from ohdsi_rarefeat.study.tables.names import by_members
-from ohdsi_rarefeat.study.tables.selection import Chosen
+from ohdsi_rarefeat.study.tables.selection import HIDDEN_GROUP, Chosen
 
 SHAP_COLUMNS = ["mean_absolute", "mean_present", "sd_present", "mean_absent", "sd_absent", SMALLEST_CELL]
 # Nearly every code is rare and so is nearly always rightly absent: the bins narrow towards 1.
@@ -35,7 +36,9 @@ def _terms(fit: ModelFit, chosen: Chosen | None, covariates: list[str]) -> pd.Da
         ids, code_names = chosen.features.feature_id.tolist(), chosen.features.code_name.tolist()
         groups = dict(zip(map(tuple, chosen.fit.groups), chosen.names, strict=True)) if chosen.is_listed else {}
         for source in fit.sources:
-            if len(source) == 1:
+            if chosen.withheld[source].any():
+                rows.append(("feature", HIDDEN_GROUP, ""))
+            elif len(source) == 1:
                 rows.append(("feature", code_names[source[0]], ids[source[0]]))
             else:
                 rows.append(("feature", groups.get(tuple(source)) or by_members(source, code_names), ""))
@@ -47,7 +50,7 @@ def reconstruction_rows(fits: dict[str, ReconstructionFit], n_persons: int) -> R
     for name, fit in fits.items():
         row = {"selection": name, "status": fit.status, "notes": " ".join(fit.notes), SMALLEST_CELL: n_persons}
         if fit.accuracy is not None and fit.baseline_accuracy is not None:
-            histograms.setdefault("(baseline)", fit.baseline_accuracy)
+            histograms.setdefault(BASELINE, fit.baseline_accuracy)
             histograms[name] = fit.accuracy
             row |= {
                 "n_columns": len(fit.accuracy),

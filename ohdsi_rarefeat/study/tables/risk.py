@@ -9,6 +9,7 @@ from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, total_of
 from ohdsi_rarefeat.features.covariates import age_band
 from ohdsi_rarefeat.results.gate import smallest_cell
+from ohdsi_rarefeat.results.schema import COVARIATES
 from ohdsi_rarefeat.stats import risk_ratio
 from ohdsi_rarefeat.study.splitting import Split
 from ohdsi_rarefeat.study.tables import Rows
@@ -25,7 +26,7 @@ def group_risk_rows(chosen: Chosen) -> Rows:
 def covariate_risk_rows(split: Split) -> Rows:
     rows, covariates = _one_row_each(split), split.data.dataset.covariates
     named = [(name, covariates[name].to_numpy()[rows]) for name in covariates if not name.startswith("age_")]
-    yield "relative_risk", [row | {"selection": "(covariates)"} for row in _ratios(split, rows, named)]
+    yield "relative_risk", [row | {"selection": COVARIATES} for row in _ratios(split, rows, named)]
 
 
 def _one_row_each(split: Split) -> np.ndarray:

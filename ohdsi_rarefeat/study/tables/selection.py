@@ -9,6 +9,7 @@ import pandas as pd
 from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Column, Table, total_of
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.schema import WITHHELD_CODE
 from ohdsi_rarefeat.stats import welch_t_test
 from ohdsi_rarefeat.study.analyses import Recipe
 from ohdsi_rarefeat.study.fits import SelectionFit
@@ -51,6 +52,14 @@ class Chosen:
         return len(self.fit.groups[at]) > 1 and self.group_persons[at] < self.gate.min_cell_count
 
     @cached_property
+    def withheld(self) -> np.ndarray:
+        """A mask of the columns that lie in hidden groups alone. Naming them in any table would list those groups."""
+        mask = np.zeros(self.view.X.shape[1], dtype=bool)
+        mask[self.fit.columns] = True
+        mask[[column for at, group in enumerate(self.fit.groups) if not self.is_hidden(at) for column in group]] = False
+        return mask
+
+    @cached_property
     def names(self) -> list[str]:
         code_names = self.features.code_name.tolist()
         names = self.fit.names or [by_members(group, code_names) for group in self.fit.groups]
@@ -91,7 +100,7 @@ def _groups(chosen: Chosen) -> pd.DataFrame:
     codes["duplicate_of"] = np.where(column == member, "", features.feature_id.to_numpy()[member])
     hidden = np.array([chosen.is_hidden(each) for each in at])
     codes.loc[hidden] = None
-    codes.loc[hidden, "feature_id"] = "(withheld)"
+    codes.loc[hidden, "feature_id"] = WITHHELD_CODE
     return codes.assign(
         group_id=at + 1,
         group_name=np.array(chosen.names, dtype=object)[at],
@@ -119,15 +128,14 @@ def _frequencies(chosen: Chosen) -> Rows:
     fit = chosen.fit
     if fit.frequency is not None:
         columns = np.flatnonzero(fit.frequency >= LEAST_FREQUENCY)
+        columns = columns[~chosen.withheld[columns]]
         yield "selection_frequency", chosen.features.iloc[columns].assign(frequency=fit.frequency[columns])
     if fit.coselection is not None:
         a, b = fit.coselection[:, :2].astype(np.int64).T
         ids = chosen.features.feature_id.to_numpy()
         pairs = pd.DataFrame({"feature_a": ids[a], "feature_b": ids[b], "frequency": fit.coselection[:, 2]})
-        yield (
-            "coselection",
-            pairs[np.maximum(chosen.code_persons[a], chosen.code_persons[b]) >= chosen.gate.min_cell_count],
-        )
+        one_is_common = np.maximum(chosen.code_persons[a], chosen.code_persons[b]) >= chosen.gate.min_cell_count
+        yield "coselection", pairs[one_is_common & ~chosen.withheld[a] & ~chosen.withheld[b]]
 
 
 def _plugin_table(described: dict) -> Table:

@@ -8,9 +8,9 @@ from ohdsi_rarefeat.results.report.forest import WIDEST_RATIO, Forest, Line, Mar
 from ohdsi_rarefeat.results.report.formats import interval, number, quoted
 from ohdsi_rarefeat.results.report.run import Part, Row, spaced
 from ohdsi_rarefeat.results.report.wording import short_name, term_name
+from ohdsi_rarefeat.results.schema import COVARIATES
 
 MOST_ROWS, MOST_FEATURES = 30, 20
-COVARIATES = "(covariates)"
 
 
 def auroc_figure(part: Part) -> Iterator[Figure]:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from ohdsi_rarefeat.results.report.blocks import Figure
 from ohdsi_rarefeat.results.report.run import Part, Row, grouped
 from ohdsi_rarefeat.results.report.svg import BLUE, MUTED, NARROW, WIDE, Canvas, Drawing, wrapped
+from ohdsi_rarefeat.results.schema import BASELINE
 
-BASELINE = "(baseline)"
 MOST_PANELS, HEIGHT, TALLEST = 12, 150, 72
 
 

@@ -1,16 +1,16 @@
 """What each selector chose."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.results.report.figures.coselection import coselection_figure
-from ohdsi_rarefeat.results.report.figures.estimates import COVARIATES, risk_ratio_figure
+from ohdsi_rarefeat.results.report.figures.estimates import risk_ratio_figure
 from ohdsi_rarefeat.results.report.formats import capital, number, p_value, quoted, whole
-from ohdsi_rarefeat.results.report.run import OK, Part, Row, Run
+from ohdsi_rarefeat.results.report.run import OK, Columns, Part, Row, Run
 from ohdsi_rarefeat.results.report.wording import DIRECTIONS, codes_of, estimate, in_prose, size_of, stability_of
+from ohdsi_rarefeat.results.schema import COVARIATES
 
 MOST_IN_VIEW, MOST_FOLDS = 40, 500
-Columns = dict[str, Callable[[Row], str]]
 
 
 def groups(run: Run) -> Iterator[Block]:

@@ -18,8 +18,8 @@ from ohdsi_rarefeat.results.report.formats import (
     plural,
     whole,
 )
-from ohdsi_rarefeat.results.report.run import OK, Part, Row, Run, grouped, rows_of, spaced
-from ohdsi_rarefeat.results.report.sections.prediction import MOST_PAIRS, TEST, Columns
+from ohdsi_rarefeat.results.report.run import OK, Columns, Part, Row, Run, grouped, rows_of, spaced
+from ohdsi_rarefeat.results.report.sections.prediction import MOST_PAIRS, TEST
 
 HOW_TO_PREDICT = (
     "Add the intercept and each coefficient times its term. The risk is 1 / (1 + exp(\N{MINUS SIGN}total)). A code's "

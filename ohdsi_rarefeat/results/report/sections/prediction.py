@@ -1,12 +1,12 @@
 """How well each analysis predicts."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from ohdsi_rarefeat.results.report.blocks import Block, Fold, Heading, Panels, Table, Text
 from ohdsi_rarefeat.results.report.figures.curves import curve_figures
 from ohdsi_rarefeat.results.report.figures.estimates import auroc_figure
 from ohdsi_rarefeat.results.report.formats import Number, capital, listed, number, p_value, plural, whole
-from ohdsi_rarefeat.results.report.run import FEATURED, OK, Part, Row, Run, grouped, spaced
+from ohdsi_rarefeat.results.report.run import FEATURED, OK, Columns, Part, Row, Run, grouped, spaced
 from ohdsi_rarefeat.results.report.sections.cautions import FITS
 from ohdsi_rarefeat.results.report.wording import estimate
 
@@ -17,7 +17,6 @@ TESTS = {
     "cv_auroc": ("cross-validated AUROC", "a corrected t test"),
     "cv_auprc": ("cross-validated AUPRC", "a corrected t test"),
 }
-Columns = dict[str, Callable[[Row], str]]
 NAME: Columns = {"Analysis": lambda row: spaced(row.analysis)}
 TEST: Columns = {
     "Difference": lambda row: number(row.difference, "+.3f"),
