@@ -59,7 +59,7 @@ def _engine(cdm: object) -> Engine:
         raise InputError(f"JDBC addresses are not supported. {URL_FORM}")
     if "://" in address:
         return _server(address)
-    if re.search(r":.*@|(password|pwd)\s*=", address, re.IGNORECASE) and not Path(address).exists():
+    if re.search(r":.*@|(password|pwd|token)\s*=", address, re.IGNORECASE) and not Path(address).exists():
         raise InputError(f"The database address is neither a file nor a URL. {URL_FORM}")
     from ohdsi_rarefeat.cdm.engines.duckdb_file import DuckDbFile
 
@@ -72,6 +72,8 @@ def _server(address: str) -> Engine:
     from ohdsi_rarefeat.cdm.engines.postgres import Postgres
     from ohdsi_rarefeat.cdm.engines.server import Server
 
+    if re.match(r"[^:]*://[^:/]*:[^@]*@.*@", address):  # messages would show the rest of a password as host or database
+        raise InputError("The database URL has an @ in or after its password. Write each but the host's as %40.")
     try:
         url = sqlalchemy.make_url(address)
     except (sqlalchemy.exc.ArgumentError, ValueError):  # the message would quote the password

@@ -122,6 +122,15 @@ def test_a_wrong_password_is_never_shown(postgres):
     assert "s3cret" not in whole_message(raised)
 
 
+@pytest.mark.parametrize("password", ["a@{server}/cret", "a@{server}?cret"])
+def test_the_rest_of_a_password_with_an_at_sign_is_never_shown(postgres, password):
+    server = f"127.0.0.1:{postgres.port}"
+    url = postgres.url.replace(postgres.password, password.format(server=server))
+    with pytest.raises(InputError, match="%40") as raised:
+        rf.connect(url)
+    assert "cret" not in whole_message(raised)
+
+
 def test_a_lost_connection_is_reported_plainly(postgres, file):
     with rf.connect(postgres.url, cdm_schema=postgres.copy(file)) as cdm:
         postgres.execute(f"SELECT pg_terminate_backend({cdm.number('SELECT pg_backend_pid()')}, 10000)")

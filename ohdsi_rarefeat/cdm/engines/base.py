@@ -119,3 +119,10 @@ QUOTES_A_VALUE = re.compile(
 def first_line(error: BaseException) -> str:
     """Later lines of a driver's message quote the query or the data."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__)[:300].rstrip(".")
+
+
+def without_secrets(error: BaseException, secrets: Iterable[str]) -> Exception:
+    text = str(error)
+    for secret in secrets:
+        text = text.replace(secret, "***")
+    return Exception(text)

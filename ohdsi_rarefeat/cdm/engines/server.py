@@ -10,7 +10,7 @@ import sqlalchemy
 from sqlalchemy.engine import URL
 
 from ohdsi_rarefeat.cdm.dialect import Dialect
-from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line
+from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line, without_secrets
 from ohdsi_rarefeat.core.errors import DatabaseError
 
 _EXTRAS = {"mssql": "sqlserver", "redshift": "redshift", "snowflake": "snowflake", "databricks": "databricks"}
@@ -22,8 +22,6 @@ _NO_TEMPORARY_TABLES = (
 
 class Server(Engine):
     def __init__(self, url: URL, dialect: Dialect, **connect_args: Any) -> None:
-        if "@" in (url.host or ""):  # the rest of a password, which messages would show as the host
-            raise DatabaseError("The database URL holds more than one @. Write an @ in a password as %40.")
         self.dialect = dialect
         self.label = url._replace(password=None).set(query={}).render_as_string()
         self._secrets = _secrets(url)
@@ -90,10 +88,7 @@ class Server(Engine):
         self.connection.invalidate()  # closes without a rollback, which a lost connection would fail
 
     def _scrubbed(self, error: Exception) -> str:
-        text = str(getattr(error, "orig", None) or error)
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return first_line(Exception(text))
+        return first_line(without_secrets(getattr(error, "orig", None) or error, self._secrets))
 
 
 def _secrets(url: URL) -> list[str]:

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.dialect import Dialect
-from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line
+from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line, without_secrets
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
 _INSTALL = "Run: pip install 'ohdsi-rarefeat[spark]'"
@@ -87,10 +87,7 @@ class SparkConnect(Spark):
         self._secrets = [unquote(each) for each in re.findall(r"(?i)(?:token|secret|auth\w*)=([^;]+)", url)]
 
     def explain(self, error: Exception) -> str:
-        text = str(error)
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return super().explain(Exception(text))
+        return super().explain(without_secrets(error, self._secrets))
 
     def close(self) -> None:
         with suppress(Exception):  # `stop` would log at length that a server is gone

@@ -67,6 +67,7 @@ def test_missing_pyspark_names_its_extra(monkeypatch):
         ("sqlserver://me:hunter2@/omop", "mssql://"),
         ("spark://", "Spark Connect"),
         ("jdbc:postgresql:///omop?password=hunter2", "JDBC"),
+        ("omop?access_token=hunter2", "neither a file nor a URL"),
         (object(), "of type object"),
     ],
 )
