@@ -58,6 +58,7 @@ def _parts(file: File) -> Iterator[Part]:
         table, folder, number = _place(file.name, file.name.name[: ending.start()].lower())
         # A .txt file under any other name is a read-me or a log.
         if table in cdm_tables() or (ending["text"] or "").lower() != "txt":
+            _check_not_stray(file, table)
             read = partial(read_parquet, file) if ending["parquet"] else partial(read_delimited, file, table)
             yield Part(table, str(file.name), read, folder, number, _constants(file.name.relative_to(folder)))
 
@@ -94,6 +95,13 @@ def _check_one_copy(parts: list[Part]) -> None:
                 f"{other.label} and {part.label} both hold the table {part.table}. Remove one. If they are parts of "
                 f"one table, put them in one folder and number them: {part.table}_1, {part.table}_2."
             )
+
+
+def _check_not_stray(file: File, table: str) -> None:
+    """As a table of its own, `death 2.csv` would be lost to studies. As a part, a file manager's copy would double."""
+    meant, number = _named(table)
+    if number:
+        raise InputError(f"{file.name} may be a copy or a part of the table {meant}. Remove it, or name it {table}.")
 
 
 def _check_not_overlooked(file: File, tables: set[str]) -> None:

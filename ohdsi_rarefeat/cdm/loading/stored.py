@@ -19,10 +19,15 @@ def read_parquet(file: File) -> Iterator[pa.Table]:
     try:
         # Spark's timestamps would be read as nanoseconds, which wrap around after the year 2262.
         with pq.ParquetFile(file.path, coerce_int96_timestamp_unit="us", buffer_size=1 << 20) as parquet:
-            yield parquet.schema_arrow.empty_table()
-            yield from map(pa.table, parquet.iter_batches(_BATCH_ROWS))
-    except (OSError, pa.ArrowException):
-        raise InputError(f"{file.name} is unreadable, damaged or not a Parquet file. Export it again.") from None
+            if parquet.schema_arrow.names:
+                yield parquet.schema_arrow.empty_table()
+                for batch in parquet.iter_batches(_BATCH_ROWS):
+                    batch.validate(full=True)  # Parquet's reader takes any bytes for text
+                    yield pa.table(batch)
+    except (OSError, pa.ArrowException) as error:
+        is_text = "UTF8" in str(error)
+        fault = "holds text that is not UTF-8" if is_text else "is unreadable, damaged or not a Parquet file"
+        raise InputError(f"{file.name} {fault}. Export it again.") from None
 
 
 def duckdb_tables(file: File) -> list[tuple[str, str]]:

@@ -69,8 +69,8 @@ def _convert(column: pa.Array, wanted: pa.DataType) -> pa.Array:
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), wanted)
-    if pa.types.is_string(column.type) or pa.types.is_large_string(column.type):
-        return _from_text(column, wanted)
+    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
+        return _from_text(column.cast(pa.string()), wanted)
     if pa.types.is_temporal(wanted):
         return _to_time(column, wanted)
     if pa.types.is_floating(column.type) and wanted != pa.float64():

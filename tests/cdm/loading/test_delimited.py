@@ -1,6 +1,7 @@
 import gzip
 from datetime import date
 
+import pyarrow as pa
 import pytest
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
@@ -90,6 +91,7 @@ def test_a_header_alone_is_an_empty_table(loaded, end):
     assert loaded({"death.csv": "person_id,death_date" + end}, "SELECT count(death_date) FROM death") == [(0,)]
 
 
-def test_a_file_with_nothing_in_it_is_loud(loaded):
-    with pytest.warns(RarefeatWarning, match=r"death\.csv is empty"):
-        assert loaded({"death.csv": ""}, "SELECT count(death_date) FROM death") == [(0,)]
+@pytest.mark.parametrize(("name", "content"), [("death.csv", ""), ("death.parquet", pa.table({}))])
+def test_a_file_with_nothing_in_it_is_loud(loaded, name, content):
+    with pytest.warns(RarefeatWarning, match=f"{name} is empty"):
+        assert loaded({name: content}, "SELECT count(death_date) FROM death") == [(0,)]

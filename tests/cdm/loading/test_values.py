@@ -48,6 +48,7 @@ def test_far_future_dates_survive_text_and_the_timestamps_of_spark(loaded, tmp_p
         (pa.array(["7", "7"]).dictionary_encode(), ID, [7, 7]),
         (["1.5", "n/a", "2e3"], NUMBER, [1.5, None, 2000]),
         (["20240131", "2024/01/31", "31.01.2024", "2024-01-31T23:59:59-05:00"], DATE, [date(2024, 1, 31)] * 4),
+        (pa.array(["2024/01/31"], pa.string_view()), DATE, [date(2024, 1, 31)]),
         ([20240131], DATE, [date(2024, 1, 31)]),
         ([datetime(1950, 1, 31, 23)], DATE, [date(1950, 1, 31)]),
         (pa.array([datetime(2024, 2, 1, 3, tzinfo=UTC)], pa.timestamp("us", "-05:00")), DATE, [date(2024, 1, 31)]),
