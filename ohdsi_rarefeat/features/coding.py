@@ -62,6 +62,8 @@ def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) ->
 
 def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
     in_tables = spellings.table_number.isin([TABLE_NUMBER[table] for table in TABLES_OF_BLOCK[block]])
+    if DRUGS in TABLES_OF_BLOCK[block]:
+        return in_tables
     is_diagnosis = spellings.source_vocabulary.isin(ICD_DIAGNOSES) | (
         spellings.table_number == TABLE_NUMBER[CONDITIONS]
     )

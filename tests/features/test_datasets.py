@@ -83,6 +83,13 @@ def test_icd_codes_are_diagnoses_in_any_table_and_other_codes_are_not(tmp_path):
     assert data.counts["diagnoses: rows whose source value is ambiguous"] == 1
 
 
+@pytest.mark.parametrize(("block", "column"), [("drugs", "ICD10CM:Z79.82"), ("atc", "ATC:B01AC06")])
+def test_a_drug_exposure_that_was_coded_as_a_diagnosis_is_still_a_drug(tmp_path, block, column):
+    cdm = mci_members(1)
+    cdm.event(1, -5, "ICD10CM:Z79.82", standard=cdm.concept("RxNorm:aspirin", parents=["ATC:B01AC06"]), **DRUGS)
+    assert code_sets(history(cdm, tmp_path, blocks=[block])) == [{column}]
+
+
 def test_an_ambiguous_value_is_counted_and_falls_back_to_its_standard_concept(tmp_path):
     cdm = mci_members(1, 2)
     cdm.event(1, -5, value="E8889")
