@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, WithJsonSchema, model_validator
 
+from ohdsi_rarefeat.core.codes import compact, has_tree
 from ohdsi_rarefeat.core.settings import Settings
 
 ConceptId = Annotated[int, Field(gt=0, lt=2**63)]
@@ -46,6 +47,15 @@ class ConceptSet(Settings):
     def _not_empty(self) -> Self:
         if not (self.concepts or self.exact_concepts or any(self.codes.values())):
             raise ValueError("a concept set needs concepts or codes")
+        return self
+
+    @model_validator(mode="after")
+    def _ranges_run_forward(self) -> Self:
+        for code in (code for name, codes in self.codes.items() if has_tree(name) for code in codes if "-" in code):
+            first, last, *more = compact(code).split("-")
+            # Ends are compared as text, so 410.0-6 would take in every code from 410 to 699.
+            if more or len(last) < min(len(first), 3) or first[: len(last)] > last:
+                raise ValueError(f"{code} is no range. Write both ends in full, the lower first, as in 410.0-410.6")
         return self
 
 

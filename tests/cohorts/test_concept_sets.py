@@ -65,3 +65,13 @@ def test_rows_matched(inventory, settings, expected):
     persons = sorted(int(person) for sql in queries for (person,) in cdm.engine.texts(sql, 1))
     assert [list(ROWS)[person] for person in persons] == expected
     assert resolved.n_rows == len(expected)
+
+
+@pytest.mark.parametrize("written", ["410.0-6", "410.10-90", "410-", "410.6-410.0", "410-412-414"])
+def test_a_range_that_would_match_the_wrong_codes_is_refused(written):
+    with pytest.raises(ValueError, match=f"{written} is no range"):
+        ConceptSet(codes={"ICD9CM": [written]})
+
+
+def test_other_ranges_and_hyphens_are_accepted():
+    ConceptSet(codes={"ICD9CM": ["410.1 - 410", "V01-V09.1"], "ATC": ["a-C"], "LOINC": ["2345-7"]})
