@@ -1,5 +1,7 @@
 """ATLAS cohorts as sorted pairs of person and start day, counted from 1970."""
 
+import shutil
+
 import duckdb
 from circe import sqlrender
 
@@ -22,6 +24,15 @@ def run_as_atlas(script, path):
         database.execute(f"ATTACH '{path}' AS cdm (READ_ONLY); CREATE TABLE made AS FROM cdm.cohort LIMIT 0")
         database.execute(sqlrender.translate(sql, "duckdb"))
         return sorted(database.sql("SELECT subject_id, cohort_start_date - DATE '1970-01-01' FROM made").fetchall())
+
+
+def changed(source, path, *statements):
+    """A copy of a DuckDB file, on which some SQL has been run."""
+    shutil.copy(source, path)
+    with duckdb.connect(path) as database:
+        for statement in statements:
+            database.execute(statement)
+    return path
 
 
 def definition(*criteria, concepts=(378419,), **more):

@@ -9,7 +9,7 @@ from ohdsi_rarefeat.cohorts.atlas.compiler import expression_of
 from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
 from ohdsi_rarefeat.cohorts.rules import Rules
-from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable, Criterion
+from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable
 
 Json = dict[str, Any]
 # By table, ATLAS's name for its records and for their source concept.
@@ -110,7 +110,10 @@ class DefinitionWriter:
 
     def _follow_up_rules(self) -> Iterator[tuple[str, Json]]:
         outcome = self.rules.outcome
-        if not (self.rules.outcome_follows_index and outcome.require_time_at_risk):
+        if not self.rules.outcome_follows_index:
+            return
+        if not outcome.require_time_at_risk:
+            yield self.rules.steps[-1].description, _none(self._records(DEATH), None, outcome.risk_window_start - 1)
             return
         days = outcome.risk_window_end
         period = _counted({"ObservationPeriod": {}}, None, 0, present=True)
@@ -120,7 +123,7 @@ class DefinitionWriter:
         if not outcome.keeps_every_case:
             yield name, followed
         elif isinstance(outcome.event, str):
-            case: Criterion = self.rules.findings["outcome_day"]
+            case = self.rules.findings["outcome_day"]
             is_case = _some(self._records(outcome.event), case.from_day, case.to_day)
             yield f"{name}, or a case", _group("ANY", groups=[followed, is_case])
         else:

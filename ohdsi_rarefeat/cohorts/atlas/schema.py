@@ -20,6 +20,11 @@ from ohdsi_rarefeat.core.errors import suggest
 # No quote, backslash, comment mark or template mark, so the text stays text for every engine and for SqlRender.
 _TEXT = re.compile(r"(?!.*--)[\w .,:/%+<>=()-]{0,255}")
 _TEXT_TESTS = ("eq", "!eq", "startsWith", "endsWith", "contains", "!contains")
+# In lower case, those of a range, a text filter, a concept set, a date adjustment and a period.
+_TEST_KEYS = {
+    *("op", "value", "extent", "text", "codesetid", "isexclusion"),
+    *("startwith", "startoffset", "endwith", "endoffset", "startdate", "enddate"),
+}
 # Kinds of record, and filters, for which the pinned ohdsi-circepy writes SQL that no engine can run.
 _MISCOMPILED = {
     *("Specimen", "VisitDetail", "PayerPlanPeriod", "LocationRegion"),
@@ -136,6 +141,8 @@ def _without_each(filters: dict[str, Any]) -> Iterator[tuple[str, dict[str, Any]
 
 def _require_sound_test(name: str, test: dict[str, Any]) -> None:
     given = {key for key, part in test.items() if part is not None}
+    if unknown := given - _TEST_KEYS:
+        raise ValueError(f"{name} has the unknown key {min(unknown)!r}")
     if "text" not in given:
         needed = {"op", "value", "extent"} if str(test.get("op")).endswith("bt") else {"op", "value"}
         if given & needed and not needed <= given:
@@ -221,6 +228,23 @@ class _Collapse(_Part):
     era_pad: _Days = 0
 
 
+class _DateOffset(_Part):
+    date_field: Literal["StartDate", "EndDate"]
+    offset: _Days
+
+
+class _CustomEra(_Part):
+    drug_codeset_id: _Number
+    gap_days: _Days = 0
+    offset: _Days = 0
+    days_supply_override: _Days | None = None
+
+
+class _EndStrategy(_Part):
+    date_offset: _DateOffset | None = None
+    custom_era: _CustomEra | None = None
+
+
 class _Dates(_Part):
     start_date: str | None = None
     end_date: str | None = None
@@ -236,7 +260,7 @@ class Definition(_Part):
     expression_limit: _Limit = _Limit.model_construct(type="First")
     # Circe gives each rule a bit in a floating-point sum.
     inclusion_rules: Annotated[list[_Rule], Field(max_length=52)] = Field(default_factory=list)
-    end_strategy: dict[Literal["DateOffset", "CustomEra"], dict[str, Any]] | None = None
+    end_strategy: _EndStrategy | None = None
     censoring_criteria: list[_Criterion] = Field(default_factory=list)
     collapse_settings: _Collapse = _Collapse()
     censor_window: _Dates | None = None

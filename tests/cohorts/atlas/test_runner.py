@@ -1,6 +1,5 @@
 import hashlib
 import json
-import shutil
 import zipfile
 
 import duckdb
@@ -10,7 +9,7 @@ from circe.api import build_cohort_query, cohort_expression_from_json
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatWarning
 from ohdsi_rarefeat.simulate import simulate
-from tests.support.atlas import definition, rule, run_as_atlas, start_dates
+from tests.support.atlas import changed, definition, rule, run_as_atlas, start_dates
 
 LIBRARY = [33, 71, 100, 142, 197, 522, 862, 863, 1031, 1299]
 PLANTED = {
@@ -19,14 +18,6 @@ PLANTED = {
     "Procedure": ("procedure_occurrence", "procedure", "procedure_date"),
     "Drug": ("drug_exposure", "drug", "drug_exposure_start_date"),
 }
-
-
-def changed(source, path, *statements):
-    shutil.copy(source, path)
-    with duckdb.connect(path) as database:
-        for statement in statements:
-            database.execute(statement)
-    return path
 
 
 def plain_circe(given, path):
