@@ -101,7 +101,7 @@ def _selection(study: Study, name: str) -> Recipe:
         raise InputError("'covariates' names the analyses without a selection. Give the selection another name.")
     settings = study.selections.get(name) or SelectionSettings(selector=name)
     given = settings.model_extra or {}
-    same_as = {key: value["same_as"] for key, value in given.items() if isinstance(value, dict) and "same_as" in value}
+    same_as = {key: each["same_as"] for key, each in given.items() if isinstance(each, dict) and [*each] == ["same_as"]}
     parameters = {key: value for key, value in given.items() if key not in same_as}
     defined = [] if name in study.selections else list(study.selections)
     entry, problem = _find("selector", settings.selector, parameters | dict.fromkeys(same_as, 1), defined)

@@ -87,7 +87,9 @@ class _Dumper(yaml.SafeDumper):
     """Quotes any text that `yaml_text` would read as something else."""
 
     def represent_str(self, text: str) -> yaml.ScalarNode:
-        return self.represent_scalar("tag:yaml.org,2002:str", text, None if yaml_text.scalar(text) == text else "'")
+        # Only double quotes escape the characters that YAML takes for line ends.
+        style = '"' if not text.isprintable() else None if yaml_text.scalar(text) == text else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)

@@ -12,8 +12,10 @@ def read_file(path: Path, kind: str, most: int = MAX_FILE_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
             content = file.read(most + 1)
-    except OSError as error:
-        raise InputError(f"Cannot read the {kind} {path}: {error.strerror}. Check the path.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot read the {kind} {path}: {getattr(error, 'strerror', error)}. Check the path."
+        ) from None
     if len(content) > most:
         raise InputError(f"{path} is over {most:,} bytes, which no {kind} needs. Is it the right file?")
     return content

@@ -39,7 +39,7 @@ def test_codes_stay_text_in_files_and_overrides(tmp_path):
     assert changed.concept_sets["mci"].codes["ICD9CM"] == codes
 
 
-@given(st.sampled_from(list(built_in())), st.text("1e.:#'- \nTrueé", max_size=6))
+@given(st.sampled_from(list(built_in())), st.text("1e.:#'- \n\x85Trueé", max_size=6))
 def test_a_frozen_study_reads_back_equal(name, text):
     study = rf.load_study(name, {"title": text, "selections.x": {"selector": "x", "a": text, "b": [1e-9, None, True]}})
     again = rf.load_study(yaml_text.parse(as_yaml(study), "frozen"))
@@ -53,13 +53,14 @@ def test_a_frozen_study_reads_back_equal(name, text):
         {"concept_sets.mci.label": None},
         {"concept_sets.mci.label": "null"},
         {"cohort.entry": {"table": "results.cohort", "id": 1}},
+        {"title": "one\x85two"},
         {"datasets": {"codes": {}}},
         {"selections.codes": {"selector": "prevalence", "n_features": 20}},
         {"selections.x": {"selector": "x", "label": 3}},
     ],
     ids=str,
 )
-def test_only_codes_titles_and_labels_are_kept_as_text(change):
+def test_a_written_study_reads_back_whatever_its_names_and_labels(change):
     study = rf.load_study("mci_ad", change)
     assert parse_study(as_yaml(study).encode(), "frozen") == study
 
@@ -104,6 +105,8 @@ def test_numpys_numbers_are_plain_settings():
         ("analyses.0={selection: hybird}", "Did you mean 'hybrid'"),
         ("analyses.0={selection: forest}", "does not predict by itself"),
         ("selections.forest.n_features={same_as: forest}", "circle"),
+        ("selections.forest.n_features={same_as: tgl, times: 2}", "'n_features' parameter"),
+        ('cohort.entry={atlas: "C:\\0.json"}', "Cannot read the ATLAS definition"),
         ("selections.forest.n_features={same_as: tg}", "Did you mean 'tgl'"),
     ],
 )
