@@ -13,7 +13,7 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.dialect import NEVER, Dialect, parameters_of
 from ohdsi_rarefeat.cdm.engines.base import Engine
 from ohdsi_rarefeat.cdm.spark_listing import spark_columns
-from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, Column
+from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, Column, are_unnamed
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
 _SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "date": "DATE", "text": "VARCHAR(1000)"}
@@ -165,8 +165,7 @@ def _listing(engine: Engine, database: str | None, schema: str | None, wanted: I
 
 
 def _is_bare_header(engine: Engine, table: Found) -> bool:
-    """DuckDB imports a CSV file without rows as column0, column1... with the header as its only row."""
-    if not all(re.fullmatch(r"column\d+", name) for name in table.types):
+    if not are_unnamed(table.types):
         return False
     count = engine.table(f"SELECT COUNT(*) FROM {table.sql}", pa.schema({"n": pa.int64()}))
     return bool(count["n"][0].as_py() <= 1)

@@ -1,5 +1,7 @@
 """The tables and columns that a study reads, and the names under which the queries know them."""
 
+import re
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 
@@ -91,3 +93,8 @@ COHORT_TABLE = {
     "person_id": Column("subject_id", "id"),
     "event_date": Column("cohort_start_date", "date"),
 }
+
+
+def are_unnamed(columns: Iterable[str]) -> bool:
+    """DuckDB imports a CSV file without rows as column0, column1... with the header as its only row."""
+    return all(re.fullmatch(r"column\d+", name) for name in columns)

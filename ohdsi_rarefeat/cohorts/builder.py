@@ -56,15 +56,11 @@ class Cohort:
             raise error
 
 
-def cohort_query(rules: Rules, also_find: Mapping[str, Criterion]) -> str:
-    found = ", ".join([*rules.findings, *also_find])
-    return rules.sources.cdm.catalog.sql("cohort", rules=rules.sql(also_find), found=found)
-
-
 def build_cohort(rules: Rules, also_find: Mapping[str, Criterion]) -> Cohort:
     """Apply the rules. Each criterion in `also_find` adds a column with the first day on which it was met."""
-    columns = [*_FACTS, *rules.findings, *also_find]
-    candidates = rules.sources.cdm.frame(cohort_query(rules, also_find), layout(**dict.fromkeys(columns, int)))
+    cdm, found = rules.sources.cdm, [*rules.findings, *also_find]
+    sql, columns = cdm.catalog.sql("cohort", rules=rules.sql(also_find), found=", ".join(found)), [*_FACTS, *found]
+    candidates = cdm.frame(sql, layout(**dict.fromkeys(columns, int)))
     removed = np.bincount(candidates.failed_step.to_numpy(np.int64), minlength=len(rules.steps) + 1)
     removed[0] = 0
     entry = f"A first record of {rules.sources.label(rules.cohort.entry)}"

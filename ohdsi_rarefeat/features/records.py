@@ -7,7 +7,6 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import layout
 from ohdsi_rarefeat.cohorts.builder import Cohort
-from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.features.events import Events
 
 _SPAN = 1 << 24  # more days than lie between any two dates, so that member * _SPAN + day sorts by both
@@ -28,10 +27,6 @@ def cut_records(events: Events, n_members: int, record_days: int) -> tuple[np.nd
     return np.argsort(order, kind="stable").astype(np.int32)[record], member, last_day[order].astype(np.int64)
 
 
-def follow_up_query(rules: Rules) -> str:
-    return rules.sources.cdm.catalog.sql("follow_up", rules=rules.sql(), is_outcome=rules.flag_of(rules.outcome.event))
-
-
 @dataclass(frozen=True, eq=False)
 class FollowUp:
     """The members' outcome days and observation periods, each as sorted `member * _SPAN + day`."""
@@ -44,8 +39,9 @@ class FollowUp:
 
     @classmethod
     def fetch(cls, cohort: Cohort) -> "FollowUp":
-        cdm = cohort.rules.sources.cdm
-        rows = cdm.frame(follow_up_query(cohort.rules), layout(person_id=int, start=int, end=int))
+        rules, cdm = cohort.rules, cohort.rules.sources.cdm
+        sql = cdm.catalog.sql("follow_up", rules=rules.sql(), is_outcome=rules.flag_of(rules.outcome.event))
+        rows = cdm.frame(sql, layout(person_id=int, start=int, end=int))
         offset = pd.Index(cohort.members.person_id).get_indexer(rows.person_id.to_numpy(np.int64)) * _SPAN
         start, end = (offset + rows[name].to_numpy(np.int64, na_value=0) for name in ("start", "end"))
         is_period = rows.end.notna().to_numpy()

@@ -9,7 +9,7 @@ from scipy.special import expit
 from ohdsi_rarefeat.simulate.chart import Chart, Contacts
 from ohdsi_rarefeat.simulate.dates import LAST_DAY, NEVER, day, year_of
 from ohdsi_rarefeat.simulate.habits import SYNDROMES
-from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
+from ohdsi_rarefeat.simulate.sampling import at_most_one, between, chance, some_of_each
 from ohdsi_rarefeat.simulate.truth import PlantedGroup, acute_groups, chronic_groups
 
 INTERCEPTS = {"stay": -3.65, "visit": -5.3, "dispensing": -6.3}
@@ -28,8 +28,7 @@ _FIRST_CPT_DAY = day("2011-01-01")
 
 def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
     rng, count = chart.rng, len(persons)
-    drawn = rng.choice(len(_FAULTS) + 1, count, p=[*_FAULTS.values(), 1 - sum(_FAULTS.values())])
-    fails = {name: drawn == number for number, name in enumerate(_FAULTS)}
+    fails = at_most_one(rng, _FAULTS, count)
     index = _index_dates(chart, fails)
     chart.describe(persons, (35 + rng.beta(3.6, 3.2, count) * 58).astype(int), index, female_share=0.29)
     before = np.where(fails["unobserved"], -between(rng, 1, 30, count), between(rng, 30, 2200, count))

@@ -29,7 +29,6 @@ def run_demo(out: Path, n_jobs: int | None = None) -> dict[Path, Results]:
     """Write `out/cdm.duckdb`, and each study's results to a folder of its name."""
     path = out / "cdm.duckdb"
     if not path.exists():
-        out.mkdir(parents=True, exist_ok=True)
         simulate(path, PERSONS, SEED)
     with connect(path) as cdm:
         if not cdm.describe()["is_simulated"]:

@@ -6,7 +6,7 @@ from scipy.special import expit
 from ohdsi_rarefeat.simulate.chart import Chart, Contacts
 from ohdsi_rarefeat.simulate.dates import LAST_DAY, day
 from ohdsi_rarefeat.simulate.habits import harmless_clusters
-from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
+from ohdsi_rarefeat.simulate.sampling import at_most_one, between, chance, some_of_each
 from ohdsi_rarefeat.simulate.truth import dementia_groups
 
 LOOK_BACK, FOLLOW_UP = 365, 1095
@@ -29,8 +29,7 @@ _HARMLESS_SHARE = 0.03
 
 def add_memory_clinic(chart: Chart, persons: np.ndarray) -> None:
     rng, count = chart.rng, len(persons)
-    drawn = rng.choice(len(_FAULTS) + 1, count, p=[*_FAULTS.values(), 1 - sum(_FAULTS.values())])
-    fails = {name: drawn == number for number, name in enumerate(_FAULTS)}
+    fails = at_most_one(rng, _FAULTS, count)
     index = _index_dates(chart, fails)
     age = np.where(fails["young"], between(rng, 35, 49, count), 50 + rng.beta(2.6, 2.6, count) * 46).astype(int)
     chart.describe(persons, age, index, female_share=0.56)

@@ -48,6 +48,12 @@ def chance(rng: Generator, probability: float | np.ndarray, among: np.ndarray) -
     return among[rng.random(len(among)) < probability]
 
 
+def at_most_one(rng: Generator, shares: dict[str, float], count: int) -> dict[str, np.ndarray]:
+    """By name, a mask over `count` elements that holds about its share of them. No two masks overlap."""
+    drawn = rng.choice(len(shares) + 1, count, p=[*shares.values(), 1 - sum(shares.values())])
+    return {name: drawn == number for number, name in enumerate(shares)}
+
+
 def some_of_each(rng: Generator, owners: np.ndarray, mean: float | np.ndarray, *, least: int = 0) -> np.ndarray:
     """Repeat each owner a random number of times: `least` and a Poisson count, `mean` in all."""
     return np.repeat(owners, least + rng.poisson(np.maximum(mean - least, 0), len(owners)))

@@ -21,7 +21,6 @@ _EVENT_TABLES = {
     "Measurement": ("measurement", "measurement", "measurement_date"),
     "Drug": ("drug_exposure", "drug", "drug_exposure_start_date"),
 }
-EVENT_TABLES = tuple(table for table, _, _ in _EVENT_TABLES.values())
 _DAYS_SUPPLY = 30
 
 

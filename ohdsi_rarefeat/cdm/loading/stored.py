@@ -1,6 +1,5 @@
 """Reading Parquet and DuckDB files, whose columns already have types."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,6 +9,7 @@ import pyarrow.parquet as pq
 
 from ohdsi_rarefeat.cdm.loading.sources import File
 from ohdsi_rarefeat.cdm.loading.tables import cdm_tables, quoted, snake_case
+from ohdsi_rarefeat.cdm.tables import are_unnamed
 from ohdsi_rarefeat.core.errors import InputError
 
 _BATCH_ROWS = 65_536
@@ -43,8 +43,7 @@ def duckdb_tables(file: File) -> list[tuple[str, str]]:
 def read_duckdb(file: File, schema: str, name: str) -> Iterator[pa.Table]:
     with _opened(file) as database:
         rows = database.sql(f"FROM source.{quoted(schema)}.{quoted(name)}")
-        if all(re.fullmatch(r"column\d+", title) for title in rows.columns) and len(rows) == 1:
-            # DuckDB imports a CSV file without rows as column0, column1... with the header as its only row.
+        if are_unnamed(rows.columns) and len(rows) == 1:
             yield pa.table([pa.array([], pa.string())] * len(rows.columns), names=list(map(str, rows.fetchall()[0])))
         else:
             reader = rows.to_arrow_reader(_BATCH_ROWS)
