@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from tests.support.browser import browse  # noqa: F401
 from tests.support.installed import clean_install, new_install, wheels  # noqa: F401
 from tests.support.postgres import binaries, running_postgres
+from tests.support.programs import require
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -35,9 +36,7 @@ def postgres():
 
     `postgres.url` may only SELECT; `postgres.temp_url` may also make temp tables.
     """
-    if binaries() is None:
-        give_up = pytest.fail if os.environ.get("RAREFEAT_REQUIRE_ALL") == "1" else pytest.skip
-        give_up("PostgreSQL's server programs are neither on PATH nor in /usr/lib/postgresql")
+    require(binaries(), "PostgreSQL's server programs are neither on PATH nor in /usr/lib/postgresql")
     with running_postgres() as server:
         yield server
 

@@ -1,10 +1,11 @@
 """Opens reports in headless Chromium, and fails on any console error or request."""
 
-import os
 import shutil
 from contextlib import contextmanager
 
 import pytest
+
+from tests.support.programs import require
 
 FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
@@ -13,9 +14,7 @@ FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "
 def browse():
     """`with browse(path, width=375, javascript=False) as page:` gives Playwright's page for an HTML file."""
     program = shutil.which("chromium") or shutil.which("chromium-browser")
-    if program is None:
-        give_up = pytest.fail if os.environ.get("RAREFEAT_REQUIRE_ALL") == "1" else pytest.skip
-        give_up("Chromium is not on PATH")
+    require(program, "Chromium is not on PATH")
 
     # Playwright runs an event loop in this thread, so it must not outlive the `with` and meet other tests.
     @contextmanager

@@ -5,7 +5,6 @@ import itertools
 import os
 import secrets
 import shutil
-import socket
 import subprocess
 import tempfile
 from contextlib import closing, contextmanager
@@ -14,6 +13,8 @@ from pathlib import Path
 import duckdb
 import psycopg2
 from pyarrow import csv
+
+from tests.support.programs import free_port
 
 SETTINGS = "-c listen_addresses=127.0.0.1 -c unix_socket_directories= -c fsync=off -c autovacuum=off"
 _TYPES = {"DOUBLE": "double precision", "FLOAT": "real", "TINYINT": "smallint", "HUGEINT": "numeric"}
@@ -99,17 +100,11 @@ def _fill(cursor, target, rows):
         cursor.copy_expert(f"COPY {target} FROM STDIN (FORMAT csv, FREEZE)", text, size=1 << 20)
 
 
-def _free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def running_postgres():
     """Start a server in a new folder. Both are gone when the block ends."""
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
-    server = PostgresServer(_free_port(), secrets.token_hex(12))
+    server = PostgresServer(free_port(), secrets.token_hex(12))
     with tempfile.TemporaryDirectory(prefix="rarefeat_postgres_") as name:
         folder, data = Path(name), f"{name}/data"
 

@@ -8,7 +8,6 @@ from importlib.util import find_spec
 
 import duckdb
 import pytest
-from pandas.testing import assert_frame_equal
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
@@ -17,6 +16,8 @@ from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 from ohdsi_rarefeat.simulate import simulate
 from tests.support.atlas import definition, rule, start_dates
 from tests.support.cancelling import assert_cancellable
+from tests.support.extractions import assert_same_extraction
+from tests.support.programs import free_port, require
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pandas:FutureWarning")
 FRUGAL = {
@@ -39,9 +40,10 @@ FRUGAL = {
 
 @pytest.fixture(scope="module", autouse=True)
 def needs_spark():
-    if not (find_spec("pyspark") and find_spec("grpc") and (shutil.which("java") or os.environ.get("JAVA_HOME"))):
-        give_up = pytest.fail if os.environ.get("RAREFEAT_REQUIRE_ALL") == "1" else pytest.skip
-        give_up("Spark needs Java and the extra ohdsi-rarefeat[spark]")
+    has_java = shutil.which("java") or os.environ.get("JAVA_HOME")
+    require(
+        has_java and find_spec("pyspark") and find_spec("grpc"), "Spark needs Java and the extra ohdsi-rarefeat[spark]"
+    )
 
 
 @pytest.fixture(scope="module")
@@ -53,9 +55,7 @@ def file(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    return free_port()
 
 
 @pytest.fixture(scope="module")
@@ -88,15 +88,9 @@ def spark(file, port):
 def assert_same_as_duckdb(study, cdm, file):
     with rf.connect(file) as reference:
         expected, described = rf.extract(study, reference), reference.describe()
-    found = rf.extract(study, cdm)
+    assert all(data.X.nnz > 100 for data in expected.values())
+    assert_same_extraction(rf.extract(study, cdm), expected)
     assert cdm.describe() == described
-    assert_frame_equal(found.cohort.attrition, expected.cohort.attrition)
-    for name, data in expected.items():
-        assert data.X.nnz > 100
-        assert (found[name].X != data.X).nnz == 0
-        for part in ("rows", "features", "covariates"):
-            assert_frame_equal(getattr(found[name], part), getattr(data, part))
-        assert (found[name].hierarchy.parents != data.hierarchy.parents).nnz == 0
 
 
 def test_a_live_session_gives_duckdbs_matrices(spark, file):

@@ -14,6 +14,7 @@ from ohdsi_rarefeat.cdm.engines.server import Server
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 from tests.support.atlas import definition, start_dates
 from tests.support.cancelling import assert_cancellable
+from tests.support.extractions import assert_same_extraction
 
 
 @pytest.fixture
@@ -28,11 +29,10 @@ def test_the_db_api_path_gives_duckdbs_results(server, simulated_cdm, simulated_
     cdm = Cdm(server, Catalog.discover(server, simulated_schema, None))
     server.execute("SET enable_nestloop = off")
     with rf.connect(simulated_cdm) as reference:
-        expected, found = (rf.extract("mci_ad", each)["history"] for each in (reference, cdm))
+        expected, found = (rf.extract("mci_ad", each) for each in (reference, cdm))
         assert start_dates(definition(), cdm) == start_dates(definition(), reference) != []
-    assert found.rows.equals(expected.rows)
-    assert found.features.equals(expected.features)
-    assert (found.X != expected.X).nnz == 0 < found.X.nnz
+    assert found["history"].X.nnz
+    assert_same_extraction(found, expected)
 
 
 def test_a_running_query_can_be_cancelled(server):

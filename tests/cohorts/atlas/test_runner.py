@@ -10,14 +10,9 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatWarning
 from ohdsi_rarefeat.simulate import simulate
 from tests.support.atlas import changed, definition, rule, run_as_atlas, start_dates
+from tests.support.tiny_cdm import EVENT_TABLES
 
 LIBRARY = [33, 71, 100, 142, 197, 522, 862, 863, 1031, 1299]
-PLANTED = {
-    "Condition": ("condition_occurrence", "condition", "condition_start_date"),
-    "Observation": ("observation", "observation", "observation_date"),
-    "Procedure": ("procedure_occurrence", "procedure", "procedure_date"),
-    "Drug": ("drug_exposure", "drug", "drug_exposure_start_date"),
-}
 
 
 def plain_circe(given, path):
@@ -56,8 +51,8 @@ def library_cdm(library, small_cdm):
     statements += [
         f"""INSERT INTO {table} BY NAME SELECT 1000000000 + row_number() OVER () AS {table}_id, person_id,
         id AS {prefix}_concept_id, visit_start_date AS {day}, visit_occurrence_id
-        FROM visit_occurrence, named WHERE domain = '{domain}' AND (visit_occurrence_id + id * 7) % 1999 = 0"""
-        for domain, (table, prefix, day) in PLANTED.items()
+        FROM visit_occurrence, named WHERE domain = '{prefix.title()}' AND (visit_occurrence_id + id * 7) % 1999 = 0"""
+        for table, (prefix, day) in EVENT_TABLES.items()
     ]
     return changed(small_cdm, small_cdm.with_name("library.duckdb"), *statements)
 
