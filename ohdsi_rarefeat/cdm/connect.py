@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import Engine
 from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.files import user_path
 
 URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password."
 _OTHER_WAYS = {
@@ -63,7 +64,7 @@ def _engine(cdm: object) -> Engine:
         raise InputError(f"The database address is neither a file nor a URL. {URL_FORM}")
     from ohdsi_rarefeat.cdm.engines.duckdb_file import DuckDbFile
 
-    return DuckDbFile(Path(address).expanduser())
+    return DuckDbFile(user_path(address))
 
 
 def _server(address: str) -> Engine:

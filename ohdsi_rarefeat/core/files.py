@@ -1,27 +1,36 @@
-"""Writing files so that a crash or a full disk leaves the earlier version whole."""
+"""Finding the files that users name, and writing so that a crash or a full disk leaves the earlier version whole."""
 
 import os
-import tempfile
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO
 
 
+def user_path(path: str | os.PathLike[str]) -> Path:
+    """`path` with a leading `~` expanded. As in a shell, a `~name` that is nobody's home stays as it is.
+
+    >>> user_path("~$draft.yaml").name
+    '~$draft.yaml'
+    """
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 @contextmanager
-def replacing(path: Path, mode: int = 0o644) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` only once the block has ended without an error."""
+def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once the block has ended without an error. The umask applies."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.", suffix=".part")
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.part")
     try:
-        with os.fdopen(handle, "wb") as file:
+        with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
-        Path(draft).chmod(mode)
-        Path(draft).replace(path)
+        draft.replace(path)
     finally:
-        Path(draft).unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
 
 
-def write_text(path: Path, text: str, mode: int = 0o644) -> None:
-    with replacing(path, mode) as file:
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
         file.write(text.encode("utf-8"))

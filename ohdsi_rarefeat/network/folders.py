@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.files import replacing, write_text
+from ohdsi_rarefeat.core.files import replacing, user_path, write_text
 
 RECORD = ".rarefeat.json"
 PathLike = str | os.PathLike[str]
@@ -15,12 +15,12 @@ PathLike = str | os.PathLike[str]
 
 def as_paths(given: PathLike | Iterable[PathLike]) -> list[Path]:
     """One path or several."""
-    return [Path(each).expanduser() for each in ([given] if isinstance(given, str | os.PathLike) else given)]
+    return [user_path(each) for each in ([given] if isinstance(given, str | os.PathLike) else given)]
 
 
 def write_folder(out: PathLike, files: Mapping[str, bytes], *, overwrite: bool) -> None:
     """Files that an earlier call wrote are replaced, or deleted if they are no longer wanted. Others stay."""
-    out = Path(out).expanduser()
+    out = user_path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder.")
     untouched = {name for name, digest in _recorded(out).items() if _is_as_written(out, name, digest)}

@@ -7,6 +7,7 @@ from typing import Annotated
 from pydantic import Field, ValidationError
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.study import yaml_text
 from ohdsi_rarefeat.study.reading import read_file
@@ -41,8 +42,8 @@ def load_site_settings(path: Path) -> SiteSettings:
         raise InputError(f"{path} has a problem. {_problem(error)}") from None
     cdm = settings.cdm
     if cdm and not re.match(r"\w[\w+]+:", cdm):
-        cdm = str(path.parent / Path(cdm).expanduser())
-    return settings.model_copy(update={"cdm": cdm, "out": path.parent / settings.out.expanduser()})
+        cdm = str(path.parent / user_path(cdm))
+    return settings.model_copy(update={"cdm": cdm, "out": path.parent / user_path(settings.out)})
 
 
 def _problem(error: ValidationError) -> str:

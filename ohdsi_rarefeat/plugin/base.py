@@ -71,6 +71,8 @@ class Selector(SelectorMixin, Method):
     keeps_duplicates: ClassVar[bool] = False
     """Whether a study passes on columns that equal another on the training rows, because their place in the
     hierarchy matters."""
+    keeps_every_code: ClassVar[bool] = False
+    """True for a baseline that selects nothing. A study then does not list its codes."""
 
     def select(self, data: TrainingData) -> Iterable[Any]:
         """Return the groups: each a column index, or a sequence of them."""

@@ -19,6 +19,7 @@ from typing import Any
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.results.csv_files import from_csv, to_csv
 from ohdsi_rarefeat.results.gate import Gate
@@ -114,7 +115,7 @@ class Results(Mapping[str, pd.DataFrame]):
 
 def load_results(path: str | os.PathLike[str]) -> Results:
     """The results in a run's folder or zip. Anything damaged, altered or over 500 MB unpacked is refused."""
-    path = Path(path).expanduser()
+    path = user_path(path)
     if not path.exists():
         raise InputError(f"There is no {path}. Name a results zip or the folder of a run.")
     try:

@@ -3,7 +3,6 @@
 from collections import Counter
 from numbers import Integral
 from os import PathLike
-from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -13,6 +12,7 @@ from ohdsi_rarefeat.cdm.database import SIMULATED_HOLDER
 from ohdsi_rarefeat.cdm.loading.destination import append, new_database
 from ohdsi_rarefeat.cdm.loading.tables import current_tables, empty_table
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.simulate.dates import LAST_DAY
 from ohdsi_rarefeat.simulate.habits import habits
@@ -37,7 +37,7 @@ def simulate(path: str | PathLike[str], persons: int, seed: int, *, site: int = 
     written: Counter[str] = Counter()
     batches = range(0, persons, _BATCH)
     with (
-        new_database(Path(path).expanduser(), overwrite=overwrite) as (database, _),
+        new_database(user_path(path), overwrite=overwrite) as (database, _),
         stage("Simulating persons", len(batches) + 1) as advance,
     ):
         for table in current_tables():

@@ -13,6 +13,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.study import frozen, yaml_text
 from ohdsi_rarefeat.study.explanations import explain
 from ohdsi_rarefeat.study.reading import MAX_FILE_BYTES, read_file
@@ -96,7 +97,7 @@ _Dumper.add_representer(str, _Dumper.represent_str)
 
 
 def _locate(name: str) -> Path:
-    path = Path(name).expanduser()
+    path = user_path(name)
     if path.is_file():
         return path
     if name in built_in():  # a results folder of the same name is not meant

@@ -35,6 +35,9 @@ def fit_model(
         if rare.any():
             fit.groups = [list(each) for each in dict.fromkeys(tuple(fit.sources[j]) for j in np.flatnonzero(~rare))]
             features = _features(split, analysis, fit, with_ancestors)
+            # An aggregator with several features for a group makes the rare ones again.
+            is_common = _support(split, features, covariates)[: features.shape[1]] >= k
+            features = (features @ sparse.diags_array(is_common.astype(features.dtype))).sorted_indices()
         covariates = np.where(rare_covariates, 0.0, covariates)
         if rare.any() or rare_covariates.any():
             fit.notes.append(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.files import replacing
+from ohdsi_rarefeat.core.files import replacing, user_path
 from ohdsi_rarefeat.features.covariates import BLACK, FEMALE, HISPANIC, WHITE
 from ohdsi_rarefeat.results.csv_files import to_csv
 
@@ -77,7 +76,7 @@ class GlmTable:
 
     def write(self, folder: str | os.PathLike[str]) -> None:
         for name, content in self.files().items():
-            with replacing(Path(folder).expanduser() / name) as file:
+            with replacing(user_path(folder) / name) as file:
                 file.write(content)
 
 

@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ from scipy.special import expit
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
-from ohdsi_rarefeat.core.files import replacing
+from ohdsi_rarefeat.core.files import replacing, user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.results.bundle import STUDY, Results
@@ -67,7 +66,7 @@ def run(
     with ExitStack() as stack:
         database = cdm if isinstance(cdm, Cdm) else stack.enter_context(connect(cdm))
         stack.enter_context(on_cluster(scheduler))
-        folder = stack.enter_context(RunFolder.opened(Path(out).expanduser(), study.name))
+        folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe() | ({"database_id": database_id} if database_id else {})
         return _Run(study, gate, folder, site, saved).complete(database, plans, n_jobs or cpu_count(), bool(scheduler))

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -20,6 +19,7 @@ from scipy.special import expit
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError, PluginError, RarefeatError, RarefeatWarning
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.matrices import from_pairs, group_matrix
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.features.settings import Covariate, DatasetSettings
@@ -175,7 +175,7 @@ class SavedModel:
 
 def load_model(path: str | os.PathLike[str]) -> SavedModel:
     """A model from one of the JSON files in a run's `results/models` or a package's `models`."""
-    return parse_model(read_model_file(Path(path).expanduser()), os.fspath(path))
+    return parse_model(read_model_file(user_path(path)), os.fspath(path))
 
 
 def parse_model(content: bytes, source: str) -> SavedModel:

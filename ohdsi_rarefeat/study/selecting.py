@@ -68,7 +68,7 @@ def fit_selection(split: Split, recipe: Recipe, settled: dict[str, int], needs: 
 
 def _copy_offers(selector: Any, kept: np.ndarray, fit: SelectionFit) -> None:
     fit.groups = [list(dict.fromkeys(kept[group].tolist())) for group in selector.groups_]
-    fit.keeps_every_code = len(fit.groups) == len(fit.columns) == len(kept) and not hasattr(selector, "n_features")
+    fit.keeps_every_code = selector.keeps_every_code
     fit.notes = [str(note) for note in getattr(selector, "notes_", [])]
     names = _per_group(selector, "group_names_", object)
     fit.names = None if names is None else [str(name) for name in names]

@@ -23,6 +23,8 @@ def parse(text: str | bytes, source: str, *, under: tuple[str, ...] = ()) -> Any
         root = yaml.compose(text, yaml.BaseLoader)
     except RecursionError:
         raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
+    except (ValueError, OverflowError):
+        raise InputError(f"{source} has a backslash escape that is no character. Use single quotes there.") from None
     except yaml.reader.ReaderError as error:
         raise InputError(f"{source} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:

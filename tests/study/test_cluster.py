@@ -2,20 +2,24 @@ import os
 import signal
 import threading
 import time
+from importlib.util import find_spec
 
 import pytest
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.parallel import WorkerLostError, on_cluster, run_tasks
+from tests.support.programs import require
 from tests.support.studies import quick_study, without_timings
 
-distributed = pytest.importorskip("distributed")
 STUDY = quick_study(selections__tgl__n_replicates=60)
 
 
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
+    require(find_spec("distributed"), "Dask is not installed")
+    import distributed
+
     options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path_factory.mktemp("dask")}
     with (
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, silence_logs=50, **options) as cluster,

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
-from ohdsi_rarefeat.plugin import Model, Selector
+from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
+from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study.tables.prediction import Scored
 from ohdsi_rarefeat.study.tables.strata import risk_strata
@@ -200,3 +201,38 @@ def test_a_shared_model_has_no_term_for_a_covariate_of_three_persons(tmp_path):
         risk = model.score(database).risk
     assert risk[0] == risk[20] != risk[21]  # persons 0 and 20 differ in ethnicity alone
     assert "left out" in results.performance.notes[0]
+
+
+class WholeAndParts(Aggregator):
+    def sources(self, groups):
+        return [each for group in groups for each in (group, *group[:, None])]
+
+    def aggregate(self, X, groups):
+        return rf.make_aggregator("union").aggregate(X, self.sources(groups))
+
+
+class Threes(Selector):
+    def select(self, data):
+        return np.array_split(np.arange(data.X.shape[1]), data.X.shape[1] // 3)
+
+
+class Witness(Model):
+    """Can be shared, and keeps how many training rows have each of its terms."""
+
+    def train(self, data):
+        Witness.counts = data.X.sum(axis=0)
+
+    def log_odds(self, X, covariates):
+        return X.sum(axis=1)
+
+    def to_json(self):
+        return {}
+
+
+def test_no_aggregator_brings_a_rare_term_into_a_shared_model(simulated_cdm, tmp_path, monkeypatch):
+    monkeypatch.setattr(installed(), "entries", dict(installed().entries))
+    for name, method in {"threes": Threes, "both": WholeAndParts, "witness": Witness}.items():
+        rf.register(name, method)
+    study = quick_study(selections={}, analyses=[{"selection": "threes", "aggregator": "both", "model": "witness"}])
+    run_quietly(study, simulated_cdm, tmp_path)
+    assert Witness.counts[Witness.counts > 0].min() == 5

@@ -131,3 +131,9 @@ def test_a_wrong_setting_is_named_before_any_query(setting, message):
 def test_a_broken_file_is_refused_with_its_cause(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         loaded(tmp_path, text)
+
+
+@pytest.mark.parametrize("escape", ["\\UFFFFFFFF", "\\U00110000"])
+def test_an_escape_that_is_no_character_is_named(escape):
+    with pytest.raises(InputError, match="backslash escape"):
+        rf.load_study("mci_ad", [f'title="{escape}"'])

@@ -275,3 +275,14 @@ def test_a_killed_worker_is_a_plain_error_and_spares_earlier_results(finished, s
     with pytest.raises(RarefeatError, match="A worker was killed"):
         rf.run(study, simulated_cdm, out := shutil.copytree(finished[1], tmp_path / "out"), n_jobs=2)
     assert rf.load_results(out).files == finished[0].files
+
+
+class Indifferent(Selector):
+    def select(self, data):
+        return range(data.X.shape[1])
+
+
+def test_only_the_baseline_goes_unlisted_when_every_code_is_kept(simulated_cdm, tmp_path):
+    rf.register("indifferent", Indifferent)
+    study = quick_study(selections={}, analyses=[{"selection": ["all", "indifferent"], "model": "logistic"}])
+    assert set(rf.run(study, simulated_cdm, tmp_path).selected_groups.selection) == {"indifferent"}

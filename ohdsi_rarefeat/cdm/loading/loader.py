@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Iterator
 from os import PathLike
-from pathlib import Path
 
 import duckdb
 import pandas as pd
@@ -15,6 +14,7 @@ from ohdsi_rarefeat.cdm.loading.sources import find_files
 from ohdsi_rarefeat.cdm.loading.tables import cdm_tables, column_names, column_types, empty_table, quoted
 from ohdsi_rarefeat.cdm.loading.values import typed
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.progress import Advance, stage
 
 _INSERT_BYTES = 32 << 20
@@ -32,7 +32,7 @@ def load(source: str | PathLike[str], destination: str | PathLike[str], *, overw
         table  rows  files
     0  person     2      1
     """
-    source, destination = Path(source).expanduser(), Path(destination).expanduser()
+    source, destination = user_path(source), user_path(destination)
     if not source.exists():
         raise InputError(f"There is no folder or file {source}. Name the folder or zip that holds the CDM's files.")
     if source.resolve() == destination.resolve():

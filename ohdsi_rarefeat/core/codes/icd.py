@@ -7,7 +7,7 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import takewhile
 
@@ -105,10 +105,11 @@ class Icd(CodeTree):
 def _narrowest(code: str, ranges: Mapping[str, str]) -> str | None:
     """The narrowest range that holds a category or another range."""
     first, last = _ends(code)
-    holders = [r for r in ranges if r != code and _ends(r)[0] <= first and last <= _ends(r)[1]]
+    holders = [r for r in ranges if (ends := _ends(r))[0] <= first and last <= ends[1] and r != code]
     return min(sorted(holders, key=lambda r: _ends(r)[0], reverse=True), key=lambda r: _ends(r)[1], default=None)
 
 
+@cache
 def _ends(span: str) -> tuple[str, str]:
     first, _, last = span.partition("-")
     return first, last or first

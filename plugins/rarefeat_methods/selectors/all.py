@@ -7,6 +7,7 @@ class AllColumns(Selector):
     """Keeps every code, each as a group of its own."""
 
     supervised = False
+    keeps_every_code = True
 
     def select(self, data: TrainingData) -> range:
         return range(data.X.shape[1])
