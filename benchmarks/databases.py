@@ -6,7 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.simulate import simulate
+
+CORONARY_PERSONS = 208_500  # about 51,506 of them enter cad_mortality, as in its paper
 
 
 @contextmanager
@@ -18,3 +23,11 @@ def simulated_database(persons: int) -> Iterator[Path]:
             path.parent.mkdir(parents=True, exist_ok=True)
             simulate(path, persons, seed=1)
         yield path
+
+
+def coronary_splits() -> dict[str, tuple[Dataset, Dataset]]:
+    """The training and test records of each data set of `cad_mortality`, at its paper's size."""
+    with simulated_database(CORONARY_PERSONS) as path, rf.connect(path) as cdm:
+        datasets = rf.extract("cad_mortality", cdm)
+    masks = {name: Persons(d.X.shape[0], None, d.rows.person_id).sample(0.67, 0) for name, d in datasets.items()}
+    return {name: (d.take_rows(masks[name]), d.take_rows(~masks[name])) for name, d in datasets.items()}

@@ -29,6 +29,10 @@ class Row:
     """False marks the row and fails the run."""
 
 
+def print_row(*cells: str) -> None:
+    print("| " + " | ".join(cells) + " |", flush=True)
+
+
 def timed(function: Callable[..., Any], *args: Any, **kwargs: Any) -> tuple[Any, float]:
     """The result, and the seconds on the clock."""
     start = time.perf_counter()

@@ -12,11 +12,11 @@ from pathlib import Path
 import psutil
 
 import ohdsi_rarefeat as rf
-from benchmarks.databases import simulated_database
+from benchmarks.databases import CORONARY_PERSONS, simulated_database
 from benchmarks.harness import Row, isolated, timed
 
 RAREFEAT = Path(sys.executable).parent / "rarefeat"
-SIZES = {"mci_ad": (2_000, 20_000), "cad_mortality": (20_000, 208_500)}
+SIZES = {"mci_ad": (2_000, 20_000), "cad_mortality": (20_000, CORONARY_PERSONS)}
 
 
 def command(*arguments: object, **environment: str) -> tuple[float, float]:

@@ -14,7 +14,8 @@ from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional
 
-from ohdsi_rarefeat.numerics.networks import HIDDEN, array, sparse_product, tensor
+from ohdsi_rarefeat.numerics.batching import Batch
+from ohdsi_rarefeat.numerics.networks import HIDDEN, array, summed_rows, tensor
 
 TIERS = ((0.008, 4), (0.0015, 16), (0.0002, 64))  # below this prevalence, risks are computed on one row in this many
 MIN_EXACT = 128
@@ -30,39 +31,50 @@ class CodeLayer:
     def __init__(self, prevalence: np.ndarray, weights: np.ndarray, sampled: bool = True) -> None:
         self.weight = tensor(np.zeros((len(prevalence), HIDDEN)))
         self.bias = tensor(logit(prevalence))
-        self.loss_weights = tensor(weights)
+        self.loss_weights = None if (weights == 1).all() else tensor(weights)
         self.tiers = [(max(int((prevalence >= floor).sum()), MIN_EXACT), one_in) for floor, one_in in TIERS if sampled]
 
-    def score(self, hidden: Tensor, present: sparse.csr_array) -> tuple[float, np.ndarray]:
-        """The exact, unweighted cross-entropy summed over the rows, and each code's number of errors."""
-        loss, errors = 0.0, []
-        for start in range(0, len(self.bias), SCORED_CODES):
-            codes = slice(start, start + SCORED_CODES)
-            logits = torch.addmm(self.bias[codes], hidden, self.weight[codes].T)
-            rows, columns = (tensor(index, np.int64) for index in present[:, codes].tocoo().coords)
-            logits[rows, columns] *= -1  # now the log-odds of the wrong answer
-            loss += float(functional.softplus(logits).sum())
-            errors.append(logits.gt_(0).sum(dim=0))
-        return loss, array(torch.cat(errors))
+    def score(self, hidden: Tensor, n_records: np.ndarray, present: sparse.csr_array) -> tuple[float, np.ndarray]:
+        """The exact, unweighted cross-entropy summed over the records, and each code's number of errors.
 
-    def backward(self, hidden: Tensor, present: sparse.csr_array) -> None:
+        A row of `hidden` stands for `n_records` records, of which `present` counts those with each code.
+        """
+        by_code, repeats = present.tocsc(), tensor(n_records)
+        codes = np.repeat(np.arange(len(self.bias)), np.diff(by_code.indptr))
+        places = tensor(codes % SCORED_CODES * len(hidden) + by_code.indices, np.int64)
+        loss, called, at_present = hidden.new_zeros((), dtype=torch.float64), [], []
+        for start in range(0, len(self.bias), SCORED_CODES):
+            stop = min(start + SCORED_CODES, len(self.bias))
+            logits = torch.addmm(self.bias[start:stop, None], self.weight[start:stop], hidden.T)
+            at_present.append(logits.take(places[by_code.indptr[start] : by_code.indptr[stop]]))
+            loss += functional.softplus(logits).sum(dim=0) @ repeats
+            called.append(logits.gt_(0) @ repeats)
+        # So far every code counted as absent.
+        found = array(torch.cat(at_present)).astype(np.float64)
+        corrections = np.bincount(codes, np.where(found > 0, -by_code.data, by_code.data), len(self.bias))
+        return float(loss) - found @ by_code.data, array(torch.cat(called)) + corrections
+
+    def backward(self, hidden: Tensor, batch: Batch) -> None:
         """Send back the gradient of the weighted cross-entropy per record, for a batch in random order."""
-        values, n_rows = hidden.detach(), len(hidden)
-        weights = self.loss_weights / n_rows
-        scaled = self.weight * weights[:, None]
-        by_code = present.T.tocsr()
-        to_hidden = sparse_product(present, scaled).neg_()
-        to_weight, to_bias = sparse_product(by_code, -values), tensor(-np.diff(by_code.indptr))
+        values, n_rows, weights = hidden.detach(), len(hidden), self.loss_weights
+        scaled = self.weight if weights is None else self.weight * weights[:, None]
+        shares = values / n_rows
+        to_hidden = summed_rows(scaled, batch.row_starts, batch.codes_by_row).neg_()
+        to_weight = summed_rows(-shares, batch.code_starts, batch.rows_by_code)
+        to_bias = tensor(-np.diff(batch.code_starts))
         for codes, n_blocks in self._blocks(n_rows):
             # The b-th block of rows meets only the b-th block of codes.
             rows, shape = values.view(n_blocks, -1, HIDDEN), (n_blocks, -1, HIDDEN)
             risks = torch.baddbmm(self.bias[codes].view(n_blocks, -1, 1), self.weight[codes].view(shape), rows.mT)
             risks.sigmoid_()
             to_hidden.view(shape).baddbmm_(risks.mT, scaled[codes].view(shape), alpha=n_blocks)
-            to_weight[codes].view(shape).baddbmm_(risks, rows, alpha=n_blocks)
+            to_weight[codes].view(shape).baddbmm_(risks, shares.view(shape), alpha=n_blocks)
             to_bias[codes].add_(risks.sum(dim=2).view(-1), alpha=n_blocks)
-        self.weight.grad, self.bias.grad = to_weight.mul_(weights[:, None]), to_bias.mul_(weights)
-        hidden.backward(to_hidden)
+        self.weight.grad, self.bias.grad = to_weight, to_bias.div_(n_rows)
+        if weights is not None:
+            to_weight.mul_(weights[:, None])
+            to_bias.mul_(weights)
+        hidden.backward(to_hidden.div_(n_rows))
 
     def _blocks(self, n_rows: int) -> list[tuple[slice, int]]:
         """Each tier's codes, and a number of blocks that divides both them and the rows."""

@@ -7,8 +7,9 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ohdsi_rarefeat.numerics.batching import Records, shuffled_rows
 from ohdsi_rarefeat.numerics.decoder import Decoder
-from ohdsi_rarefeat.numerics.networks import array, batches, glorot, steady_torch, tensor
+from ohdsi_rarefeat.numerics.networks import array, glorot, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
 
 
@@ -35,11 +36,12 @@ def train_concrete(
         logits = glorot(rng, k, len(candidates)).requires_grad_()
         optimiser = Adam([logits], plan.selector_rate)
         decoder = Decoder(k, X, weights, plan.decoder_rate, rng, plan.plain)
-        inputs, temperatures = X[:, candidates], np.geomspace(*plan.temperatures, plan.n_steps)
-        for step, rows in enumerate(batches(X.shape[0], plan.batch_size, plan.n_steps, rng)):
+        records, temperatures = Records(X, candidates), np.geomspace(*plan.temperatures, plan.n_steps)
+        for step, rows in enumerate(shuffled_rows(X.shape[0], plan.batch_size, plan.n_steps, rng)):
             mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
             factor = 1 if plan.plain else warm_then_cool(step, plan.n_steps)
-            decoder.learn(tensor(inputs[rows].toarray()) @ mixtures.T, X[rows], factor)
+            batch = records.take(rows)
+            decoder.learn(tensor(batch.inputs) @ mixtures.T, batch, factor)
             optimiser.step()
         return array(torch.softmax(logits, dim=1))
 

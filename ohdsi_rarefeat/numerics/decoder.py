@@ -8,14 +8,16 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
+from ohdsi_rarefeat.core.matrices import first_equal_column, from_pairs
+from ohdsi_rarefeat.numerics.batching import Batch, Records, shuffled_rows
 from ohdsi_rarefeat.numerics.code_layer import CodeLayer
 from ohdsi_rarefeat.numerics.gram import column_counts, smoothed_prevalence
-from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, batches, steady_torch, tensor
+from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam, Soap, warm_then_cool
 
-RATE = 0.02
+RATE = 0.03
 HIDDEN_PACE = 3  # the hidden layers' learning rate over the output layer's
-INPUT_GAIN = 4  # Glorot's scale assumes inputs of unit variance, and these are mostly 0
+INPUT_GAIN = 2  # Glorot's scale assumes inputs of unit variance, and these are mostly 0
 PRIOR_PRECISION = 10  # of each output weight: it keeps rare codes from being memorised
 DROPOUT = 0.1
 SCORED_ROWS = 512
@@ -49,9 +51,9 @@ class Decoder:
             *(Soap(*layer, HIDDEN_PACE * rate) for layer in zip(self.hidden.weights, self.hidden.biases, strict=True)),
         ]
 
-    def learn(self, inputs: Tensor, present: sparse.csr_array, factor: float, dropout: float = 0) -> None:
+    def learn(self, inputs: Tensor, batch: Batch, factor: float, dropout: float = 0) -> None:
         """One step at `factor` times the learning rate. The gradient also reaches whatever made `inputs`."""
-        self.output.backward(self.hidden(inputs, dropout), present)
+        self.output.backward(self.hidden(inputs, dropout), batch)
         for optimiser in self.optimisers:
             optimiser.step(factor)
 
@@ -67,13 +69,26 @@ def held_out_scores(
     """Train on `columns`. Returns the total cross-entropy on `test`, and each column's number of errors there."""
     with steady_torch():
         decoder = Decoder(len(columns), train, np.ones(train.shape[1]), RATE, rng)
-        inputs = train[:, columns]
-        for step, rows in enumerate(batches(train.shape[0], batch_size, n_steps, rng)):
-            decoder.learn(tensor(inputs[rows].toarray()), train[rows], warm_then_cool(step, n_steps), DROPOUT)
-        loss, errors = 0.0, np.zeros(test.shape[1])
-        with torch.no_grad():
-            for start in range(0, test.shape[0], SCORED_ROWS):
-                present = test[start : start + SCORED_ROWS]
-                scores = decoder.output.score(decoder.hidden(tensor(present[:, columns].toarray())), present)
-                loss, errors = loss + scores[0], errors + scores[1]
+        records, centre = Records(train, columns), tensor(column_counts(train)[columns] / train.shape[0])
+        for step, rows in enumerate(shuffled_rows(train.shape[0], batch_size, n_steps, rng)):
+            batch = records.take(rows)
+            decoder.learn(tensor(batch.inputs).sub_(centre), batch, warm_then_cool(step, n_steps), DROPOUT)
+        return _scores(decoder, centre, test, test[:, columns])
+
+
+@torch.no_grad()
+def _scores(
+    decoder: Decoder, centre: Tensor, test: sparse.csr_array, inputs: sparse.csr_array
+) -> tuple[float, np.ndarray]:
+    """Records with equal inputs get equal risks, so each pattern is computed once."""
+    _, firsts, pattern, n_records = np.unique(
+        first_equal_column(inputs.T), return_index=True, return_inverse=True, return_counts=True
+    )
+    present = from_pairs(pattern, np.arange(len(pattern)), (len(firsts), len(pattern))) @ test
+    loss, errors = 0.0, np.zeros(test.shape[1])
+    for start in range(0, len(firsts), SCORED_ROWS):
+        some = slice(start, start + SCORED_ROWS)
+        hidden = decoder.hidden(tensor(inputs[firsts[some]].toarray()).sub_(centre))
+        scores = decoder.output.score(hidden, n_records[some], present[some])
+        loss, errors = loss + scores[0], errors + scores[1]
     return loss, errors

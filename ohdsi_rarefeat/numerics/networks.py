@@ -68,24 +68,15 @@ def glorot(rng: np.random.Generator, *shape: int) -> Tensor:
 
 def sparse_product(X: sparse.csr_array, dense: Tensor) -> Tensor:
     """`X @ dense`."""
+    return summed_rows(dense, X.indptr, X.indices, tensor(X.data))
+
+
+def summed_rows(dense: Tensor, starts: np.ndarray, rows: np.ndarray, weights: Tensor | None = None) -> Tensor:
+    """For each stretch of `rows` between two `starts`, the sum of those rows of `dense`."""
+    indices, offsets = tensor(rows, np.int64), tensor(starts, np.int64)
     return functional.embedding_bag(
-        tensor(X.indices, np.int64),
-        dense,
-        tensor(X.indptr, np.int64),
-        mode="sum",
-        per_sample_weights=tensor(X.data),
-        include_last_offset=True,
+        indices, dense, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )
-
-
-def batches(n_rows: int, size: int, n_steps: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """`n_steps` batches of exactly `size` rows, from one shuffle of the rows after another."""
-    waiting = np.empty(0, dtype=np.int64)
-    for _ in range(n_steps):
-        while len(waiting) < size:
-            waiting = np.concatenate([waiting, rng.permutation(n_rows)])
-        rows, waiting = waiting[:size], waiting[size:]
-        yield rows
 
 
 class Layers:
@@ -102,6 +93,8 @@ class Layers:
         for weight, bias in zip(self.weights, self.biases, strict=True):
             values = functional.leaky_relu(values @ weight + bias, self.leak)
             if dropout:
-                kept = self.rng.random(values.shape, dtype=np.float32) >= dropout
+                # Raw bits are several times quicker to draw than floats. Each 64 make four draws.
+                draws = self.rng.bit_generator.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
+                kept = draws.reshape(values.shape) >= round(dropout * 2**16)
                 values = values * tensor(kept * np.float32(1 / (1 - dropout)))
         return values

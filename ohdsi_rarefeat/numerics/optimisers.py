@@ -8,7 +8,8 @@ from torch.optim.adam import adam
 
 MOMENTUM = 0.9
 EPSILON = 1e-8
-SOAP_MEMORY = 0.95
+SOAP_MEMORY = 0.99
+SOAP_DECAY = 0.03  # without it the weights keep growing in a long run, and learning stalls
 STEPS_PER_BASIS = 20
 
 
@@ -93,7 +94,7 @@ class Soap:
         scale = (self.square / (1 - SOAP_MEMORY**self.n_steps)).sqrt_().add_(EPSILON)
         # Just after the axes turn, an idle direction's scale may be far below its new mean.
         change = left @ (left.T @ self.mean @ right).div_(scale).clamp_(-1, 1) @ right.T
-        self.weight.sub_(change[:-1], alpha=self.rate * factor)
+        self.weight.mul_(1 - SOAP_DECAY * self.rate * factor).sub_(change[:-1], alpha=self.rate * factor)
         self.bias.sub_(change[-1:], alpha=self.rate * factor)
 
 

@@ -11,10 +11,8 @@ from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
 
-MIN_STEPS, MAX_STEPS = 100, 3000
-ROWS_PER_STEP = 20
-BATCH_SIZE = 256
-MANY_ROWS = 200_000  # from here on, batches are twice the size
+MIN_STEPS, MAX_STEPS = 100, 5000
+SCHEDULES = ((80_000, 1024, 18), (20_000, 512, 13), (0, 256, 13))  # from this many rows on: batch size and epochs
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +50,8 @@ def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, effort: f
         return Reconstruction(mode_loss, mode_loss, mode_accuracy.copy(), mode_accuracy)
     order = commonest_first(counts)
     place = np.argsort(order)
-    n_steps = math.ceil(effort * np.clip(train.shape[0] // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
-    batch_size = BATCH_SIZE * (1 + (train.shape[0] >= MANY_ROWS))
+    batch_size, epochs = next(plan for least, *plan in SCHEDULES if train.shape[0] >= least)
+    n_steps = math.ceil(effort * np.clip(epochs * train.shape[0] // batch_size, MIN_STEPS, MAX_STEPS))
     loss, errors = held_out_scores(
         train[:, order], test[:, order], place[columns], batch_size, n_steps, np.random.default_rng(seed)
     )

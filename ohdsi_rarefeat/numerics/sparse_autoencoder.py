@@ -4,8 +4,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
+from ohdsi_rarefeat.numerics.batching import shuffled_rows
 from ohdsi_rarefeat.numerics.gram import column_counts
-from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, batches, glorot, steady_torch, tensor
+from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, glorot, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
 
 BATCH_SIZE = 256
@@ -23,7 +24,7 @@ def encoder_norms(X: sparse.csr_array, alpha: float, beta: float, n_steps: int, 
         encoder = Layers([X.shape[1], HIDDEN], rng)
         decoder, bias = glorot(rng, HIDDEN, X.shape[1]).requires_grad_(), torch.zeros_like(mean).requires_grad_()
         optimiser, weight = Adam([*encoder.parameters, decoder, bias], RATE), encoder.weights[0]
-        for step, rows in enumerate(batches(X.shape[0], BATCH_SIZE, n_steps, rng)):
+        for step, rows in enumerate(shuffled_rows(X.shape[0], BATCH_SIZE, n_steps, rng)):
             batch = tensor(X[rows].toarray()).sub_(mean)  # the biases are free, so centring changes only the speed
             rebuilt = torch.addmm(bias, encoder(batch), decoder)
             error = torch.nn.functional.mse_loss(rebuilt, batch, reduction="sum") / (2 * len(rows))

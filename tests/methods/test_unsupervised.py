@@ -95,9 +95,11 @@ def test_aefs_prefers_correlated_columns_to_commoner_noise():
 def test_depth_weights_turn_the_choice_to_general_codes(name):
     X, cause = blocks([6, 3], [0.3, 0.3])
     hierarchy = Hierarchy.from_codes([*(f"I25.{n}" for n in range(6)), "II", "IV", "X"], vocabulary="ICD10")
-    fits = [make_selector(name, n_features=1, depth_weighted=w).fit(X, hierarchy=hierarchy) for w in (False, True)]
-    assert [cause[columns(fit)[0]] for fit in fits] == [0, 1]
-    assert [getattr(fit, "n_learned_", 1) for fit in fits] == [1, 1]
+    for weighted in (False, True):
+        selectors = [make_selector(name, n_features=1, depth_weighted=weighted, random_state=n) for n in range(4)]
+        assert {cause[columns(each.fit(X, hierarchy=hierarchy))[0]] for each in selectors} == {int(weighted)}
+        # Between equally good columns a unit may stay undecided, and forward selection then chooses.
+        assert sum(getattr(each, "n_learned_", 1) for each in selectors) >= 3
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -4,9 +4,13 @@ from threading import Barrier
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import sparse
 from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.numerics.batching import Records
 from ohdsi_rarefeat.numerics.code_layer import CodeLayer
 from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam
@@ -23,7 +27,7 @@ def layer_and_batch(weights=None, sampled=False):
 
 def gradients(layer, hidden, present):
     hidden = tensor(hidden).requires_grad_()
-    layer.backward(hidden, presence(present))
+    layer.backward(hidden, Records(presence(present), np.arange(0)).take(np.arange(len(present))))
     return [array(value.grad) for value in (hidden, layer.weight, layer.bias)]
 
 
@@ -58,11 +62,24 @@ def test_the_sampled_gradient_averages_to_the_exact_one():
 
 
 def test_scores_equal_the_dense_ones():
-    layer, hidden, present = layer_and_batch()
-    logits = hidden @ array(layer.weight).T + array(layer.bias)
-    loss, errors = layer.score(tensor(hidden), presence(present))
+    layer, hidden, _ = layer_and_batch()
+    rng = np.random.default_rng(1)
+    pattern, present = rng.integers(64, size=200), rng.random((200, 901)) < PREVALENCE
+    logits = hidden[pattern] @ array(layer.weight).T + array(layer.bias)
+    members = (pattern == np.arange(64)[:, None]).astype(np.float32)
+    loss, errors = layer.score(tensor(hidden), members.sum(axis=1), sparse.csr_array(members @ present))
     assert loss == pytest.approx((np.logaddexp(0, logits) - present * logits).sum(), rel=1e-5)
     assert (errors == ((logits > 0) != present).sum(axis=0)).all()
+
+
+@given(st.integers(0, 10**6), st.integers(1, 9), st.integers(1, 9), st.sampled_from([0, 0.3, 1]))
+def test_a_batch_equals_the_dense_rows(seed, n_rows, width, density):
+    rng = np.random.default_rng(seed)
+    X, rows, inputs = rng.random((n_rows, width)) < density, rng.integers(n_rows, size=7), rng.permutation(width)[:3]
+    batch = Records(presence(X), inputs).take(rows)
+    assert (batch.inputs == X[rows][:, inputs]).all()
+    for starts, found, dense in [(*batch[1:3], X[rows]), (*batch[3:], X[rows].T)]:
+        assert [each.tolist() for each in np.split(found, starts[1:-1])] == [np.flatnonzero(d).tolist() for d in dense]
 
 
 def test_adam_follows_its_definition():

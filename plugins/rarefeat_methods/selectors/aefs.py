@@ -50,7 +50,7 @@ class AutoencoderSelector(UnsupervisedSelector):
         from ohdsi_rarefeat.numerics.sparse_autoencoder import encoder_norms
 
         columns = codes.commonest[: n_candidates(k, self.candidates_per_feature)]
-        n_steps = self.n_steps or int(np.clip(codes.X.shape[0] // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+        self.n_steps_ = self.n_steps or int(np.clip(codes.X.shape[0] // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
         rng = np.random.default_rng(self.random_state)
-        self.norms_ = norms = encoder_norms(codes.X[:, columns], self.alpha, self.beta, n_steps, rng)
+        self.norms_ = norms = encoder_norms(codes.X[:, columns], self.alpha, self.beta, self.n_steps_, rng)
         return columns[np.argsort(-norms, kind="stable")[:k]]

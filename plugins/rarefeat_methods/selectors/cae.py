@@ -120,7 +120,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     def _train(self, codes: Codes, weights: np.ndarray, columns: np.ndarray, k: int) -> np.ndarray:
         from ohdsi_rarefeat.numerics.concrete import Schedule, train_concrete
 
-        n_steps = self._n_steps(codes.X.shape[0])
+        self.n_steps_ = n_steps = self._n_steps(codes.X.shape[0])
         plan = Schedule(
             n_steps,
             self.batch_size,
