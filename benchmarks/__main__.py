@@ -3,13 +3,13 @@
 import sys
 from importlib import import_module
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, print_row
 
-NAMES = ("supervised", "unsupervised", "trees", "simulate", "extraction", "studies", "large_study")
+NAMES = ("supervised", "unsupervised", "trees", "simulate", "extraction", "studies", "network", "large_study")
 HEADER = "| Feature | Size | Seconds | Peak MB | Peer | Peer's seconds | Ratio | Accuracy |\n" + "|---" * 8 + "|"
 
 
-def line(row: Row) -> str:
+def cells(row: Row) -> list[str]:
     peer = (
         ["", ""]
         if row.peer_seconds is None
@@ -17,7 +17,7 @@ def line(row: Row) -> str:
     )
     memory = "" if row.peak_mb is None else f"{row.peak_mb:,.0f}"
     accuracy = row.accuracy if row.equal else f"NOT EQUAL: {row.accuracy}"
-    return "| " + " | ".join([row.feature, row.size, _short(row.seconds), memory, row.peer, *peer, accuracy]) + " |"
+    return [row.feature, row.size, _short(row.seconds), memory, row.peer, *peer, accuracy]
 
 
 def _short(value: float) -> str:
@@ -31,7 +31,7 @@ def main(names: list[str]) -> int:
     equal = True
     for name in names or NAMES:
         for row in import_module(f"benchmarks.{name}").measure():
-            print(line(row), flush=True)
+            print_row(*cells(row))
             equal &= row.equal
     return 0 if equal else 1
 

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import ohdsi_rarefeat as rf
+from benchmarks.harness import print_row
 from ohdsi_rarefeat.simulate import simulate
 from ohdsi_rarefeat.simulate.truth import dementia_groups
 from tests.support.sites import recovery
@@ -32,6 +33,4 @@ if __name__ == "__main__":
         with tempfile.TemporaryDirectory() as name:
             alone, together = network(first, Path(name))
         cells = np.column_stack([np.median(alone, axis=0), alone.max(axis=0), together]).ravel()
-        print(
-            f"| {first} to {first + len(SIZES) - 1} | " + " | ".join(f"{each:.2f}" for each in cells) + " |", flush=True
-        )
+        print_row(f"{first} to {first + len(SIZES) - 1}", *(f"{each:.2f}" for each in cells))

@@ -1,4 +1,4 @@
-"""The first study, whole, at ten times its paper's size."""
+"""Both studies, whole, at ten times their papers' sizes."""
 
 import tempfile
 from collections.abc import Iterator
@@ -6,9 +6,10 @@ from pathlib import Path
 
 from benchmarks.databases import simulated_database
 from benchmarks.harness import Row
-from benchmarks.studies import study_rows
+from benchmarks.studies import SIZES, study_rows
 
 
 def measure() -> Iterator[Row]:
-    with simulated_database(200_000) as cdm, tempfile.TemporaryDirectory() as folder:
-        yield from study_rows("mci_ad", cdm, Path(folder), in_depth=False)
+    for name, (_, papers) in SIZES.items():
+        with simulated_database(10 * papers) as cdm, tempfile.TemporaryDirectory() as folder:
+            yield from study_rows(name, cdm, Path(folder), in_depth=False)

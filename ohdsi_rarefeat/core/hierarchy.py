@@ -15,8 +15,6 @@ from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
 
-Key = tuple[str, str]  # (vocabulary, code)
-
 
 def _no_mappings() -> pd.DataFrame:
     return pd.DataFrame({"node": [], "concept_id": [], "name": []}).astype(

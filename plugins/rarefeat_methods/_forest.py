@@ -9,12 +9,13 @@ from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.numerics.forest import Forest, grow_forest
 from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods._constraints import N_JOBS
 from rarefeat_methods._linear import seeds
 
 FOREST_CONSTRAINTS: dict[str, Any] = {
     "n_trees": [Interval(Integral, 1, 1_000_000, closed="both")],
     "random_state": ["random_state"],
-    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+    "n_jobs": N_JOBS,
 }
 
 

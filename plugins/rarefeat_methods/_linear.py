@@ -1,21 +1,21 @@
 """What the methods that end in a logistic model share."""
 
 import warnings
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils._param_validation import StrOptions
 
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import CRITERIA, cross_validate
 from ohdsi_rarefeat.numerics.logistic import LinearFit, typical_values
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from rarefeat_methods._constraints import at_least
 
 CROSS_VALIDATION_CONSTRAINTS: dict[str, Any] = {
-    "n_folds": [Interval(Integral, 2, None, closed="left")],
+    "n_folds": [at_least(2)],
     "criterion": [StrOptions(set(CRITERIA))],
     "random_state": ["random_state"],
 }

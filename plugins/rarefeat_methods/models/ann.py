@@ -1,6 +1,6 @@
 """The neural network of Zhang, Coury and Tang (2024)."""
 
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from rarefeat_methods._constraints import COUNT, SEED, at_least
 
 MIN_BATCHES, MAX_BATCHES = 16, 256  # per epoch
 USUAL_BATCH_SIZE = 128
@@ -24,10 +25,10 @@ class NeuralNetwork(Model):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
-        "batch_size": [Interval(Integral, 1, None, closed="left"), None],
-        "max_epochs": [Interval(Integral, 1, None, closed="left")],
-        "n_folds": [Interval(Integral, 2, None, closed="left")],
-        "random_state": [Interval(Integral, 0, None, closed="left"), None],
+        "batch_size": [COUNT, None],
+        "max_epochs": [COUNT],
+        "n_folds": [at_least(2)],
+        "random_state": SEED,
     }
 
     def __init__(

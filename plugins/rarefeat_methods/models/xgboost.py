@@ -1,7 +1,7 @@
 """Gradient-boosted trees that tune themselves and return real risks."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,15 +14,14 @@ from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.stats import best_f1_threshold
-from rarefeat_methods._forest import FOREST_CONSTRAINTS
+from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
 from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
 
 ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
 MAX_SHAP_CELLS = 500_000_000
-MAX_SAVED_INPUTS = 2_000_000  # a file states its own width, which sets the memory that reading it takes
-MAX_JSON_INPUTS = 5_000_000
+MAX_JSON_INPUTS = 5_000_000  # a file states its own width, which sets the memory that reading it takes
 JSON_FORMAT = {"model": "xgboost", "format_version": 1}
 
 
@@ -55,14 +54,14 @@ class XGBoost(Model):
     _parameter_constraints: ClassVar[dict[str, Any]] = {
         "balance": [Interval(Real, 0, 1, closed="both")],
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
-        "max_rounds": [Interval(Integral, 1, None, closed="left")],
-        "n_folds": [Interval(Integral, 2, None, closed="left")],
-        "tuning_rows": [Interval(Integral, 100, None, closed="left")],
-        "training_rows": [Interval(Integral, 100, None, closed="left")],
-        "min_leaf_persons": [Interval(Integral, 0, None, closed="left")],
+        "max_rounds": [COUNT],
+        "n_folds": [at_least(2)],
+        "tuning_rows": [at_least(100)],
+        "training_rows": [at_least(100)],
+        "min_leaf_persons": [at_least(0)],
         "device": [StrOptions({"auto", "cpu"})],
         "random_state": ["random_state"],
-        "n_jobs": FOREST_CONSTRAINTS["n_jobs"],
+        "n_jobs": N_JOBS,
     }
 
     def __init__(

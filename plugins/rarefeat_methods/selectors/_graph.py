@@ -7,7 +7,8 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.numerics.neighbours import neighbour_graph
-from rarefeat_methods.selectors._unsupervised import COUNT, Codes, UnsupervisedSelector
+from rarefeat_methods._constraints import COUNT
+from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector
 
 MAX_RECORDS = 100_000
 MAX_EDGES = 100_000_000

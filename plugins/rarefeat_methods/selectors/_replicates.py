@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,17 +17,18 @@ from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods._constraints import COUNT, N_JOBS
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, seeds
 
 NAMED_MEMBERS = 3
 REPLICATE_CONSTRAINTS: dict[str, Any] = CROSS_VALIDATION_CONSTRAINTS | {
-    "n_replicates": [Interval(Integral, 1, None, closed="left")],
+    "n_replicates": [COUNT],
     "subsample": [Interval(Real, 0, 1, closed="right")],
     "min_selection": [Interval(Real, 0, 1, closed="right")],
     "rarity_exponent": [Interval(Real, 0, 1, closed="left")],
-    "max_leaves": [Interval(Integral, 1, None, closed="left")],
+    "max_leaves": [COUNT],
     "weight_exponent": [Interval(Real, -2, 2, closed="both")],
-    "n_jobs": [Interval(Integral, 1, None, closed="left"), Interval(Integral, None, -1, closed="right"), None],
+    "n_jobs": N_JOBS,
 }
 
 

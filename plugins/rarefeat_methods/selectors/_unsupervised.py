@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,10 +14,9 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from rarefeat_methods._constraints import COUNT, SEED
 
-COUNT = Interval(Integral, 1, None, closed="left")
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
-SEED = [Interval(Integral, 0, None, closed="left"), None]
 MIN_CANDIDATES = 200
 MAX_CANDIDATES = 20_000  # for methods that hold a dense candidates-by-candidates matrix: 3.2 GB each
 

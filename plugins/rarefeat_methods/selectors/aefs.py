@@ -4,7 +4,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rarefeat_methods.selectors._unsupervised import COUNT, NON_NEGATIVE, Codes, UnsupervisedSelector, n_candidates
+from rarefeat_methods._constraints import COUNT
+from rarefeat_methods.selectors._unsupervised import NON_NEGATIVE, Codes, UnsupervisedSelector, n_candidates
 
 MIN_STEPS, MAX_STEPS = 200, 1500
 ROWS_PER_STEP = 20

@@ -8,8 +8,8 @@ from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.subset import Candidates, forward
+from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import (
-    COUNT,
     Codes,
     UnsupervisedSelector,
     n_candidates,

@@ -6,7 +6,8 @@ import numpy as np
 
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.subset import Candidates, forward, swap
-from rarefeat_methods.selectors._unsupervised import COUNT, Codes, UnsupervisedSelector, require_room
+from rarefeat_methods._constraints import COUNT
+from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector, require_room
 
 MAX_SWAPS = 100
 

@@ -1,13 +1,12 @@
 """Selection by a generalized random forest's importance."""
 
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.numerics.forest import IMPORTANCE_DEPTH, importance
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from rarefeat_methods._constraints import at_least
 from rarefeat_methods._forest import FOREST_CONSTRAINTS, forest_for
 
 
@@ -22,9 +21,7 @@ class ForestImportance(Selector):
     n_trees : how many trees to grow.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = FOREST_CONSTRAINTS | {
-        "n_features": [Interval(Integral, 0, None, closed="left")]
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = FOREST_CONSTRAINTS | {"n_features": [at_least(0)]}
 
     def __init__(
         self, n_features: int = 100, n_trees: int = 10_000, random_state: Any = 0, n_jobs: int | None = None

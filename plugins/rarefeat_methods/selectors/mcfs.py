@@ -8,8 +8,9 @@ from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.lars import least_angle
 from ohdsi_rarefeat.numerics.spectral import embedding, mainland
+from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._graph import MAX_RECORDS, GraphSelector
-from rarefeat_methods.selectors._unsupervised import COUNT, Codes
+from rarefeat_methods.selectors._unsupervised import Codes
 
 
 class MultiCluster(GraphSelector):

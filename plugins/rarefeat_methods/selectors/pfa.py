@@ -9,7 +9,8 @@ from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import Gram
-from rarefeat_methods.selectors._unsupervised import COUNT, Codes, UnsupervisedSelector, require_room
+from rarefeat_methods._constraints import COUNT
+from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector, require_room
 
 NO_VARIANCE = 1e-5  # of the largest eigenvalue: rounding error in single precision
 ROWS_PER_COLUMN = 4

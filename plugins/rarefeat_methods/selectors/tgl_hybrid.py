@@ -1,18 +1,17 @@
 """A lasso over the vocabulary's nodes and clusters of co-occurring codes together."""
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods._constraints import COUNT
 from rarefeat_methods._linear import LinearSelector, report_convergence, seeds
 from rarefeat_methods.selectors._blend import Blend, tune
 from rarefeat_methods.selectors._candidates import find_candidates
@@ -52,9 +51,7 @@ class HybridLasso(LinearSelector):
     """
 
     keeps_duplicates = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {
-        "max_groups": [Interval(Integral, 1, None, closed="left")]
-    }
+    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {"max_groups": [COUNT]}
 
     def __init__(
         self,
