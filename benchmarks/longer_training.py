@@ -15,6 +15,7 @@ from ohdsi_rarefeat.numerics.reconstruction import reconstruct
 
 TIMES = 4
 ANN_SPLITS = 5
+SEEDS = {"cae": 3, "aefs": 1}  # seeds change what `cae` chooses
 
 
 def reconstruction(train, test, selector):
@@ -25,15 +26,23 @@ def reconstruction(train, test, selector):
 
 def autoencoder(train, test, name):
     """The selector trains longer, and its choice is judged as a study would."""
-    usual = rf.make_selector(name).fit(train.X, hierarchy=train.hierarchy)
+    judged = [[_judged(train, test, columns) for columns in _choices(train, name, seed)] for seed in range(SEEDS[name])]
+    losses, aurocs = np.mean(judged, axis=0).T
+    return [f"`{name}`", *_compared(*losses), *_compared(*aurocs)]
+
+
+def _choices(train, name, seed):
+    usual = rf.make_selector(name, random_state=seed).fit(train.X, hierarchy=train.hierarchy)
     n_steps = TIMES * usual.n_steps_
     more = {"n_steps": n_steps} if name == "aefs" else {"epochs": math.ceil(n_steps * usual.batch_size / len(train.y))}
-    choices = np.concatenate(usual.groups_), selected(name, train.X, train.hierarchy, **more)
-    losses = (reconstruct(train.X, test.X, columns, seed=0).cross_entropy for columns in choices)
-    train, test = (data.take_rows(~np.isnan(data.y)) for data in (train, test))
-    models = [rf.make_model("xgboost").fit(train.X[:, c], train.y, person_ids=train.rows.person_id) for c in choices]
-    aurocs = (roc_auc_score(test.y, m.decision_function(test.X[:, c])) for m, c in zip(models, choices, strict=True))
-    return [f"`{name}`", *_compared(*losses), *_compared(*aurocs)]
+    return np.concatenate(usual.groups_), selected(name, train.X, train.hierarchy, random_state=seed, **more)
+
+
+def _judged(train, test, columns):
+    loss = reconstruct(train.X, test.X, columns, seed=0).cross_entropy
+    known, scored = (data.take_rows(~np.isnan(data.y)) for data in (train, test))
+    model = rf.make_model("xgboost").fit(known.X[:, columns], known.y, person_ids=known.rows.person_id)
+    return loss, roc_auc_score(scored.y, model.decision_function(scored.X[:, columns]))
 
 
 def ann():

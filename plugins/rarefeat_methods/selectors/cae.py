@@ -27,8 +27,7 @@ PAPER_SETTINGS = {
     "candidates_per_feature": None,
     "outputs_per_feature": None,
 }
-MIN_STEPS, MAX_STEPS = 300, 3000
-ROWS_PER_STEP = 12
+STEPS_BY_ROWS = {3_600: 300, 36_000: 3_000, 150_000: 3_000, 600_000: 12_000}  # linear in between, level beyond
 SETTLED = 0.5  # a unit has chosen once it reads one column with this chance
 CONVERGED = 0.75  # the share of units that must have chosen
 FILLERS_PER_FEATURE = 3
@@ -48,7 +47,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     Parameters
     ----------
     depth_weighted : multiply each column's loss by 1 / (1 + depth).
-    epochs : None trains for 300 to 3,000 steps, by the number of rows.
+    epochs : None trains for 300 to 12,000 steps, by the number of rows.
     selector_rate, decoder_rate : learning rates. None suits the selector's to the number of steps.
     plain_adam : train with Adam alone, at constant rates and on exact gradients.
     candidates_per_feature, outputs_per_feature : how many of the commonest columns the network may read, and must
@@ -136,5 +135,5 @@ class ConcreteAutoencoder(UnsupervisedSelector):
 
     def _n_steps(self, n_rows: int) -> int:
         if self.epochs is None:
-            return int(np.clip(n_rows // ROWS_PER_STEP, MIN_STEPS, MAX_STEPS))
+            return int(np.interp(n_rows, list(STEPS_BY_ROWS), list(STEPS_BY_ROWS.values())))
         return self.epochs * -(-n_rows // self.batch_size)
