@@ -8,8 +8,9 @@ import ohdsi_rarefeat as rf
 from benchmarks.databases import simulated_database
 from benchmarks.harness import Row, isolated, timed
 from benchmarks.studies import SIZES, command
+from ohdsi_rarefeat.simulate import simulate
 
-N_SITES = (3, 10)
+N_SITES, SITE_PERSONS = (3, 10), 6_000
 
 
 def measure() -> Iterator[Row]:
@@ -17,7 +18,7 @@ def measure() -> Iterator[Row]:
         work = Path(folder)
         package = work / "package"
         yield Row("`rarefeat package mci_ad --cdm`", "", *command("package", "mci_ad", "--cdm", cdm, "--out", package))
-        zips = [_site(package, cdm, work, f"site{n}") for n in range(max(N_SITES))]
+        zips = [_site(package, work, 1 + n) for n in range(max(N_SITES))]
         for n in N_SITES:
             yield Row("`rarefeat merge`", f"{n} sites", *command("merge", *zips[:n], "--out", work / f"command_{n}"))
             seconds, peak = isolated(_merge, zips[:n], work / f"python_{n}")
@@ -25,10 +26,10 @@ def measure() -> Iterator[Row]:
             yield Row("`rf.merge`", f"{n} sites", seconds, peak, accuracy="The command's tables", equal=ours == theirs)
 
 
-def _site(package: Path, cdm: Path, work: Path, name: str) -> Path:
-    """One database stands for every site, so that all but the first resume from checkpoints."""
-    rf.run(package, cdm, work / "run", database_id=name)
-    return (work / "run" / f"results_{name}.zip").rename(work / f"{name}.zip")
+def _site(package: Path, work: Path, site: int) -> Path:
+    simulate(cdm := work / f"{site}.duckdb", SITE_PERSONS, site, site=site)
+    rf.run(package, cdm, work / f"run_{site}", database_id=f"site{site}")
+    return work / f"run_{site}" / f"results_site{site}.zip"
 
 
 def _merge(zips: list[Path], out: Path) -> float:
