@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from os import PathLike
 
 import duckdb
@@ -51,8 +52,7 @@ def _load_table(database: duckdb.DuckDBPyConnection, parts: list[Part], advance:
     writer = _Writer(database, parts[0].table)
     database.begin()  # rows then go straight to the file, and not through the log first
     for part in parts:
-        for rows in _gathered(_batches(part)):
-            writer.write(rows, part)
+        _copy(part, writer)
         advance()
     if not writer.types:
         message = f"{parts[0].label} is empty and has no header. Check that its export did not fail."
@@ -61,6 +61,16 @@ def _load_table(database: duckdb.DuckDBPyConnection, parts: list[Part], advance:
             writer.write(empty_table(parts[0].table), parts[0])
     database.commit()
     return writer.count
+
+
+def _copy(part: Part, writer: "_Writer") -> None:
+    """The next rows are parsed while the last ones are written."""
+    pieces = _gathered(_batches(part))
+    with ThreadPoolExecutor(1) as reader:
+        coming = reader.submit(next, pieces, None)
+        while (rows := coming.result()) is not None:
+            coming = reader.submit(next, pieces, None)
+            writer.write(rows, part)
 
 
 def _batches(part: Part) -> Iterator[pa.Table]:
