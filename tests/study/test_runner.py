@@ -4,7 +4,6 @@ import signal
 import stat
 import zipfile
 
-import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,6 +15,7 @@ from ohdsi_rarefeat.core.tables import Column, Table
 from ohdsi_rarefeat.plugin import Selector
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.study import memory
+from tests.support.atlas import changed
 from tests.support.studies import Leaky, Spy, quick_study, without_timings
 
 EVALUATIONS = ["discrimination", "calibration", "classification", "relative_risk"]
@@ -36,10 +36,7 @@ def own_methods(monkeypatch):
 
 
 def changed_copy(cdm, folder, sql):
-    path = shutil.copy(cdm, folder / "changed.duckdb")
-    with duckdb.connect(path) as database:
-        database.execute(sql)
-    return path
+    return changed(cdm, folder / "changed.duckdb", sql)
 
 
 def test_a_run_writes_results_a_zip_a_report_and_a_private_folder(finished):
