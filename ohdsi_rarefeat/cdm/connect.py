@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, TypeAlias
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.database import Cdm
@@ -27,16 +29,34 @@ class SparkSession(Protocol):
     def sql(self, query: str, /) -> object: ...
 
 
+Address: TypeAlias = str | os.PathLike[str] | SparkSession
+"""Where a database is: a DuckDB file, a URL or a SparkSession."""
+
+CdmLike: TypeAlias = Cdm | Address
+"""A database, open already or given by its address."""
+
+
 def connect(
-    cdm: str | os.PathLike[str] | SparkSession | None = None,
+    cdm: Address | None = None,
     *,
     cdm_schema: str | None = None,
     vocabulary_schema: str | None = None,
 ) -> Cdm:
-    """Open a DuckDB file, a SQLAlchemy or `sc://` URL, or a SparkSession; by default, the address in `RAREFEAT_CDM`.
+    """Open an OMOP database. Nothing is ever written to it.
 
-    A schema may be `database.schema`. The vocabulary is looked for in `cdm_schema` unless told otherwise. Nothing is
-    ever written to the database.
+    Parameters
+    ----------
+    cdm : str, path or SparkSession, optional
+        A DuckDB file, a SQLAlchemy or `sc://` URL, or a SparkSession. By default, the address in `RAREFEAT_CDM`.
+    cdm_schema : str, optional
+        The schema of the clinical tables. It may be `database.schema`.
+    vocabulary_schema : str, optional
+        The schema of the vocabulary tables, if that is not `cdm_schema`.
+
+    Returns
+    -------
+    Cdm
+        The open database. Close it, or use it in a `with` block.
     """
     engine = _engine(os.environ.get("RAREFEAT_CDM", "") if cdm is None else cdm)
     try:
@@ -44,6 +64,19 @@ def connect(
     except BaseException:
         engine.close()
         raise
+
+
+@contextmanager
+def opened(cdm: CdmLike | None) -> Iterator[Cdm]:
+    """An open database for the length of a `with` block.
+
+    An address is opened as by `connect`, and closed when the block ends. A `Cdm` is its owner's and stays open.
+    """
+    if isinstance(cdm, Cdm):
+        yield cdm
+    else:
+        with connect(cdm) as database:
+            yield database
 
 
 def _engine(cdm: object) -> Engine:
