@@ -37,20 +37,42 @@ class Dataset:
         vocabulary: str | None = None,
         outcomes: Any = None,
         covariates: Any = None,
+        parents: pd.DataFrame | None = None,
     ) -> Dataset:
-        """One row per person, in order of id, from a frame with a row for each code of each person.
+        """A data set from a frame with a row for each code of each person.
 
-        The ids are in `person_id` or else `id`. `vocabulary` names that of every code; without it a `vocabulary`
-        column is used, if there is one. `outcomes` (0 or 1) and `covariates` (numbers) are indexed by id, or have the
-        id column. Whoever is in any of the three tables gets a row, of zeros if they have no code. `rows` then has
-        only person_id and outcome.
+        Parameters
+        ----------
+        frame : DataFrame
+            Person ids and codes. Spellings of one code share a column.
+        id_column : str, optional
+            The column of ids. By default `person_id`, or else `id`.
+        code_column : str, default "code"
+            The column of codes. Read it as text, so that no zero is lost.
+        vocabulary : str, optional
+            The vocabulary of every code. By default the frame's `vocabulary` column, if it has one.
+        outcomes : Series, DataFrame or dict, optional
+            0 or 1 for each person, indexed by id or with the id column. An unknown outcome is empty.
+        covariates : Series or DataFrame, optional
+            Numbers for each person, indexed by id or with the id column.
+        parents : DataFrame, optional
+            Your own links between codes, with the columns vocabulary, code, parent and, optionally, name.
+            `Hierarchy.from_codes` gives the rules.
 
+        Returns
+        -------
+        Dataset
+            A row for each person in `frame`, `outcomes` or `covariates`, in order of id. A person without codes has a
+            row of zeros. The columns are in order of vocabulary and code. `rows` has only person_id and outcome.
+
+        Examples
+        --------
         >>> frame = pd.DataFrame({"id": [7, 7, 8], "code": ["I25.1", "E119", "i251"]})
         >>> data = Dataset.from_long(frame, vocabulary="ICD10", outcomes={7: 1, 8: 0, 9: 0})
         >>> data.features.code.tolist(), data.X.toarray().tolist()
         (['E11.9', 'I25.1'], [[1.0, 1.0], [0.0, 1.0], [0.0, 0.0]])
         """
-        return cls(*read_long(frame, id_column, code_column, vocabulary, outcomes, covariates))
+        return cls(*read_long(frame, id_column, code_column, vocabulary, outcomes, covariates, parents))
 
     @property
     def features(self) -> pd.DataFrame:

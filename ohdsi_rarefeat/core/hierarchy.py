@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ import pandas as pd
 from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import code_tree
+from ohdsi_rarefeat.core.codes.links import Key, Links
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
 
@@ -42,35 +44,49 @@ class Hierarchy:
     """The standard concepts that source codes map to: node, concept_id, name. They add no depth."""
 
     @classmethod
-    def from_codes(cls, codes: Iterable[str], vocabulary: str | Iterable[str]) -> Hierarchy:
-        """The tree over columns that hold these codes, with or without their dots.
+    def from_codes(
+        cls, codes: Iterable[str], vocabulary: str | Iterable[str], *, parents: pd.DataFrame | None = None
+    ) -> Hierarchy:
+        """The hierarchy over columns that hold these codes.
 
-        `vocabulary` is one name, or one per code. ICD9CM, ICD10, ICD10CM and ATC have trees; the codes of any
-        other vocabulary stand alone.
+        Parameters
+        ----------
+        codes : iterable of str, of length n_columns
+            One code for each column, with or without its dot.
+        vocabulary : str or iterable of str
+            One name, or one for each code. The ICD vocabularies and ATC have bundled trees. The codes of any other
+            stand alone, unless `parents` links them.
+        parents : DataFrame, optional
+            Your own links, with the columns vocabulary, code, parent and, optionally, name. A code with several
+            parents has a row for each. A parent is of its child's vocabulary, and is empty for a root. The links add
+            to the bundled trees. Those that lie above none of the `codes` are left out.
+
+        Returns
+        -------
+        Hierarchy
+            Its first nodes are the `codes`, in their order. Their ancestors follow.
+
+        Raises
+        ------
+        InputError
+            If two columns hold one code, or `parents` lacks a column, has a cycle or has none of the codes.
+
+        Examples
+        --------
+        >>> links = pd.DataFrame({"vocabulary": "Local", "code": ["a1", "a2"], "parent": "a"})
+        >>> Hierarchy.from_codes(["a1", "a2"], "Local", parents=links).nodes.code.tolist()
+        ['a1', 'a2', 'a']
         """
-        texts = [str(code) for code in codes]
-        vocabularies = [vocabulary] * len(texts) if isinstance(vocabulary, str) else list(vocabulary)
-        if len(vocabularies) != len(texts):
-            raise InputError(f"Got {len(texts)} codes but {len(vocabularies)} vocabularies. Give one, or one each.")
-        keys = [(v, code_tree(v).spell(code)) for v, code in zip(vocabularies, texts, strict=True)]
-        index = {key: j for j, key in enumerate(keys)}
-        if len(index) < len(keys):
-            twice = next(key for j, key in enumerate(keys) if index[key] != j)
-            raise InputError(f"Two columns hold {' '.join(twice)}. Merge them into one column first.")
-        edges = []
-        for child, (name, code) in enumerate(keys):  # the list grows as ancestors are found
-            if (parent := code_tree(name).parent(code)) is not None:
-                if (name, parent) not in index:
-                    index[name, parent] = len(keys)
-                    keys.append((name, parent))
-                edges.append((child, index[name, parent]))
-        nodes = pd.DataFrame(
-            [(v, code, code_tree(v).name(code)) for v, code in keys],
-            columns=["vocabulary", "code", "name"],
-            dtype="str",
-        )
-        children, parents = np.array(edges, dtype=np.int64).reshape(-1, 2).T
-        return cls(nodes, from_pairs(children, parents, (len(keys), len(keys))), len(texts))
+        columns = _column_keys(codes, vocabulary)
+        links = Links.from_frame(parents)
+        graph = links.with_ancestors(columns)
+        links.require_overlap(columns, graph)
+        rows = [(*key, links.name(key)) for key in graph]
+        nodes = pd.DataFrame(rows, columns=["vocabulary", "code", "name"], dtype="str")
+        position = {key: number for number, key in enumerate(graph)}
+        edges = [(position[child], position[parent]) for child, above in graph.items() for parent in above]
+        lower, upper = np.array(edges, dtype=np.int64).reshape(-1, 2).T
+        return cls(nodes, from_pairs(lower, upper, (len(nodes), len(nodes))), len(columns))
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Hierarchy]) -> Hierarchy:
@@ -133,3 +149,15 @@ class Hierarchy:
 
     def __repr__(self) -> str:
         return f"Hierarchy({self.n_columns:,} columns, {len(self.nodes) - self.n_columns:,} further ancestors)"
+
+
+def _column_keys(codes: Iterable[str], vocabulary: str | Iterable[str]) -> list[Key]:
+    """Each column's vocabulary and code, as the trees spell them."""
+    texts = [str(code) for code in codes]
+    vocabularies = [vocabulary] * len(texts) if isinstance(vocabulary, str) else list(vocabulary)
+    if len(vocabularies) != len(texts):
+        raise InputError(f"Got {len(texts)} codes but {len(vocabularies)} vocabularies. Give one, or one each.")
+    keys = [(name, code_tree(name).spell(text)) for name, text in zip(vocabularies, texts, strict=True)]
+    if repeated := [key for key, n_columns in Counter(keys).items() if n_columns > 1]:
+        raise InputError(f"Two columns hold {' '.join(repeated[0])}. Merge them into one column first.")
+    return keys

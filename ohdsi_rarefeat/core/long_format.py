@@ -8,15 +8,20 @@ import pandas as pd
 from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import code_tree, has_tree
+from ohdsi_rarefeat.core.codes.cells import code_text, vocabulary_text
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning, suggest
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import from_pairs
 
-NO_VOCABULARY = "None"  # OMOP's name for it
-
 
 def read_long(
-    frame: pd.DataFrame, id_column: str | None, code_column: str, vocabulary: str | None, outcomes: Any, covariates: Any
+    frame: pd.DataFrame,
+    id_column: str | None,
+    code_column: str,
+    vocabulary: str | None,
+    outcomes: Any,
+    covariates: Any,
+    parents: pd.DataFrame | None,
 ) -> tuple[sparse.csr_array, pd.DataFrame, pd.DataFrame, Hierarchy]:
     """The first four fields of a `Dataset`, as `Dataset.from_long` describes them."""
     if not isinstance(frame, pd.DataFrame):
@@ -26,7 +31,7 @@ def read_long(
     outcomes = _by_person(outcomes, id_column, "outcomes")
     covariates = _by_person(covariates, id_column, "covariates")
     persons = _persons(ids, {"outcomes": outcomes, "covariates": covariates})
-    columns, hierarchy = _columns(frame, code_column, vocabulary)
+    columns, hierarchy = _columns(frame, code_column, vocabulary, parents)
     coded = columns >= 0
     X = from_pairs(persons.get_indexer(ids[coded]), columns[coded], (len(persons), hierarchy.n_columns))
     rows = pd.DataFrame({"person_id": persons, "outcome": _outcome(outcomes, persons)})
@@ -86,7 +91,9 @@ def _persons(ids: pd.Index, tables: dict[str, pd.DataFrame | None]) -> pd.Index:
     return persons.sort_values()
 
 
-def _columns(frame: pd.DataFrame, code_column: str, vocabulary: str | None) -> tuple[np.ndarray, Hierarchy]:
+def _columns(
+    frame: pd.DataFrame, code_column: str, vocabulary: str | None, parents: pd.DataFrame | None
+) -> tuple[np.ndarray, Hierarchy]:
     """Each pair's column, or -1 where it has no code. Spellings of one code share a column."""
     code, codes = pd.factorize(_column(frame, code_column, "code_column"))
     if vocabulary is None and "vocabulary" in frame:
@@ -100,11 +107,11 @@ def _columns(frame: pd.DataFrame, code_column: str, vocabulary: str | None) -> t
     position = {key: column for column, key in enumerate(sorted({key for key in keys if key[1]}))}
     columns = np.full(len(frame), -1)
     columns[code >= 0] = np.array([position.get(key, -1) for key in keys], dtype=np.int64)[pair]
-    return columns, Hierarchy.from_codes([key[1] for key in position], [key[0] for key in position])
+    return columns, Hierarchy.from_codes([key[1] for key in position], [key[0] for key in position], parents=parents)
 
 
 def _vocabulary(name: Any) -> str:
-    name = NO_VOCABULARY if pd.isna(name) else str(name).strip()
+    name = vocabulary_text(name)
     if name.upper().startswith("ICD") and not has_tree(name):
         message = f"The vocabulary {name!r} has no tree, so its codes stand alone. ICD9CM, ICD10 and ICD10CM have one."
         warnings.warn(message, RarefeatWarning, stacklevel=2)
@@ -112,11 +119,7 @@ def _vocabulary(name: Any) -> str:
 
 
 def _key(vocabulary: str, code: Any) -> tuple[str, str]:
-    if not isinstance(code, str):
-        if has_tree(vocabulary) or (isinstance(code, float) and not code.is_integer()):
-            raise InputError("The codes are numbers, so 038.9 or 250.10 have lost a zero. Read them with dtype=str.")
-        code = int(code) if isinstance(code, float) else code
-    return vocabulary, code_tree(vocabulary).spell(str(code).strip())
+    return vocabulary, code_tree(vocabulary).spell(code_text(code, vocabulary))
 
 
 def _outcome(outcomes: pd.DataFrame | None, persons: pd.Index) -> Any:
