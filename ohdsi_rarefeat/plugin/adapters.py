@@ -10,10 +10,10 @@ from scipy import sparse
 from scipy.special import logit
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
-from sklearn.utils._param_validation import InvalidParameterError
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError, PluginError
 from ohdsi_rarefeat.plugin.base import Method, Model, Selector
+from ohdsi_rarefeat.plugin.constraints import InvalidParameterError, check_constraints
 from ohdsi_rarefeat.plugin.training import TrainingData
 
 MAX_DENSE_CELLS = 250_000_000
@@ -21,12 +21,36 @@ CALIBRATION_FOLDS = 5
 LEAST_RISK = 1e-12
 
 
+class RefusedError(NotEstimableError):
+    """An adapted estimator raised a `ValueError`. Its own message is kept, and may quote the data."""
+
+    def __init__(self, estimator: str, message: str) -> None:
+        super().__init__(estimator, message)
+        self.summary = f"{estimator} refused this data or its settings."
+        """What may be repeated in a study's results."""
+        self.message = message
+
+    def __str__(self) -> str:
+        return f"{self.summary} It said: {self.message}"
+
+
 def from_sklearn(estimator: Any, *, supervised: bool = True) -> type[Method]:
     """A selector or model class around a scikit-learn selector or classifier, ready to be registered.
 
-    The estimator's numbers, strings and flags become the class's parameters, with its settings as their defaults.
-    `supervised=False` keeps the outcome from a selector.
+    Parameters
+    ----------
+    estimator : scikit-learn selector or classifier
+        Its numbers, strings and flags become the class's parameters, with its settings as their defaults.
+    supervised : bool, default True
+        False keeps the outcome from a selector.
 
+    Returns
+    -------
+    type
+        A subclass of `Selector` or of `Model`.
+
+    Examples
+    --------
     >>> from sklearn.feature_selection import SelectKBest, chi2
     >>> from_sklearn(SelectKBest(chi2, k=20))(k=1).fit([[1, 1], [1, 0]], [1, 0]).get_support().tolist()
     [False, True]
@@ -36,7 +60,8 @@ def from_sklearn(estimator: Any, *, supervised: bool = True) -> type[Method]:
             "Give a subclass of Selector, Aggregator or Model, or an instance of a scikit-learn selector or "
             "classifier, such as SelectKBest(chi2, k=50)."
         )
-    template, name = clone(estimator), type(estimator).__name__
+    template = clone(estimator)
+    name = type(estimator).__name__
     defaults = {key: value for key, value in template.get_params(deep=False).items() if _is_plain(value)}
     if seeds := _nested(template, "random_state"):
         defaults["random_state"] = next((seed for seed in seeds.values() if seed is not None), 0)
@@ -62,9 +87,7 @@ class _Adapter(Method):
         return sorted(cls.defaults)
 
     def check_parameters(self) -> None:
-        if hasattr(estimator := self._configured(), "_parameter_constraints"):
-            with self._explained():
-                estimator._validate_params()
+        check_constraints(self._configured())
 
     def _configured(self) -> Any:
         parameters = self.get_params(deep=False)
@@ -89,10 +112,7 @@ class _Adapter(Method):
         except InvalidParameterError as error:
             raise InputError(str(error)) from None
         except ValueError as error:
-            # Its message may quote rows, so it stays out of ours, which a study's results may repeat.
-            raise NotEstimableError(
-                f"{type(self).__name__} refused this data or its settings. Fit it outside a study to see why."
-            ) from error
+            raise RefusedError(type(self).__name__, str(error)) from error
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unfitted, (self.template, self.supervised), vars(self)
@@ -115,7 +135,8 @@ class _ClassifierAdapter(_Adapter, Model):
         from sklearn.dummy import DummyClassifier
         from sklearn.model_selection import PredefinedSplit
 
-        estimator, X = self._configured(), self._inputs(data.X, data.covariates)
+        estimator = self._configured()
+        X = self._inputs(data.X, data.covariates)
         if not X.shape[1]:
             estimator = DummyClassifier()
         elif not hasattr(estimator, "predict_proba") or any(_nested(estimator, "class_weight").values()):

@@ -4,7 +4,7 @@ Parameters follow scikit-learn: `__init__` stores its arguments unchanged. Decla
 has them checked before a study runs any query. A study sets `random_state` and `n_jobs` where a method has them.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,17 +14,19 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils._param_validation import InvalidParameterError
 from sklearn.utils.validation import check_is_fitted
 
-from ohdsi_rarefeat.core.errors import InputError, PluginError
+from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.plugin import display
+from ohdsi_rarefeat.plugin.constraints import check_constraints
 from ohdsi_rarefeat.plugin.training import (
     TrainingData,
     check_covariates,
     check_matrix,
     check_outcome,
+    covariate_names,
+    in_fitted_order,
     training_data,
 )
 
@@ -34,18 +36,31 @@ class Method(BaseEstimator):
 
     _parameter_constraints: ClassVar[dict[str, Any]] = {}
     n_covariates_in_: int
+    covariate_names_in_: list[Hashable] | None = None
 
     def check_parameters(self) -> None:
         """Raise `InputError` for a parameter outside its constraints."""
-        try:
-            self._validate_params()
-        except InvalidParameterError as error:
-            raise InputError(str(error)) from None
+        check_constraints(self)
 
     def check_new_rows(self, X: Any, covariates: Any) -> tuple[sparse.csr_array, np.ndarray]:
-        """Rows to score, in the form and with the widths that `fit` saw."""
+        """Check rows to score, and bring them into the form that `fit` saw.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The columns that `fit` saw.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Those that `fit` saw. They are matched by name where both have names, and else by position.
+
+        Returns
+        -------
+        X : csr_array of shape (n_rows, n_features)
+        covariates : ndarray of shape (n_rows, n_covariates)
+            In the order of `fit`.
+        """
         check_is_fitted(self)
         X = check_matrix(self, X, reset=False)
+        covariates = in_fitted_order(covariates, self.covariate_names_in_)
         return X, check_covariates(covariates, X.shape[0], self.n_covariates_in_)
 
     def __sklearn_tags__(self) -> Tags:
@@ -55,16 +70,45 @@ class Method(BaseEstimator):
 
 
 class Selector(SelectorMixin, Method):
-    """Chooses groups of columns. Implement `select`.
+    """The base class of methods that choose groups of columns. A subclass implements `select`.
 
-    A fitted selector has `groups_`, a list of arrays of column indices. `select` may also set any of:
+    A selector that predicts by itself also defines `decision_function(X, covariates=None)`, in log-odds, and passes
+    its arguments through `check_new_rows`.
 
-    - `group_names_`, `group_directions_` (+1 raises the risk, -1 lowers it), `group_stability_` (0 to 1): one
-      entry per group;
-    - `selection_frequency_` (per column) and `coselection_frequency_` (sparse, columns by columns);
-    - `converged_`, and `notes_`: sentences for the report, which must hold no counts of persons.
+    Attributes
+    ----------
+    groups_ : list of ndarray of int
+        The column indices of each group.
+    n_features_in_ : int
+        The number of columns of `X` in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` was a DataFrame.
+    n_covariates_in_ : int
+        The number of covariates in `fit`.
+    covariate_names_in_ : list or None
+        Their names, if they came in a DataFrame or a named Series.
+    group_names_ : sequence of str, optional
+        A name per group. This and the following attributes are there only if `select` sets them.
+    group_directions_ : array-like of shape (n_groups,), optional
+        +1 for a group that raises the risk, -1 for one that lowers it.
+    group_stability_ : array-like of shape (n_groups,), optional
+        How steadily each group is chosen, from 0 to 1.
+    selection_frequency_ : ndarray of shape (n_features,), optional
+        The share of resamples that chose each column.
+    coselection_frequency_ : sparse array of shape (n_features, n_features), optional
+        The share of resamples that chose both of two columns.
+    converged_ : bool, optional
+        False if a solver stopped early.
+    notes_ : list of str, optional
+        Sentences for the report. They must hold no counts of persons.
 
-    A selector that predicts by itself also defines `decision_function(X, covariates=None)`, in log-odds.
+    Examples
+    --------
+    >>> class Commonest(Selector):
+    ...     def select(self, data):
+    ...         return [data.binary.sum(axis=0).argmax()]
+    >>> Commonest().fit([[0, 1], [1, 1]], [0, 1]).get_support().tolist()
+    [False, True]
     """
 
     supervised: ClassVar[bool] = True
@@ -75,7 +119,18 @@ class Selector(SelectorMixin, Method):
     """True for a baseline that selects nothing. A study then does not list its codes."""
 
     def select(self, data: TrainingData) -> Iterable[Any]:
-        """Return the groups: each a column index, or a sequence of them."""
+        """Choose the groups. `fit` calls this.
+
+        Parameters
+        ----------
+        data : TrainingData
+            The validated inputs.
+
+        Returns
+        -------
+        iterable
+            The groups: each a column index, or a sequence of them.
+        """
         raise NotImplementedError
 
     def fit(
@@ -87,19 +142,51 @@ class Selector(SelectorMixin, Method):
         hierarchy: Hierarchy | None = None,
         person_ids: Any = None,
     ) -> Self:
+        """Choose groups of the columns of `X`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            A column per code, non-zero where the row has it.
+        y : array-like of shape (n_rows,), optional
+            The outcome, in two classes, of which the larger marks a case. An unsupervised selector ignores it.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Numbers to adjust for, such as age. The names of a DataFrame's columns are remembered.
+        hierarchy : Hierarchy, optional
+            The codes of the columns, and their ancestors.
+        person_ids : array-like of shape (n_rows,), optional
+            Whose row each is, so that resampling keeps a person's rows together. By default a row is a person.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        InputError
+            If a parameter is out of range, or the inputs do not fit together.
+        NotEstimableError
+            If the data is too small or too uniform for the method.
+        """
         self.check_parameters()
         X = check_matrix(self, X, reset=True, min_columns=1)
         y = check_outcome(y, X.shape[0])[1] if self.supervised else np.zeros(X.shape[0])
         data = training_data(X, y, covariates, hierarchy, person_ids)
         self.n_covariates_in_ = data.covariates.shape[1]
+        self.covariate_names_in_ = covariate_names(covariates)
         self.groups_ = [self._checked(group) for group in self.select(data)]
         self._nodes = None if hierarchy is None else hierarchy.nodes
         return self
 
     def groups_table(self) -> pd.DataFrame:
-        """A row per group: its name, size and codes, and its direction and stability if the method gives them.
+        """Describe the groups.
 
         Codes and names come from the hierarchy that `fit` was given, or else from the columns of a DataFrame.
+
+        Returns
+        -------
+        DataFrame
+            A row per group: its name, size and codes, and its direction and stability if the method gives them.
         """
         check_is_fitted(self, "groups_")
         return display.groups_table(self, getattr(self, "_nodes", None))
@@ -134,49 +221,182 @@ class Selector(SelectorMixin, Method):
 
 
 class Aggregator(Method):
-    """Turns groups of columns into the features that a model sees. It learns nothing."""
+    """The base class of methods that turn groups of columns into a model's features. A subclass implements `aggregate`.
+
+    An aggregator learns nothing, so it has no `fit`: a row's features depend on that row alone.
+    """
 
     def aggregate(self, X: Any, groups: Sequence[np.ndarray]) -> sparse.csr_array:
-        """A matrix with the rows of `X` and a column for each entry of `sources(groups)`."""
+        """Compute the features.
+
+        Parameters
+        ----------
+        X : sparse matrix of shape (n_rows, n_columns)
+            The codes.
+        groups : sequence of ndarray of int
+            The column indices of each group, as in a selector's `groups_`.
+
+        Returns
+        -------
+        csr_array of shape (n_rows, n_features)
+            A column for each entry of `sources(groups)`.
+        """
         raise NotImplementedError
 
     def sources(self, groups: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """The columns of `X` behind each output column."""
+        """Say where each feature comes from. Override this unless there is one feature per group.
+
+        Parameters
+        ----------
+        groups : sequence of ndarray of int
+            As for `aggregate`.
+
+        Returns
+        -------
+        list of ndarray of int
+            For each feature, the columns of `X` that it depends on.
+        """
         return list(groups)
 
 
 class Model(ClassifierMixin, Method):
-    """Predicts a binary outcome from features and covariates. Implement `train` and `log_odds`.
+    """The base class of methods that predict a binary outcome. A subclass implements `train` and `log_odds`.
 
-    Either the features or the covariates may have no columns. `train` may set `converged_` and `notes_`, as a
-    selector may. A model may also define `shap_values(X, covariates=None)`: a rows-by-inputs array in log-odds,
-    features first, then covariates. A linear model has `coef_` in that order, and `intercept_`.
+    Either the features or the covariates may have no columns. A model may also define
+    `shap_values(X, covariates=None)`: an array of shape (n_rows, n_features + n_covariates), in log-odds.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+        The outcome's two values in sorted order. The second marks a case.
+    n_features_in_ : int
+        The number of columns of `X` in `fit`.
+    feature_names_in_ : ndarray of shape (n_features,)
+        Their names, if `X` was a DataFrame.
+    n_covariates_in_ : int
+        The number of covariates in `fit`.
+    covariate_names_in_ : list or None
+        Their names, if they came in a DataFrame or a named Series.
+    coef_ : ndarray of shape (n_features + n_covariates,), optional
+        A linear model's coefficients. This and the following attributes are there only if `train` sets them.
+    intercept_ : float, optional
+        A linear model's intercept.
+    converged_ : bool, optional
+        False if a solver stopped early.
+    notes_ : list of str, optional
+        Sentences for the report. They must hold no counts of persons.
     """
 
     def train(self, data: TrainingData) -> None:
+        """Learn, and keep the result in attributes whose names end in an underscore. `fit` calls this.
+
+        Parameters
+        ----------
+        data : TrainingData
+            The validated inputs. It has no hierarchy.
+        """
         raise NotImplementedError
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
-        """Each row's risk as log-odds, corrected for any weighting or upsampling in training."""
+        """Score validated rows. `decision_function` calls this.
+
+        Parameters
+        ----------
+        X : csr_array of shape (n_rows, n_features)
+            The features.
+        covariates : ndarray of shape (n_rows, n_covariates)
+            The covariates, in the order of training.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Each row's risk as log-odds, corrected for any weighting or upsampling in training.
+        """
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, *, covariates: Any = None, person_ids: Any = None) -> Self:
+        """Learn to predict `y`.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The features: codes, or what an aggregator made of them.
+        y : array-like of shape (n_rows,)
+            The outcome, in two classes, of which the larger marks a case.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Numbers to adjust for, such as age. The names of a DataFrame's columns are remembered.
+        person_ids : array-like of shape (n_rows,), optional
+            Whose row each is, so that resampling keeps a person's rows together. By default a row is a person.
+
+        Returns
+        -------
+        self
+
+        Raises
+        ------
+        InputError
+            If a parameter is out of range, or the inputs do not fit together.
+        NotEstimableError
+            If the data is too small or too uniform for the method.
+        """
         self.check_parameters()
         X = check_matrix(self, X, reset=True, min_columns=0 if covariates is not None else 1)
         self.classes_, y = check_outcome(y, X.shape[0])
         data = training_data(X, y, covariates, None, person_ids)
         self.n_covariates_in_ = data.covariates.shape[1]
+        self.covariate_names_in_ = covariate_names(covariates)
         self.train(data)
         return self
 
     def decision_function(self, X: Any, covariates: Any = None) -> np.ndarray:
+        """Give each row's risk as log-odds.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The columns that `fit` saw.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Those that `fit` saw. They are matched by name where both have names, and else by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self.log_odds(*self.check_new_rows(X, covariates))
 
     def predict_proba(self, X: Any, covariates: Any = None) -> np.ndarray:
+        """Give the probability of each class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The columns that `fit` saw.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Those that `fit` saw. They are matched by name where both have names, and else by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2)
+            A column per entry of `classes_`, so the second is the risk.
+        """
         risk = expit(self.decision_function(X, covariates))
         return np.column_stack([1 - risk, risk])
 
     def predict(self, X: Any, covariates: Any = None) -> np.ndarray:
+        """Give each row's likelier class.
+
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_features)
+            The columns that `fit` saw.
+        covariates : array-like of shape (n_rows, n_covariates), optional
+            Those that `fit` saw. They are matched by name where both have names, and else by position.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            Values of `classes_`: the second where the risk is above one half.
+        """
         is_case = self.decision_function(X, covariates) > 0
         return self.classes_[is_case.astype(int)]
 

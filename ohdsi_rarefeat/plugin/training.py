@@ -1,10 +1,12 @@
 """The validated inputs that a selector or a model learns from."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
@@ -53,6 +55,31 @@ def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool, min_columns: 
         X.sum_duplicates()
         X.eliminate_zeros()
     return X
+
+
+def covariate_names(covariates: Any) -> list[Hashable] | None:
+    """The column labels of a DataFrame, or the name of a Series. None where the columns only have positions."""
+    if not isinstance(covariates, pd.DataFrame | pd.Series):
+        return None
+    names = pd.DataFrame(covariates).columns.tolist()
+    is_only_numbered = names == list(range(len(names)))
+    return None if is_only_numbered else names
+
+
+def in_fitted_order(covariates: Any, fitted_names: list[Hashable] | None) -> Any:
+    """The covariates that `fit` saw, picked by name. If either side has no names, they stay as they are."""
+    names = covariate_names(covariates)
+    if fitted_names is None or names is None or names == fitted_names:
+        return covariates
+    for name in fitted_names:
+        if name not in names:
+            raise InputError(
+                f"The covariate {name!r} is missing. This estimator was fitted with "
+                f"{', '.join(map(repr, fitted_names))}. Pass columns with these names as `covariates=`."
+            )
+        if names.count(name) > 1 or fitted_names.count(name) > 1:
+            raise InputError(f"Several covariates are called {name!r}. Give each column a name of its own.")
+    return pd.DataFrame(covariates)[fitted_names]
 
 
 def check_covariates(covariates: Any, n_rows: int, n_fitted: int | None = None) -> np.ndarray:

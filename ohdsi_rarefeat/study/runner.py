@@ -116,12 +116,14 @@ class _Run:
         return [Round(name, plan, split, fingerprint) for split in splits_of(Data(extraction[name]), self.study)]
 
     def _log_failures(self, rounds: Sequence[Round]) -> None:
-        fits = (
+        fits = [
             fit
             for each in rounds
             for kind in (each.selections, each.models, each.reconstructions)
             for fit in kind.values()
-        )
+        ]
+        for refusal in dict.fromkeys(fit.trace for fit in fits if fit.trace and fit.status != FAILED):
+            self.folder.log(refusal)
         failures = {
             fit.notes[-1]: fit.trace for fit in sorted(fits, key=lambda fit: bool(fit.trace)) if fit.status == FAILED
         }

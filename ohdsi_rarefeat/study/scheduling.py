@@ -13,6 +13,7 @@ from ohdsi_rarefeat.core import checkpoints
 from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
 from ohdsi_rarefeat.core.parallel import for_each_task, in_processes, is_lost_worker
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.plugin.adapters import RefusedError
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import fingerprints
 from ohdsi_rarefeat.study.analyses import Analysis, Plan, Recipe
@@ -25,6 +26,7 @@ from ohdsi_rarefeat.study.splitting import Split
 
 # Threads start at once, but small networks and most plugins hold the GIL. A process takes seconds to start.
 FITS_FOR_PROCESSES = 24
+SEE_THE_LOG = "The message is in private/run.log."
 
 
 @dataclass(eq=False)
@@ -163,12 +165,14 @@ def attempt(splits: Sequence[Split], task: Task) -> Fit:
     start = time.perf_counter()
     try:
         fit = task.function(splits[task.split], *task.arguments)
+    except RefusedError as error:
+        fit = task.kind(NOT_ESTIMABLE, [f"{error.summary} {SEE_THE_LOG}"], trace=traceback.format_exc())
     except NotEstimableError as error:
         fit = task.kind(NOT_ESTIMABLE, [str(error)])
     except Exception as error:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOSPC or is_lost_worker(error):
             raise
-        detail = str(error) if isinstance(error, PluginError) else "The message is in private/run.log."
+        detail = str(error) if isinstance(error, PluginError) else SEE_THE_LOG
         note = f"{task.methods[0].upper()}{task.methods[1:]} raised {type(error).__name__}. {detail}"
         fit = task.kind(FAILED, [note], trace=traceback.format_exc())
     fit.seconds = time.perf_counter() - start

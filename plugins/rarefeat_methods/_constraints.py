@@ -2,7 +2,7 @@
 
 from numbers import Integral
 
-from sklearn.utils._param_validation import Interval
+from ohdsi_rarefeat.plugin.constraints import Interval
 
 
 def at_least(lowest: int) -> Interval:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.numerics.forest import Forest, grow_forest
 from ohdsi_rarefeat.plugin import TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import N_JOBS
 from rarefeat_methods._linear import seeds
 

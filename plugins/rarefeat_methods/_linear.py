@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
-from sklearn.utils._param_validation import StrOptions
 
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import CRITERIA, cross_validate
 from ohdsi_rarefeat.numerics.logistic import LinearFit, typical_values
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from ohdsi_rarefeat.plugin.constraints import StrOptions
 from rarefeat_methods._constraints import at_least
 
 CROSS_VALIDATION_CONSTRAINTS: dict[str, Any] = {

@@ -14,6 +14,7 @@ from sklearn.svm import LinearSVC
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.testing import check_model, check_selector
+from tests.support.studies import quick_study
 
 RNG = np.random.default_rng(0)
 X, AGE = sparse.csr_array(RNG.random((300, 12)) < 0.3, dtype=float), RNG.normal(size=(300, 1))
@@ -59,5 +60,26 @@ def test_wrong_parameters_fail_before_fitting(fresh_registry):
 def test_an_unsupervised_selector_needs_no_outcome_and_may_refuse():
     selector = rf.from_sklearn(VarianceThreshold(), supervised=False)()
     assert selector.fit([[1, 0], [1, 1]]).get_support().tolist() == [False, True]
-    with pytest.raises(NotEstimableError, match="VarianceThreshold refused"):
+    with pytest.raises(NotEstimableError, match=r"VarianceThreshold refused.*No feature in X meets the variance"):
         selector.fit([[1, 1], [1, 1]])
+
+
+def quoting_score(X, y):
+    raise ValueError("Cannot score person 8675309.")
+
+
+def test_an_estimators_message_survives_the_trip_from_a_worker():
+    with pytest.raises(NotEstimableError) as caught:
+        rf.from_sklearn(SelectKBest(quoting_score))().fit(X, Y)
+    assert str(pickle.loads(pickle.dumps(caught.value))).endswith("Cannot score person 8675309.")
+
+
+def test_in_a_study_an_estimators_message_goes_to_the_private_log_alone(fresh_registry, simulated_cdm, tmp_path):
+    rf.register("quoting", SelectKBest(quoting_score))
+    study = quick_study(selections={}, analyses=[{"selection": "quoting", "model": "logistic"}])
+    results = rf.run(study, simulated_cdm, tmp_path, n_jobs=1)
+    shared = b"".join(results.files.values()) + (tmp_path / "report.html").read_bytes()
+    assert results.selections.status.tolist() == ["not estimable"]
+    assert b"SelectKBest refused" in shared
+    assert b"8675309" not in shared
+    assert "8675309" in (tmp_path / "private" / "run.log").read_text()

@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import COUNT, SEED, at_least
 
 MIN_BATCHES, MAX_BATCHES = 16, 256  # per epoch

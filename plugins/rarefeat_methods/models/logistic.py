@@ -5,12 +5,12 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.numerics.logistic import fit_ridge
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval, StrOptions
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, lasso_on_columns, report_convergence
 
 ALWAYS_FEW, NEVER_FEW = 50, 1000

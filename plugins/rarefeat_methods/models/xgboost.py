@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval, StrOptions
 from ohdsi_rarefeat.stats import best_f1_threshold
 from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
 from rarefeat_methods._linear import seeds

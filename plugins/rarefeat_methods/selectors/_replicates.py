@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import presence
@@ -17,6 +16,7 @@ from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import COUNT, N_JOBS
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, seeds
 

@@ -7,13 +7,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils._param_validation import Interval
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import COUNT, SEED
 
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")

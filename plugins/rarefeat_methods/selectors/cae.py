@@ -4,10 +4,10 @@ from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.subset import Candidates, forward
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import (
     Codes,

@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
-from sklearn.utils._param_validation import Interval
 
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import cross_validate
 from ohdsi_rarefeat.numerics.linkage import cooccurrence_forest
 from ohdsi_rarefeat.plugin import TrainingData
+from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._linear import LinearSelector, report_convergence
 from rarefeat_methods.selectors._replicates import (
     REPLICATE_CONSTRAINTS,
