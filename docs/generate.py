@@ -8,8 +8,8 @@ from typing import Any
 import typer
 
 from ohdsi_rarefeat.cli import app
+from ohdsi_rarefeat.design.files import json_schema
 from ohdsi_rarefeat.results.schema import built_in_tables
-from ohdsi_rarefeat.study.files import json_schema
 
 DOCS = Path(__file__).parent
 MARK = "<!-- The rest of this page is written by `python -m docs.generate`. -->"

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import ohdsi_rarefeat as rf
-from ohdsi_rarefeat.study.files import as_yaml
+from ohdsi_rarefeat.design.files import as_yaml
 from tests.support.installed import CHECKOUT, bare_environment
 from tests.support.studies import quick_study
 
@@ -16,7 +16,7 @@ exec unshare --user --map-user=1000 --map-group=1000 "$@" """
 NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 WHERE = """
 import sys, ohdsi_rarefeat as rf, rarefeat_methods
-from ohdsi_rarefeat.study.files import built_in
+from ohdsi_rarefeat.design.files import built_in
 rf.make_selector("tgl")
 print(rf.__file__, rarefeat_methods.__file__, built_in()["mci_ad"], "torch" in sys.modules, sep="\\n")
 """

@@ -9,7 +9,7 @@ from typer import Argument, Option
 from ohdsi_rarefeat.cli import options, studies
 
 if TYPE_CHECKING:
-    from ohdsi_rarefeat.network.results import NetworkResults
+    from ohdsi_rarefeat.results.network import NetworkResults
 
 Overwrite = Annotated[bool, Option("--overwrite", help="Also replace files that were edited.")]
 
@@ -76,7 +76,7 @@ def merge(
 
 def _print_pooled(results: "NetworkResults") -> None:
     from ohdsi_rarefeat.cli.display import print_table
-    from ohdsi_rarefeat.results.report.formats import interval, number
+    from ohdsi_rarefeat.report.formats import interval, number
 
     rows = [
         (

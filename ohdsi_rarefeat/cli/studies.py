@@ -30,7 +30,7 @@ def init(
 ) -> None:
     """Write a commented study file to edit."""
     from ohdsi_rarefeat.core.files import write_text
-    from ohdsi_rarefeat.study.files import built_in
+    from ohdsi_rarefeat.design.files import built_in
 
     if study not in built_in():
         raise InputError(f"There is no built-in study {study!r}. {suggest(study, built_in())}")
@@ -81,7 +81,7 @@ def run(
     """Run a study. Run it again to resume."""
     import ohdsi_rarefeat as rf
     from ohdsi_rarefeat.cli.display import progress_bars
-    from ohdsi_rarefeat.study.analyses import plan
+    from ohdsi_rarefeat.design.plan import plan
 
     design = rf.load_study(study, overrides or ())
     plan(design)  # a wrong parameter is told before the database is asked anything
@@ -124,7 +124,7 @@ def sql(
 
 def schema() -> None:
     """Print the study file's JSON Schema, for editors."""
-    from ohdsi_rarefeat.study.files import json_schema
+    from ohdsi_rarefeat.design.files import json_schema
 
     print(json_schema())
 
@@ -145,7 +145,7 @@ def summarise(finished: "dict[Path, Results]") -> None:
 
 def _print_performance(results: "Results") -> None:
     from ohdsi_rarefeat.cli.display import print_table
-    from ohdsi_rarefeat.results.report.formats import interval, number
+    from ohdsi_rarefeat.report.formats import interval, number
 
     rows = [
         (

@@ -7,9 +7,9 @@ from typing import Any
 
 import pandas as pd
 
+from ohdsi_rarefeat.design.files import as_content, load_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.results.schema import WITHHELD_CODE
-from ohdsi_rarefeat.study.files import as_content, load_study
-from ohdsi_rarefeat.study.settings import Study
 
 SELECTOR, PARAMETER = "fixed", "groups"
 

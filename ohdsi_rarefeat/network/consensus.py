@@ -17,12 +17,12 @@ from scipy.sparse.csgraph import connected_components
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import from_pairs, presence
+from ohdsi_rarefeat.core.naming import by_members
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.pooling import Pieces, stacked
 from ohdsi_rarefeat.network.sites import Site
 from ohdsi_rarefeat.results.schema import WITHHELD_CODE
-from ohdsi_rarefeat.study.settings import Study
-from ohdsi_rarefeat.study.tables.names import by_members
 
 MAX_PAIRS = 25_000_000
 _CODE = ["feature_id", "vocabulary", "code", "code_name"]

@@ -10,12 +10,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from ohdsi_rarefeat import __version__
 from ohdsi_rarefeat.cohorts.events import label_of
+from ohdsi_rarefeat.design.plan import plan, recipes_of
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.evaluation.cohort import described
+from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.network.carried_groups import PARAMETER, given_groups
-from ohdsi_rarefeat.study.analyses import plan, recipes_of
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort
-from ohdsi_rarefeat.study.saved_models import SavedModel
-from ohdsi_rarefeat.study.settings import Study
-from ohdsi_rarefeat.study.tables.cohort import described
 
 TEMPLATES = {
     "README.md": "readme.md.jinja",

@@ -7,15 +7,15 @@ from itertools import chain
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
+from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
 from ohdsi_rarefeat.network.consensus import Thresholds, selection_pieces
 from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
 from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, results_of, risk_pieces, stacked
 from ohdsi_rarefeat.network.report import report_files
-from ohdsi_rarefeat.network.results import FORMAT_VERSION, NetworkResults, network_tables
 from ohdsi_rarefeat.network.sites import Site, load_sites
-from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study
-from ohdsi_rarefeat.study.settings import Study
+from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, network_tables
 
 SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.sites import Site
 from ohdsi_rarefeat.results.schema import COVARIATES, WITHHELD_CODE
 from ohdsi_rarefeat.stats import meta_analysis
-from ohdsi_rarefeat.study.settings import Study
 
 MEASURES = ("auroc", "auprc", "calibration_intercept", "calibration_slope")
 _PROPORTIONS = ("auroc", "auprc")

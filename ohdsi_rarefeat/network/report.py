@@ -6,15 +6,15 @@ from typing import Any
 import pandas as pd
 
 from ohdsi_rarefeat.cohorts.events import label_of
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.consensus import Thresholds
 from ohdsi_rarefeat.network.report_estimates import performance_blocks, risk_blocks
-from ohdsi_rarefeat.network.results import NetworkResults
-from ohdsi_rarefeat.results.report import formats
-from ohdsi_rarefeat.results.report.blocks import Block, Bullets, Fold, Heading, Section, Table, Text, Tiles
-from ohdsi_rarefeat.results.report.formats import number, plural, whole
-from ohdsi_rarefeat.results.report.page import page_files
-from ohdsi_rarefeat.results.report.run import rows_of
-from ohdsi_rarefeat.study.settings import Study
+from ohdsi_rarefeat.report import formats
+from ohdsi_rarefeat.report.blocks import Block, Bullets, Fold, Heading, Section, Table, Text, Tiles
+from ohdsi_rarefeat.report.formats import number, plural, whole
+from ohdsi_rarefeat.report.page import page_files
+from ohdsi_rarefeat.report.run import rows_of
+from ohdsi_rarefeat.results.network import NetworkResults
 
 MOST_GROUPS = 60
 _DIRECTIONS = {1: "raises", -1: "lowers"}

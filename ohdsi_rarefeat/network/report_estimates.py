@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.network.results import NetworkResults
-from ohdsi_rarefeat.results.report.blocks import Block, Figure, Fold, Heading, Table, Text
-from ohdsi_rarefeat.results.report.forest import Forest, Line, Mark
-from ohdsi_rarefeat.results.report.formats import Number, number, p_value, plural, whole
-from ohdsi_rarefeat.results.report.run import rows_of
+from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
+from ohdsi_rarefeat.report.forest import Forest, Line, Mark
+from ohdsi_rarefeat.report.formats import Number, number, p_value, plural, whole
+from ohdsi_rarefeat.report.run import rows_of
+from ohdsi_rarefeat.results.network import NetworkResults
 from ohdsi_rarefeat.results.schema import COVARIATES
 
 MOST_LINES, MOST_UNFOLDED = 300, 80

@@ -8,10 +8,10 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from ohdsi_rarefeat.core.errors import PluginError
+from ohdsi_rarefeat.design.plan import plan, recipes_of
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.plugin.registry import installed
-from ohdsi_rarefeat.study.analyses import plan, recipes_of
-from ohdsi_rarefeat.study.saved_models import SavedModel
-from ohdsi_rarefeat.study.settings import Study
 
 PROJECT = "ohdsi-rarefeat"
 

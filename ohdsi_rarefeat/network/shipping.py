@@ -5,13 +5,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
+from ohdsi_rarefeat.design import frozen
+from ohdsi_rarefeat.design.files import load_study
+from ohdsi_rarefeat.design.reading import read_model_file
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.network.carried_groups import Carried, carried_from, with_groups
 from ohdsi_rarefeat.network.sites import load_site
-from ohdsi_rarefeat.study import frozen
-from ohdsi_rarefeat.study.files import load_study
-from ohdsi_rarefeat.study.reading import read_model_file
-from ohdsi_rarefeat.study.saved_models import SavedModel, parse_model
-from ohdsi_rarefeat.study.settings import Study
 
 
 def with_models(study: Study, sources: Iterable[Path], *, keep_selections: bool) -> Study:

@@ -9,8 +9,8 @@ from pydantic import Field, ValidationError
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.settings import Settings
-from ohdsi_rarefeat.study import yaml_text
-from ohdsi_rarefeat.study.reading import read_file
+from ohdsi_rarefeat.design import yaml_text
+from ohdsi_rarefeat.design.reading import read_file
 
 _PASSWORD = re.compile(r"://[^/:]*:.+@|(password|pwd|token|secret)\s*(=|%3D)", re.IGNORECASE)
 

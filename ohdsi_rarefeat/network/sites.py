@@ -9,10 +9,10 @@ from pathlib import Path
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.design.files import parse_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.results.bundle import STUDY, Results, load_results
 from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
-from ohdsi_rarefeat.study.files import parse_study
-from ohdsi_rarefeat.study.settings import Study
 
 MAX_SITES = 200
 _DESCRIBE_THE_DATA = ("attrition", "cohort_characteristics", "common_codes")

@@ -9,6 +9,11 @@ import pandas as pd
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.design import frozen
+from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study, parse_study
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.exports.plp import glm_table
+from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.network.documents import documents
 from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
 from ohdsi_rarefeat.network.requirements import distributions_of, requirement_files
@@ -16,11 +21,7 @@ from ohdsi_rarefeat.network.shipping import with_models
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
 from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
-from ohdsi_rarefeat.study import frozen
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
-from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study, parse_study
-from ohdsi_rarefeat.study.saved_models import SavedModel, shipped_models
-from ohdsi_rarefeat.study.settings import Study
 
 
 def package(
@@ -84,7 +85,7 @@ def _plp_files(saved: Mapping[str, SavedModel]) -> Iterator[tuple[str, bytes]]:
     """For the models that PatientLevelPrediction can express."""
     for name, model in saved.items():
         try:
-            table = model.to_plp()
+            table = glm_table(model)
         except InputError:
             continue
         yield from ((f"inst/plp/{name}/{file}", content) for file, content in table.files().items())

@@ -1,1 +1,1 @@
-"""Shareable results: their schema, the small-cell gate and the report."""
+"""Shareable results: their data model, the gate that protects them, and their files."""

@@ -5,9 +5,9 @@ from typing import Any
 
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.simulate.database import simulate
-from ohdsi_rarefeat.study.files import load_study
 from ohdsi_rarefeat.study.runner import run
 
 PERSONS, SEED = 20_000, 1

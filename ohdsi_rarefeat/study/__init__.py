@@ -1,1 +1,1 @@
-"""The study file and what runs it."""
+"""What a user does with a study: extract, check, list its queries, export its cohorts, run it."""

@@ -13,8 +13,8 @@ from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.atlas.export import DefinitionWriter
 from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.rules import Rules
-from ohdsi_rarefeat.study.files import StudyLike, load_study
-from ohdsi_rarefeat.study.settings import Study
+from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.settings import Study
 
 TARGET_ID, OUTCOME_ID = 1, 2
 

@@ -14,14 +14,14 @@ from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import RarefeatError, RarefeatWarning
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.plan import plan, recipes_of
 from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import memory
-from ohdsi_rarefeat.study.analyses import plan, recipes_of
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
 from ohdsi_rarefeat.study.extraction import Extraction
-from ohdsi_rarefeat.study.files import StudyLike, load_study
 from ohdsi_rarefeat.study.findings import Counts, Finding
 
 FEW_CASES = 100

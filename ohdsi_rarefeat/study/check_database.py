@@ -13,12 +13,12 @@ from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN, ResolvedSet
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.core.codes import has_tree
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.atc import ATC, OUTSIDE_ATC
 from ohdsi_rarefeat.features.coding import LOST, TABLES_OF_BLOCK, Codebook, codebook
 from ohdsi_rarefeat.features.settings import Block
 from ohdsi_rarefeat.study.extraction import rules_of
 from ohdsi_rarefeat.study.findings import Counts, Finding
-from ohdsi_rarefeat.study.settings import Study
 
 MOST_LOST = 0.05
 """The share of a block's rows that may be unusable without a warning."""

@@ -12,10 +12,10 @@ from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import suggest
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import score_criteria, score_sets
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
-from ohdsi_rarefeat.study.files import StudyLike, load_study
-from ohdsi_rarefeat.study.settings import Study
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 
 from ohdsi_rarefeat.core.errors import RarefeatError
-from ohdsi_rarefeat.study.analyses import plan
+from ohdsi_rarefeat.design.plan import plan
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.study.extraction import Extraction
-from ohdsi_rarefeat.study.settings import Study
 
 # Fitted from above to the peaks of both built-in studies.
 _LIBRARIES, _PER_WORKER = 700e6, 600e6

@@ -14,11 +14,11 @@ from ohdsi_rarefeat.cdm.engines.postgres import session_settings
 from ohdsi_rarefeat.cdm.tables import TABLES
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
+from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import score_sets
 from ohdsi_rarefeat.study.examples import Examples
 from ohdsi_rarefeat.study.extraction import extract
-from ohdsi_rarefeat.study.files import StudyLike, load_study
-from ohdsi_rarefeat.study.settings import Study
 from ohdsi_rarefeat.study.transcript import LabellingCatalog, Transcript
 
 _EXACT = (

@@ -20,25 +20,26 @@ from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWar
 from ohdsi_rarefeat.core.files import replacing, user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
+from ohdsi_rarefeat.design.plan import Plan, plan
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.evaluation import Rows
+from ohdsi_rarefeat.evaluation.assembly import gathered, labelled, method_rows, round_rows
+from ohdsi_rarefeat.evaluation.cohort import cohort_rows, study_rows
+from ohdsi_rarefeat.evaluation.external import external_rows
+from ohdsi_rarefeat.fitting import fingerprints
+from ohdsi_rarefeat.fitting.fits import FAILED
+from ohdsi_rarefeat.fitting.model_files import model_files
+from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
+from ohdsi_rarefeat.fitting.scheduling import Round, Scheduler
+from ohdsi_rarefeat.fitting.splitting import Data, splits_of
+from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.results.report import report_files
-from ohdsi_rarefeat.study import fingerprints, memory
-from ohdsi_rarefeat.study.analyses import Plan, plan
-from ohdsi_rarefeat.study.external import external_rows
+from ohdsi_rarefeat.study import memory
 from ohdsi_rarefeat.study.extraction import Extraction, extract
-from ohdsi_rarefeat.study.files import StudyLike, as_yaml, load_study
-from ohdsi_rarefeat.study.fits import FAILED
 from ohdsi_rarefeat.study.folder import RunFolder
-from ohdsi_rarefeat.study.model_files import model_files
-from ohdsi_rarefeat.study.saved_models import SavedModel, shipped_models
-from ohdsi_rarefeat.study.scheduling import Round, Scheduler
-from ohdsi_rarefeat.study.settings import Study
-from ohdsi_rarefeat.study.splitting import Data, splits_of
-from ohdsi_rarefeat.study.tables import Rows
-from ohdsi_rarefeat.study.tables.assembly import gathered, labelled, method_rows, round_rows
-from ohdsi_rarefeat.study.tables.cohort import cohort_rows, study_rows
 
 
 def run(
@@ -94,7 +95,9 @@ class _Run:
         fitting = memory.workers_that_fit(self.study, extraction, 1 if on_cluster else n_jobs, memory.available_bytes())
         rounds = {name: self._rounds(name, extraction, plans[name]) for name in extraction}
         everything = [each for of_dataset in rounds.values() for each in of_dataset]
-        Scheduler(self.study, everything, self.gate, self.folder, -1 if on_cluster else fitting).run()
+        Scheduler(
+            self.study, everything, self.gate, self.folder.checkpoints, self.folder.spill, -1 if on_cluster else fitting
+        ).run()
         self._log_failures(everything)
         with stage("Writing the results and the report"):
             models: dict[str, str] = {}

@@ -6,7 +6,7 @@ import pytest
 
 from ohdsi_rarefeat.cli import main
 from ohdsi_rarefeat.cli.display import print_table
-from ohdsi_rarefeat.study.files import as_yaml
+from ohdsi_rarefeat.design.files import as_yaml
 from tests.support.studies import quick_study
 
 

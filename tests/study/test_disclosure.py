@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
+from ohdsi_rarefeat.evaluation.prediction import Scored
+from ohdsi_rarefeat.evaluation.strata import risk_strata
 from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.study.tables.prediction import Scored
-from ohdsi_rarefeat.study.tables.strata import risk_strata
 from tests.support.generated import generated_cdm
 from tests.support.studies import quick_study
 from tests.support.tiny_cdm import HISPANIC, TinyCdm

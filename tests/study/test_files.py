@@ -5,9 +5,9 @@ from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
-from ohdsi_rarefeat.study import yaml_text
-from ohdsi_rarefeat.study.analyses import plan
-from ohdsi_rarefeat.study.files import as_yaml, built_in, parse_study
+from ohdsi_rarefeat.design import yaml_text
+from ohdsi_rarefeat.design.files import as_yaml, built_in, parse_study
+from ohdsi_rarefeat.design.plan import plan
 
 TEXT = built_in()["mci_ad"].read_text()
 

@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 import ohdsi_rarefeat as rf
-from ohdsi_rarefeat.results.report import report_files
+from ohdsi_rarefeat.report import report_files
 
 STORED = Path(__file__).with_name("format_1.zip")
 

@@ -12,7 +12,7 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core import checkpoints
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.parallel import run_tasks
-from ohdsi_rarefeat.study import fingerprints
+from ohdsi_rarefeat.fitting import fingerprints
 from ohdsi_rarefeat.study.folder import RunFolder
 from tests.support.studies import quick_study, without_timings
 

@@ -8,9 +8,9 @@ from scipy.special import expit
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
+from ohdsi_rarefeat.evaluation.external import external_rows
+from ohdsi_rarefeat.fitting.splitting import Data, Split
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.study.external import external_rows
-from ohdsi_rarefeat.study.splitting import Data, Split
 
 ELSEWHERE = {"database_id": "away", "cdm_source_name": "Away", "cdm_holder": ""}
 

@@ -7,9 +7,9 @@ from xml.etree import ElementTree
 import pandas as pd
 
 import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, Results
 from ohdsi_rarefeat.results.csv_files import to_csv
-from ohdsi_rarefeat.results.report import report_files
 from ohdsi_rarefeat.results.schema import specification, with_database_id
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL
+from ohdsi_rarefeat.design.files import as_yaml
+from ohdsi_rarefeat.evaluation.cohort import study_rows
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import built_in_tables
-from ohdsi_rarefeat.study.files import as_yaml
-from ohdsi_rarefeat.study.tables.cohort import study_rows
 from tests.support.postgres import quoted
 from tests.support.studies import quick_study
 

@@ -1,0 +1,145 @@
+"""Finds, reads and writes study files."""
+
+import json
+import os
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+from pydantic.json_schema import GenerateJsonSchema
+from pydantic_core import to_jsonable_python
+
+from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.files import user_path
+from ohdsi_rarefeat.design import frozen, yaml_text
+from ohdsi_rarefeat.design.problems import explain
+from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
+from ohdsi_rarefeat.design.settings import Study
+
+StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
+
+
+def built_in() -> dict[str, Path]:
+    """The study files that come with the package, by name."""
+    return {
+        path.stem: path for path in sorted(Path(str(files("ohdsi_rarefeat") / "cohort_definitions")).glob("*.yaml"))
+    }
+
+
+def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Study:
+    """A built-in study by name, a YAML file, a folder with a `study.yaml`, or a mapping with a file's keys.
+
+    `overrides` are values by dotted key, or the same as `key.path=value` text.
+
+    >>> load_study("mci_ad", {"cohort.min_age": 65}).cohort.min_age
+    65
+    """
+    if isinstance(study, Study | Mapping):
+        source, path = "The study", Path("(no file)")
+        content = as_content(study) if isinstance(study, Study) else _plain(dict(study))
+    else:
+        path = _locate(os.fspath(study))
+        source = os.fspath(study)
+        content = yaml_text.parse(read_file(path, "study file"), source)
+    if not isinstance(content, dict):
+        raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
+    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+        _override(content, key, _plain(value))
+    _inline_atlas(content, path.parent)
+    loaded = _validated(content, source)
+    frozen.require_unchanged(loaded, path)
+    return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)
+
+
+def parse_study(text: bytes, source: str) -> Study:
+    """The settings alone. No other file is opened, so the text may come from anyone."""
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{source} is over {MAX_FILE_BYTES:,} bytes, which is more than a study may have.")
+    return _validated(yaml_text.parse(text, source), source)
+
+
+def _validated(content: Any, source: str) -> Study:
+    try:
+        return Study.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{source} has {explain(error)}") from None
+
+
+def as_content(study: Study) -> dict[str, Any]:
+    """Every setting, defaults included, so that a later release reads the same study."""
+    return study.model_dump(mode="json")
+
+
+def as_yaml(study: Study) -> str:
+    return yaml.dump(
+        as_content(study), Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=None, width=120
+    )
+
+
+def json_schema() -> str:
+    """Describes a study file to an editor, which can then complete and check it."""
+    return json.dumps({"$schema": GenerateJsonSchema.schema_dialect, **Study.model_json_schema()}, indent=1)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes any text that `yaml_text` would read as something else."""
+
+    def represent_str(self, text: str) -> yaml.ScalarNode:
+        # Only double quotes escape the characters that YAML takes for line ends.
+        style = '"' if not text.isprintable() else None if yaml_text.scalar(text) == text else "'"
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def _locate(name: str) -> Path:
+    path = user_path(name)
+    if path.is_file():
+        return path
+    if name in built_in():  # a results folder of the same name is not meant
+        return built_in()[name]
+    if (path / "study.yaml").is_file():
+        return path / "study.yaml"
+    if path.is_dir():
+        raise InputError(f"The folder {name} has no study.yaml. Name a study file or a study package.")
+    raise InputError(f"{name!r} is neither a file nor a built-in study. {suggest(name, built_in())}")
+
+
+def _plain(value: Any) -> Any:
+    """A copy that holds only what JSON can, since a study is written into its results."""
+    return to_jsonable_python(value, fallback=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (equals and key.strip()):
+        raise InputError(f"Cannot read the setting {text!r}. Write it as key.path=value.")
+    return key.strip(), yaml_text.parse(value, f"The value of {key}", under=tuple(key.strip().split(".")))
+
+
+def _override(content: Any, key: str, value: Any) -> None:
+    *parents, last = (int(part) if part.isdecimal() else part for part in key.split("."))
+    try:
+        for part in parents:
+            content = content[part] if isinstance(part, int) else content.setdefault(part, {})
+        content[last] = value
+    except (AttributeError, LookupError, TypeError):
+        raise InputError(f"The study has no setting {key}. Items of a list are numbered from 0.") from None
+
+
+def _inline_atlas(content: Any, folder: Path, depth: int = 4) -> None:
+    """Replace the path of each ATLAS definition by its JSON, so that a study stands alone."""
+    if isinstance(content, dict) and isinstance(content.get("atlas"), str):
+        path = folder / content["atlas"]
+        text = read_file(path, "ATLAS definition")
+        try:
+            content["atlas"] = json.loads(text)
+        except (ValueError, RecursionError):
+            raise InputError(f"{path} is not JSON. Export the cohort from ATLAS's JSON tab.") from None
+    elif depth and isinstance(content, dict | list):
+        for item in content.values() if isinstance(content, dict) else content:
+            _inline_atlas(item, folder, depth - 1)

@@ -1,0 +1,168 @@
+"""Expands a study's selections and analyses into the fits that a run makes, and checks every method first."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
+from itertools import product
+from typing import Any
+
+from ohdsi_rarefeat.cohorts.settings import AtlasCohort
+from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
+from ohdsi_rarefeat.design.settings import SelectionSettings, Study
+from ohdsi_rarefeat.plugin.registry import Entry, installed
+
+MAX_ANALYSES = 200
+DEFAULT_AGGREGATOR = "individual"
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A method and the parameters that the study file gives it."""
+
+    name: str
+    """What the study file calls it."""
+    entry: Entry | None
+    """None if its plugin could not be loaded, which `problem` then explains."""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    same_as: Mapping[str, str] = field(default_factory=dict)
+    """By parameter, the selection whose number of codes it takes."""
+    with_ancestors: bool = False
+    problem: str = ""
+
+    def make(self, defaults: Mapping[str, Any], **settled: Any) -> Any:
+        """The method, with those of the `defaults` that it takes and that the study file leaves open."""
+        assert self.entry is not None
+        taken = {key: value for key, value in defaults.items() if key in self.entry.parameters}
+        return self.entry.cls(**(taken | dict(self.parameters) | settled))
+
+    def described(self, seed: int) -> str:
+        """Every setting that shapes the result, as JSON."""
+        settings = self.make({"random_state": seed}).get_params(deep=False)
+        settings.pop("n_jobs", None)
+        settings |= {parameter: {"same_as": other} for parameter, other in self.same_as.items()}
+        settings |= {"with_ancestors": True} if self.with_ancestors else {}
+        return json.dumps(settings, default=lambda value: type(value).__name__)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    selection: str | None
+    aggregator: Recipe | None
+    model: Recipe | None
+
+    @property
+    def name(self) -> str:
+        parts = (self.aggregator and self.aggregator.name, self.model and self.model.name)
+        return "+".join([self.selection or "covariates", *(part for part in parts if part)])
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What is fitted to one data set."""
+
+    selections: dict[str, Recipe]
+    """Each comes after those that it refers to."""
+    analyses: list[Analysis]
+
+
+def plan(study: Study) -> dict[str, Plan]:
+    """By data set. Raises for a wrong method, parameter or ATLAS definition, so call it before any query."""
+    for event in study.events():
+        if isinstance(event, AtlasCohort):
+            from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition  # takes a second to import
+
+            compile_definition(event.atlas)
+    named = [*study.selections, *(name for analysis in study.analyses for name in analysis.selection)]
+    selections = {name: _selection(study, name) for name in dict.fromkeys(named)}
+    order = _in_order(selections)
+    analyses = {dataset: _analyses(study, dataset, selections) for dataset in study.datasets}
+    unused = selections.keys() - {each.selection for found in analyses.values() for each in found}
+    plans = {}
+    for dataset, found in analyses.items():
+        needed = unused | {each.selection for each in found}
+        for name in reversed(order):
+            needed |= set(selections[name].same_as.values()) if name in needed else set()
+        plans[dataset] = Plan({name: selections[name] for name in order if name in needed}, found)
+    return plans
+
+
+def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:
+    """Every method that the plans fit, as often as it is used."""
+    for each in plans:
+        yield from each.selections.values()
+        yield from (recipe for one in each.analyses for recipe in (one.aggregator, one.model) if recipe)
+
+
+def _selection(study: Study, name: str) -> Recipe:
+    if name == "covariates":
+        raise InputError("'covariates' names the analyses without a selection. Give the selection another name.")
+    settings = study.selections.get(name) or SelectionSettings(selector=name)
+    given = settings.model_extra or {}
+    same_as = {key: each["same_as"] for key, each in given.items() if isinstance(each, dict) and [*each] == ["same_as"]}
+    parameters = {key: value for key, value in given.items() if key not in same_as}
+    defined = [] if name in study.selections else list(study.selections)
+    entry, problem = _find("selector", settings.selector, parameters | dict.fromkeys(same_as, 1), defined)
+    return Recipe(name, entry, parameters, same_as, settings.with_ancestors, problem)
+
+
+def _recipe(study: Study, kind: str, name: str) -> Recipe:
+    settings = study.models.get(name) if kind == "model" else None
+    method, parameters = (settings.model, settings.model_extra or {}) if settings else (name, {})
+    entry, problem = _find(kind, method, parameters, list(study.models) if kind == "model" and not settings else [])
+    return Recipe(name, entry, parameters, problem=problem)
+
+
+def _find(kind: str, name: str, parameters: dict[str, Any], defined: list[str]) -> tuple[Entry | None, str]:
+    registry = installed()
+    try:
+        registry.make(kind, name, parameters)
+    except PluginError as error:
+        if registry.failures and (kind, name) not in registry.entries:
+            # It may be the broken plugin's. The other analyses need not wait for that to be mended.
+            return None, f"The {kind} {name!r} is not available: {', '.join(registry.failures)} failed to load."
+        known = [*defined, *(each for of_kind, each in registry.entries if of_kind == kind)]
+        hint = suggest(name, known)
+        raise PluginError(f"{error} {hint}" if hint.endswith("?") else str(error)) from None
+    return registry.find(kind, name), ""
+
+
+def _in_order(selections: Mapping[str, Recipe]) -> list[str]:
+    for recipe in selections.values():
+        for other in map(str, recipe.same_as.values()):
+            if other not in selections:
+                raise InputError(
+                    f"{recipe.name!r} has same_as {other!r}, which is no selection. {suggest(other, selections)}"
+                )
+    try:
+        return list(
+            TopologicalSorter({name: each.same_as.values() for name, each in selections.items()}).static_order()
+        )
+    except CycleError as error:
+        raise InputError(f"same_as goes in a circle: {' to '.join(error.args[1])}. Give one a number.") from None
+
+
+def _analyses(study: Study, dataset: str, selections: Mapping[str, Recipe]) -> list[Analysis]:
+    found: dict[str, Analysis] = {}
+    for analysis in _multiplied_out(study, dataset):
+        found[analysis.name] = analysis
+        if len(found) > MAX_ANALYSES:
+            raise InputError(f"The analyses multiply out to over {MAX_ANALYSES}. Split them over several studies.")
+        entry = selections[analysis.selection].entry if analysis.selection else None
+        if entry and not analysis.model and not hasattr(entry.cls, "decision_function"):
+            raise InputError(f"The selector {entry.name!r} does not predict by itself. Give its analysis a model.")
+    return list(found.values())
+
+
+def _multiplied_out(study: Study, dataset: str) -> Iterator[Analysis]:
+    for each in study.analyses:
+        if each.dataset and dataset not in each.dataset:
+            continue
+        names = each.aggregator or ([DEFAULT_AGGREGATOR] if each.selection and each.model else [])
+        aggregators: list[Recipe | None] = [_recipe(study, "aggregator", name) for name in dict.fromkeys(names)]
+        models: list[Recipe | None] = [_recipe(study, "model", name) for name in dict.fromkeys(each.model)]
+        selections: list[str | None] = [*dict.fromkeys(each.selection)]
+        for parts in product(selections or [None], aggregators or [None], models or [None]):
+            yield Analysis(*parts)

@@ -1,0 +1,1 @@
+"""Our results in the forms that other OHDSI tools take."""

@@ -1,0 +1,1 @@
+"""From a data set to fitted methods: splits, selections, models, checkpoints and saved models."""

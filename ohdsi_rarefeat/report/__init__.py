@@ -1,0 +1,48 @@
+"""The HTML report, built from the results tables alone.
+
+Another report can be made of the same pieces:
+
+- `blocks` has what a page holds: `Section`, `Text`, `Table`, `Figure`, `Fold` and a few more. All strings are text.
+- `formats` prints numbers, intervals and protected counts. What it returns sorts by value in a `Table`.
+- `forest.Forest` draws any rows of estimates, pooled ones too. `svg.Canvas` is for other figures.
+- `page.page_files` turns the sections into `report.html` and `figures/*.svg`.
+
+>>> from ohdsi_rarefeat.report import blocks, forest, formats, page
+>>> sites = [("A", 0.71, 0.66, 0.76), ("B", 0.78, 0.70, 0.86)]
+>>> lines = [forest.Line(site, [forest.Mark(*auroc)], formats.interval(*auroc)) for site, *auroc in sites]
+>>> figure = blocks.Figure("auroc", "AUROC by site", forest.Forest(lines, "AUROC", "AUROC (95% CI)").drawing())
+>>> table = blocks.Table.of("Sites", sites, {"Site": lambda row: row[0], "AUROC": lambda row: formats.number(row[1])})
+>>> list(page.page_files("A network study", ["2 sites"], [blocks.Section("sites", "Sites", [figure, table])]))
+['report.html', 'figures/auroc.svg']
+"""
+
+from ohdsi_rarefeat.report.blocks import Section
+from ohdsi_rarefeat.report.page import page_files
+from ohdsi_rarefeat.report.run import Run
+from ohdsi_rarefeat.report.sections import cohort, findings, groups, methods, models, prediction
+from ohdsi_rarefeat.results.bundle import Results
+
+
+def report_files(results: Results) -> dict[str, bytes]:
+    """`report.html` and its figures, by their paths in a run's folder."""
+    run = Run(results)
+    sections = [
+        Section("findings", "Findings", findings.findings(run)),
+        Section("cohort", "Cohort", cohort.cohort(run)),
+        Section("data", "Data", cohort.data(run)),
+        Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
+        Section("prediction", "Performance", prediction.prediction(run)),
+        Section("external", "External validation", prediction.external(run)),
+        Section("models", "Models", models.models(run)),
+        Section("reconstruction", "Reconstruction", models.reconstruction(run)),
+        Section("missing", "Missing results", prediction.missing(run)),
+        Section("tables", "Further tables", models.further_tables(run)),
+        Section("methods", "Methods", methods.methods(run)),
+    ]
+    sections.append(Section("tripod", "TRIPOD+AI checklist", methods.checklist(run, sections)))
+    about = [
+        f"Study {run.study.study_name}",
+        f"Database {run.site.database_id}",
+        f"ohdsi_rarefeat {run.study.package_version}",
+    ]
+    return page_files(run.study.title, about, sections, simulated=bool(run.site.is_simulated))

@@ -1,0 +1,140 @@
+"""What was done, with which settings, and where a TRIPOD+AI checklist can point."""
+
+import json
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import yaml
+
+from ohdsi_rarefeat.report.blocks import Block, Fold, Listing, Section, Table, Text
+from ohdsi_rarefeat.report.formats import capital, listed, plural
+from ohdsi_rarefeat.report.page import asset
+from ohdsi_rarefeat.report.run import Run, grouped
+
+
+def methods(run: Run) -> Iterator[Block]:
+    words = yaml.safe_load(asset("methods.yaml"))
+    yield Text(_source(run), "Data source.")
+    yield Text(_participants(run), "Participants and outcome.")
+    if run.parts:
+        yield Text(_predictors(run, words["covariates"]), "Predictors.")
+        yield Text(_validation(run), "Validation.")
+    measures = [words["evaluations"][name] for name in run.settings["evaluations"] if name in words["evaluations"]]
+    if measures and run.parts:
+        yield Text(" ".join([*measures, words["tests"]]), "Statistics.")
+    study = run.study
+    yield Text(
+        f"The study ran with ohdsi_rarefeat {study.package_version}, the seed {study.seed} and a minimum cell count of "
+        f"{study.min_cell_count:,}. Its design hash begins {study.design_hash[:16]}. This report was built from the "
+        "shareable results alone.",
+        "Software.",
+    )
+    yield _event_table(run)
+    yield _method_table(run)
+    yield Fold("The study file, with every setting", [Listing(run.study_file)])
+
+
+def _source(run: Run) -> str:
+    site = run.site
+    facts = {
+        "Holder": site.cdm_holder,
+        "OMOP CDM version": site.cdm_version,
+        "Release": site.cdm_release_date,
+        "Vocabulary": site.vocabulary_version,
+        "Last month of observation": site.max_obs_period_end_date[:7],
+    }
+    known = [f"{name}: {value}" for name, value in facts.items() if value]
+    sentences = [site.cdm_source_name or f"The database {site.database_id}", site.source_description, *known]
+    return " ".join(f"{each.rstrip('.')}." for each in sentences if each)
+
+
+def _participants(run: Run) -> str:
+    rules = "; ".join(row.description[:1].lower() + row.description[1:] for row in run.rows("attrition"))
+    return (
+        f"The index date is that of a record of {run.study.target}. "
+        + (f"The rules of entry are: {rules}. " if rules else "")
+        + f"The outcome is {run.study.outcome} {run.horizon}. Every eligible person was included."
+    )
+
+
+def _predictors(run: Run, meanings: dict[str, str]) -> str:
+    coding = "standard concept" if run.settings["codes"] == "standard" else "source code"
+    text = f"Every {coding} in a data set is a candidate, coded as present or absent."
+    for (names,), datasets in grouped([part.about for part in run.parts], "covariates").items():
+        where = f" of {listed([each.dataset for each in datasets])}" if len(datasets) < len(run.parts) else ""
+        defined = "; ".join(
+            f"{name}\xa0=\xa0{meanings[name]}" if name in meanings else name for name in names.split(", ")
+        )
+        text += f" The models{where} " + (f"also have these covariates: {defined}." if names else "have no covariates.")
+    return text
+
+
+def _validation(run: Run) -> str:
+    study = run.study
+    text = (
+        f"Persons were split at random, stratified by outcome, into {1 - study.test_fraction:.0%} for training and "
+        f"{study.test_fraction:.0%} for validation. Codes were selected, and models tuned and fitted, on the training "
+        "persons alone."
+    )
+    if study.cv_repeats:
+        text += (
+            f" The study was also cross-validated over all persons ({study.cv_folds} folds, "
+            f"{plural(study.cv_repeats, 'repeat')}), with everything refitted in each fold. Those intervals and tests "
+            "use Nadeau and Bengio's correction."
+        )
+    return text
+
+
+def _event_table(run: Run) -> Table:
+    def concepts(described: dict[str, Any]) -> str:
+        kinds = {"concepts": "with descendants", "exact_concepts": "alone", "excluded_concepts": "excluded"}
+        return "; ".join(f"{_joined(described[key])} ({kind})" for key, kind in kinds.items() if described.get(key))
+
+    columns = {
+        "Event": lambda item: capital(item[1].get("label") or item[0]),
+        "Standard concepts": lambda item: concepts(item[1]),
+        "Source codes, with their sub-codes": lambda item: "; ".join(
+            f"{vocabulary} {_joined(codes)}" for vocabulary, codes in item[1].get("codes", {}).items()
+        ),
+    }
+    return Table.of("How events were defined", list(run.settings["concept_sets"].items()), columns, sortable=False)
+
+
+def _joined(values: Collection[Any]) -> str:
+    return ", ".join(map(str, values))
+
+
+def _method_table(run: Run) -> Table:
+    columns = {
+        "Step": lambda row: capital(row.kind),
+        "Name": lambda row: row.name,
+        "Method": lambda row: f"{row.method}, from {row.origin}. {row.description}",
+        "Settings": lambda row: _settings(json.loads(row.parameters or "{}")),
+    }
+    return Table.of("Methods and their settings", run.rows("methods"), columns, sortable=False)
+
+
+def _settings(parameters: dict[str, Any]) -> str:
+    return ", ".join(f"{name}\xa0=\xa0{json.dumps(value, default=str)}" for name, value in parameters.items())
+
+
+def checklist(run: Run, sections: list[Section]) -> Iterator[Block]:
+    """An item is credited to the report only if this run has the section and the values for it."""
+    if not any(part.ranked for part in run.parts):
+        return
+    titles = {section.id: section.title for section in sections if section.blocks}
+    rows = []
+    for item, entry in yaml.safe_load(asset("tripod.yaml")).items():
+        table, _, column = entry.get("needs", "study.seed").partition(".")
+        has_values = any(getattr(row, column) is not None for row in run.rows(table))
+        where = "; ".join(titles[id] for id in entry.get("in", ()) if id in titles and has_values)
+        rows.append(
+            (str(item), entry["topic"], where, entry.get("add", "") if where else entry.get("else", "All of it."))
+        )
+    yield Text(
+        "TRIPOD+AI is the reporting guideline for prediction models (Collins and others, BMJ 2024, "
+        "doi:10.1136/bmj-2023-078378). The topics below are abridged; complete the official checklist for a paper."
+    )
+    yield Table(
+        "Where each item is", ["Item", "Topic", "In this report", "For the authors to add"], rows, sortable=False
+    )

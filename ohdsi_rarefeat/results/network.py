@@ -1,0 +1,43 @@
+"""The pooled tables, as files and in memory."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+import pandas as pd
+
+from ohdsi_rarefeat.core.tables import Table
+from ohdsi_rarefeat.results.bundle import SPECIFICATION, Results
+from ohdsi_rarefeat.results.csv_files import to_csv
+from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.schema import specification, tables_from_yaml
+
+FORMAT_VERSION = 1
+
+
+@cache
+def network_tables() -> dict[str, Table]:
+    return tables_from_yaml((files(__package__) / "network_tables.yaml").read_text(encoding="utf-8"))
+
+
+class NetworkResults(Results):
+    """What `merge` returns: the pooled tables as DataFrames, such as `pooled_performance` and `consensus_groups`."""
+
+    @classmethod
+    def of(cls, pieces: Iterable[tuple[str, pd.DataFrame]]) -> NetworkResults:
+        parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
+        for name, rows in pieces:
+            parts[name] += [rows.astype(object)] if len(rows) else []
+        written = {SPECIFICATION: to_csv(specification(network_tables().values()))}
+        for name, table in network_tables().items():
+            # The sites have protected every count. Here the gate only checks keys and types.
+            written[f"{name}.csv"] = to_csv(Gate(1).release(table, pd.concat(parts[name] or [pd.DataFrame()])))
+        return cls(written)
+
+    def _summary(self) -> tuple[str, pd.DataFrame]:
+        pooled = self["pooled_performance"].query("measure == 'auroc'")
+        columns = ["dataset", "validation", "analysis", "n_sites", "estimate", "lower", "upper", "i_squared"]
+        return f"Pooled AUROC of {len(self['sites'])} sites. Tables: {', '.join(self)}.", pooled[columns]
