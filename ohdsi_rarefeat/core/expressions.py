@@ -1,0 +1,194 @@
+"""A group of codes as an expression over the vocabulary, like an ATLAS concept set.
+
+An expression means the same at every site. It covers codes that its own site never recorded, and it need not name
+the rare codes under a node.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.matrices import group_matrix
+from ohdsi_rarefeat.core.wording import first_few
+
+NAMED_ITEMS = 8
+_EXCEPT = "except "
+_AND_BELOW = " and below"
+_ITEM_TEXT = re.compile(
+    rf"(?P<excluded>{_EXCEPT})?(?P<vocabulary>[^:]+):(?P<code>.+?)"
+    rf"(?: \((?P<window>[^()]*)\))?(?P<with_descendants>{_AND_BELOW})?",
+    re.DOTALL,
+)
+
+
+@dataclass(frozen=True)
+class Item:
+    """One line of an expression: a code, alone or with its descendants, included or excluded.
+
+    Two items are equal if they stand for the same codes, whatever each site calls them.
+
+    >>> str(Item("ICD10CM", "G47", with_descendants=True))
+    'ICD10CM:G47 and below'
+    """
+
+    vocabulary: str
+    code: str
+    window: str = ""
+    """The look-back window. Empty for every window."""
+    with_descendants: bool = False
+    excluded: bool = False
+    name: str = field(default="", compare=False)
+    concept_id: int = field(default=0, compare=False)
+    standard_concepts: tuple[int, ...] = field(default=(), compare=False)
+    """The standard concepts that the code itself maps to."""
+
+    @classmethod
+    def parse(cls, text: str) -> Item:
+        """Read what `str` writes: `[except ]VOCABULARY:CODE[ (WINDOW)][ and below]`."""
+        found = _ITEM_TEXT.fullmatch(text)
+        if found is None:
+            raise InputError(
+                f"Cannot read the code {text[:60]!r}. Write it as 'ICD10CM:G47.50', 'ICD10CM:G47 and below' "
+                "or 'except ICD10CM:G47.3 and below'."
+            )
+        return cls(
+            vocabulary=found["vocabulary"],
+            code=found["code"],
+            window=found["window"] or "",
+            with_descendants=bool(found["with_descendants"]),
+            excluded=bool(found["excluded"]),
+        )
+
+    def __str__(self) -> str:
+        text = f"{self.vocabulary}:{self.code}"
+        if self.window:
+            text += f" ({self.window})"
+        if self.with_descendants:
+            text += _AND_BELOW
+        return _EXCEPT + text if self.excluded else text
+
+
+@dataclass(frozen=True)
+class Expression:
+    """The codes under any included item and under no excluded one.
+
+    >>> sleep = Item("ICD10CM", "G47", with_descendants=True, name="Sleep disorders")
+    >>> apnea = Item("ICD10CM", "G47.3", with_descendants=True, excluded=True, name="Sleep apnea")
+    >>> Expression((sleep, apnea)).name
+    'Sleep disorders, except Sleep apnea'
+    """
+
+    items: tuple[Item, ...]
+
+    @classmethod
+    def parse(cls, texts: Iterable[str]) -> Expression:
+        return cls(tuple(dict.fromkeys(map(Item.parse, texts))))
+
+    @property
+    def included(self) -> list[Item]:
+        return [item for item in self.items if not item.excluded]
+
+    @property
+    def excluded(self) -> list[Item]:
+        return [item for item in self.items if item.excluded]
+
+    @property
+    def name(self) -> str:
+        """A name that is true of every member, since it is made of the items' own."""
+        name = _names(self.included)
+        return f"{name}, except {_names(self.excluded)}" if self.excluded else name
+
+
+def _names(items: Sequence[Item]) -> str:
+    distinct = dict.fromkeys(item.name or item.code for item in items)
+    return first_few(list(distinct), NAMED_ITEMS)
+
+
+class Resolver:
+    """Translates between items and the nodes and columns of one hierarchy.
+
+    >>> resolver = Resolver(Hierarchy.from_codes(["G47.0", "G47.3", "I10"], "ICD10"))
+    >>> resolver.columns(Expression.parse(["ICD10:G47 and below", "except ICD10:G47.3"])).tolist()
+    [0]
+    """
+
+    def __init__(self, hierarchy: Hierarchy) -> None:
+        self.hierarchy = hierarchy
+        nodes = hierarchy.nodes
+        self._vocabularies: list[str] = nodes["vocabulary"].tolist()
+        self._codes: list[str] = nodes["code"].tolist()
+        self._names: list[str] = nodes["name"].tolist()
+        self._windows: list[str] = nodes["window"].tolist() if "window" in nodes else [""] * len(nodes)
+        self._concept_ids: list[int] = nodes["concept_id"].tolist() if "concept_id" in nodes else [0] * len(nodes)
+
+    def item(self, node: int, *, with_descendants: bool = False, excluded: bool = False) -> Item:
+        """The item for a node, by its position in the hierarchy."""
+        return Item(
+            vocabulary=self._vocabularies[node],
+            code=self._codes[node],
+            window=self._windows[node],
+            with_descendants=with_descendants,
+            excluded=excluded,
+            name=self._names[node],
+            concept_id=int(self._concept_ids[node]),
+            standard_concepts=self._standard_concepts.get(node, ()),
+        )
+
+    def nodes(self, item: Item) -> list[int]:
+        """The nodes that an item names: one for each matching window, and none if no code here lies under it."""
+        candidates = self._nodes_by_code.get((item.vocabulary, item.code), [])
+        return [node for node in candidates if not item.window or self._windows[node] in ("", item.window)]
+
+    def columns_under(self, node: int) -> np.ndarray:
+        """The columns that are this node or lie under it."""
+        under = self._columns_by_node
+        return under.indices[under.indptr[node] : under.indptr[node + 1]]
+
+    def columns(self, expression: Expression) -> np.ndarray:
+        """The sorted columns that an expression covers."""
+        included = self._columns_of(expression.included)
+        if not expression.excluded:
+            return included
+        return np.setdiff1d(included, self._columns_of(expression.excluded), assume_unique=True)
+
+    def matrix(self, expressions: Sequence[Expression]) -> sparse.csr_array:
+        """Columns by expressions: a 1 where the expression covers the column."""
+        return group_matrix([self.columns(each) for each in expressions], self.hierarchy.n_columns)
+
+    def _columns_of(self, items: Sequence[Item]) -> np.ndarray:
+        found = [np.empty(0, dtype=np.int64)]
+        for item in items:
+            for node in self.nodes(item):
+                if item.with_descendants:
+                    found.append(self.columns_under(node))
+                elif node < self.hierarchy.n_columns:
+                    found.append(np.array([node]))
+        return np.unique(np.concatenate(found))
+
+    @cached_property
+    def _columns_by_node(self) -> sparse.csc_array:
+        return sparse.csc_array(self.hierarchy.membership)
+
+    @cached_property
+    def _nodes_by_code(self) -> dict[tuple[str, str], list[int]]:
+        nodes = defaultdict(list)
+        for node, key in enumerate(zip(self._vocabularies, self._codes, strict=True)):
+            nodes[key].append(node)
+        return nodes
+
+    @cached_property
+    def _standard_concepts(self) -> dict[int, tuple[int, ...]]:
+        mappings = self.hierarchy.mappings
+        concepts = defaultdict(set)
+        for node, concept_id in zip(mappings.node.tolist(), mappings.concept_id.tolist(), strict=True):
+            concepts[node].add(concept_id)
+        return {node: tuple(sorted(ids)) for node, ids in concepts.items()}
