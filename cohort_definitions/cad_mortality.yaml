@@ -10,7 +10,10 @@ concept_sets:
   catheterisation:
     label: diagnostic catheterisation or coronary angiography
     domain: procedure
+    concepts: [4142645, 4148375]           # coronary angiography; catheterisation of both sides of the heart
+    excluded_concepts: [4306317]           # CT angiography of the coronary arteries, which needs no catheter
     codes:
+      SNOMED: [33367005, 67629009]         # coronary angiography; catheterisation of the left heart
       CPT4: [93454, 93455, 93456, 93457, 93458, 93459, 93460, 93461,
              93508, 93510, 93526, 93545]   # the codes in use before 2011
       ICD9Proc: [37.22, 37.23, 88.55, 88.56, 88.57]

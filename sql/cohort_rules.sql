@@ -12,7 +12,7 @@ entries AS (
 spans AS (
   SELECT o.person_id, DATEDIFF(DAY, e.index_date, o.start_date) AS start_day,
     DATEDIFF(DAY, e.index_date, o.end_date) AS end_day
-  FROM @observation_period o
+  FROM @periods o
   JOIN entries e ON e.person_id = o.person_id
   WHERE o.start_date <= o.end_date
 ),
@@ -35,13 +35,21 @@ periods AS (
   ) s
   GROUP BY person_id, opened
 ),
+deaths AS (
+  SELECT person_id, MIN(death_date) AS first_date, MAX(death_date) AS last_date FROM @death d GROUP BY person_id
+),
+-- A record that is dated after the day of death is no outcome.
+dated AS (
+  SELECT m.*, DATEDIFF(DAY, e.index_date, m.event_date) AS event_day,
+    CASE WHEN m.@outcome_flag = 1 AND m.event_date <= COALESCE(d.first_date, m.event_date) THEN 1 ELSE 0 END
+      AS is_outcome
+  FROM matches m
+  JOIN entries e ON e.person_id = m.person_id
+  LEFT JOIN deaths d ON d.person_id = m.person_id
+),
 findings AS (
   SELECT person_id, @findings
-  FROM (
-    SELECT m.*, DATEDIFF(DAY, e.index_date, m.event_date) AS event_day
-    FROM matches m
-    JOIN entries e ON e.person_id = m.person_id
-  ) m
+  FROM dated m
   GROUP BY person_id
 ),
 facts AS (
@@ -58,9 +66,7 @@ facts AS (
     FROM @person p
     GROUP BY person_id
   ) p ON p.person_id = e.person_id
-  LEFT JOIN (
-    SELECT person_id, MIN(death_date) AS first_date, MAX(death_date) AS last_date FROM @death d GROUP BY person_id
-  ) d ON d.person_id = e.person_id
+  LEFT JOIN deaths d ON d.person_id = e.person_id
 ),
 judged AS (
   SELECT f.*, CASE

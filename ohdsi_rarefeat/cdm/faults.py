@@ -25,8 +25,11 @@ def count_faults(cdm: Cdm, event_tables: Iterable[str]) -> dict[str, int]:
     """By description, for the whole database."""
     between = cdm.frame(cdm.catalog.sql("faults"), layout(fault=int, n=int)).sort_values("fault")
     undated = sum(cdm.count(table, "person_id IS NULL OR event_date IS NULL") for table in event_tables)
+    horizon = cdm.horizon()
+    n_open = cdm.count("observation_period", f"end_date > {horizon}") if horizon else 0
     return {
         **dict(zip(_BETWEEN_TABLES, between.n.tolist(), strict=True)),
         **{description: cdm.count(*where) for description, where in _WITHIN_TABLES.items()},
+        "Observation periods that end in the future (taken to end with the database)": n_open,
         "Events without a person or a date": undated,
     }

@@ -58,13 +58,21 @@ class Cohort:
 
 def build_cohort(rules: Rules, also_find: Mapping[str, Criterion]) -> Cohort:
     """Apply the rules. Each criterion in `also_find` adds a column with the first day on which it was met."""
-    cdm, found = rules.sources.cdm, [*rules.findings, *also_find]
-    sql, columns = cdm.catalog.sql("cohort", rules=rules.sql(also_find), found=", ".join(found)), [*_FACTS, *found]
+    cdm = rules.sources.cdm
+    found = [*rules.findings, *also_find]
+    columns = [*_FACTS, *found]
+    sql = cdm.catalog.sql("cohort", rules=rules.sql(also_find), found=", ".join(found))
     candidates = cdm.frame(sql, layout(**dict.fromkeys(columns, int)))
+    members = candidates[candidates.failed_step == 0].sort_values("person_id", ignore_index=True)
+    exact = dict.fromkeys(["person_id", "index_day", "age"], "int64")
+    return Cohort(rules, members.astype(dict.fromkeys(columns, "float64") | exact), _attrition(rules, candidates))
+
+
+def _attrition(rules: Rules, candidates: pd.DataFrame) -> pd.DataFrame:
     removed = np.bincount(candidates.failed_step.to_numpy(np.int64), minlength=len(rules.steps) + 1)
     removed[0] = 0
     entry = f"A first record of {rules.sources.label(rules.cohort.entry)}"
-    attrition = pd.DataFrame(
+    return pd.DataFrame(
         {
             "step": np.arange(len(removed)) + 1,
             "description": [entry, *(step.description for step in rules.steps)],
@@ -72,9 +80,6 @@ def build_cohort(rules: Rules, also_find: Mapping[str, Criterion]) -> Cohort:
             "removed": removed,
         }
     )
-    members = candidates[candidates.failed_step == 0].sort_values("person_id", ignore_index=True)
-    exact = dict.fromkeys(["person_id", "index_day", "age"], "int64")
-    return Cohort(rules, members.astype(dict.fromkeys(columns, "float64") | exact), attrition)
 
 
 def require_deaths(rules: Rules) -> None:

@@ -8,7 +8,10 @@ from typing import NamedTuple
 
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, between
 from ohdsi_rarefeat.cohorts.events import EventSources
+from ohdsi_rarefeat.cohorts.follow_up import Requirement, requirements_of
 from ohdsi_rarefeat.cohorts.settings import CohortSettings, Criterion, Event, OutcomeSettings
+
+OUTCOME_DAY = "outcome_day"
 
 
 class Step(NamedTuple):
@@ -33,37 +36,45 @@ class Rules:
         outcome = self.outcome
         window = Criterion(event=outcome.event, from_day=outcome.risk_window_start, to_day=outcome.risk_window_end)
         return {
-            "outcome_day": window,
+            OUTCOME_DAY: window,
             **{f"required_{n}": each for n, each in enumerate(self.cohort.require)},
             **{f"excluded_{n}": each for n, each in enumerate(self.cohort.exclude)},
         }
 
     @cached_property
+    def requirements(self) -> list[Requirement]:
+        """What membership asks of a person's follow-up."""
+        return requirements_of(self.outcome) if self.outcome_follows_index else []
+
+    @cached_property
     def steps(self) -> list[Step]:
         """Every step after the first, which is to have an entry event."""
-        return [*self._entry_steps(), *self._criterion_steps(), *self._follow_up_steps()]
-
-    def flag_of(self, event: Event) -> str:
-        """The column of `matches` that marks an event of the rules."""
-        return f"in_{self._events(self.findings).index(event)}"
+        follow_up = (Step(each.description, each.failure_sql()) for each in self.requirements)
+        return [*self._entry_steps(), *self._criterion_steps(), *follow_up]
 
     def sql(self, also_find: Mapping[str, Criterion] | None = None) -> str:
         """The WITH clause that defines `judged` and `members`."""
         findings = {**self.findings, **(also_find or {})}
         events = self._events(findings)
+        flags = {column: f"in_{events.index(criterion.event)}" for column, criterion in findings.items()}
         first_days = (
-            f"MIN(CASE WHEN in_{events.index(c.event)} = 1 AND {between('event_day', c.from_day, c.to_day)} "
-            f"THEN event_day END) AS {column}"
-            for column, c in findings.items()
+            _first_day(column, "is_outcome" if column == OUTCOME_DAY else flags[column], criterion)
+            for column, criterion in findings.items()
         )
         start = self.cohort.index_start if self.cohort.first == "in_period" else None
         return self.sources.cdm.catalog.sql(
             "cohort_rules",
             matches=self.sources.matches(events),
+            periods=self._periods,
+            outcome_flag=flags[OUTCOME_DAY],
             may_be_index=f"event_date >= {self._date(start)}" if start else ALWAYS,
             findings=",\n    ".join(first_days),
             failures="\n    ".join(f"WHEN {step.fails} THEN {n}" for n, step in enumerate(self.steps, 1)),
         )
+
+    @cached_property
+    def _periods(self) -> str:
+        return self.sources.cdm.periods()
 
     def _events(self, findings: Mapping[str, Criterion]) -> list[Event]:
         events = [self.cohort.entry, *(criterion.event for criterion in findings.values())]
@@ -71,7 +82,8 @@ class Rules:
 
     def _entry_steps(self) -> Iterator[Step]:
         cohort = self.cohort
-        start, end = cohort.index_start, cohort.index_end
+        start = cohort.index_start
+        end = cohort.index_end
         if start or end:
             outside = [f"index_date {sign} {self._date(day)}" for sign, day in (("<", start), (">", end)) if day]
             yield Step(f"Index date {_span(start, end, 'on or after', 'on or before')}", " OR ".join(outside))
@@ -89,18 +101,6 @@ class Rules:
         for n, criterion in enumerate(self.cohort.exclude):
             yield Step(f"No record of {self.describe(criterion)}", f"excluded_{n} IS NOT NULL")
 
-    def _follow_up_steps(self) -> Iterator[Step]:
-        outcome = self.outcome
-        if not self.outcome_follows_index:
-            return
-        if outcome.require_time_at_risk:
-            days = outcome.risk_window_end
-            spared, unless = (" AND outcome_day IS NULL", ", or a case") if outcome.keeps_every_case else ("", "")
-            yield Step(f"Alive {days:,} days after the index date{unless}", f"death_day < {days}{spared}")
-            yield Step(f"Observed for {days:,} days after the index date{unless}", f"end_day < {days}{spared}")
-        else:  # or those who died before it would count as non-cases, even of death
-            yield Step("Alive at the start of the risk window", f"death_day < {outcome.risk_window_start}")
-
     def describe(self, criterion: Criterion) -> str:
         if criterion.from_day is not None:
             when = f"on days {criterion.from_day:,} to {criterion.to_day:,}"
@@ -111,6 +111,11 @@ class Rules:
     def _date(self, day: date) -> str:
         dialect = self.sources.cdm.catalog.dialect
         return dialect.fill("DATEFROMPARTS(@year, @month, @day)", year=day.year, month=day.month, day=day.day)
+
+
+def _first_day(column: str, flag: str, criterion: Criterion) -> str:
+    in_window = between("event_day", criterion.from_day, criterion.to_day)
+    return f"MIN(CASE WHEN {flag} = 1 AND {in_window} THEN event_day END) AS {column}"
 
 
 def _span(first: object, last: object, only_first: str, only_last: str) -> str:

@@ -1,10 +1,12 @@
 """A study's target and outcome as ATLAS cohorts, for a network study package."""
 
 import json
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import Engine
@@ -32,16 +34,34 @@ class ExportedCohort:
     """A sentence for each way in which the definition differs from the study."""
 
 
-def export_cohorts(study: StudyLike, cdm: Cdm | None = None) -> list[ExportedCohort]:
-    """The target and the outcome. `cdm` turns source codes into concept ids; only its vocabulary is read.
+def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[ExportedCohort]:
+    """A study's target and outcome as ATLAS cohorts.
 
+    Parameters
+    ----------
+    study : Study, path, name or dict
+        Anything that `load_study` takes.
+    cdm : Cdm, path or URL, optional
+        Turns source codes into concept ids. Only its vocabulary is read.
+
+    Returns
+    -------
+    list of ExportedCohort
+        The target, then the outcome.
+
+    Examples
+    --------
     >>> [(cohort.cohort_id, cohort.name) for cohort in export_cohorts("mci_ad")]
     [(1, 'Target: mild cognitive impairment'), (2, "Outcome: Alzheimer's disease")]
     """
     study = load_study(study)
-    rules, vocabulary = _unresolved_rules(study), Vocabulary(study.concept_sets, cdm)
-    target, outcome = (DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None) for _ in range(2))
-    entry, event = rules.sources.label(study.cohort.entry), rules.sources.label(study.outcome.event)
+    rules = _unresolved_rules(study)
+    with nullcontext() if cdm is None else opened(cdm) as database:
+        vocabulary = Vocabulary(study.concept_sets, database)
+    target = DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None)
+    outcome = DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None)
+    entry = rules.sources.label(study.cohort.entry)
+    event = rules.sources.label(study.outcome.event)
     steps = "; ".join([f"A first record of {entry}", *(step.description for step in rules.steps)])
     return [
         _exported(TARGET_ID, f"Target: {entry}", f"{steps}.", target.target(), target.limits),

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
 from ohdsi_rarefeat.cohorts.concept_sets import resolve
@@ -40,18 +40,37 @@ class Extraction(Mapping[str, Dataset]):
         return "\n".join(f"{name}: {data!r}" for name, data in self.datasets.items())
 
 
-def extract(study: StudyLike, cdm: Cdm) -> Extraction:
-    """Build the cohort and each data set, with SELECT queries only. `cohort.attrition` tells who was left out."""
+def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
+    """Build a study's cohort and each of its data sets, with SELECT queries only.
+
+    Parameters
+    ----------
+    study : Study, path, name or dict
+        Anything that `load_study` takes.
+    cdm : Cdm, path or URL
+        The database. One that is given by its address is closed again.
+
+    Returns
+    -------
+    Extraction
+        The data sets by name. Its `cohort.attrition` tells who was left out.
+
+    Raises
+    ------
+    EmptyCohortError
+        If nobody meets the cohort's rules.
+    """
     study = load_study(study)
-    inventory = Inventory(cdm, study.source_vocabularies)
-    with stage("Reading the database", 2 + len(study.datasets)) as advance:
+    with opened(cdm) as database, stage("Reading the database", 2 + len(study.datasets)) as advance:
+        inventory = Inventory(database, study.source_vocabularies)
         rules = rules_of(study, inventory)
         require_deaths(rules)
         advance()
         cohort = build_cohort(rules, score_criteria(rules.sources.resolved))
         cohort.require_members()
         advance()
-        builder, datasets = DatasetBuilder(cohort, inventory, study.codes), {}
+        builder = DatasetBuilder(cohort, inventory, study.codes)
+        datasets = {}
         for name, settings in study.datasets.items():
             datasets[name] = builder.build(name, settings)
             advance()

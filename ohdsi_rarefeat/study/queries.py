@@ -5,9 +5,11 @@ They are not put together a second time here. The study's own extraction runs, a
 
 import textwrap
 import warnings
+from contextlib import nullcontext
 from dataclasses import replace
 
 from ohdsi_rarefeat.cdm.catalog import Catalog, find
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.postgres import session_settings
@@ -17,8 +19,8 @@ from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWar
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import score_sets
-from ohdsi_rarefeat.study.examples import Examples
 from ohdsi_rarefeat.study.extraction import extract
+from ohdsi_rarefeat.study.fake_engine import FakeEngine
 from ohdsi_rarefeat.study.transcript import LabellingCatalog, Transcript
 
 _EXACT = (
@@ -36,25 +38,46 @@ def queries(
     study: StudyLike,
     dialect: str | None = None,
     *,
-    cdm: Cdm | None = None,
+    cdm: CdmLike | None = None,
     cdm_schema: str = "cdm",
     vocabulary_schema: str | None = None,
 ) -> str:
     """A script of every distinct statement, each under a comment that says what it is for.
 
-    With `cdm`, the extraction is run, in its own dialect and schemas. Without, `dialect` is needed.
+    Parameters
+    ----------
+    study : Study, path, name or dict
+        Anything that `load_study` takes.
+    dialect : str, optional
+        The SQL dialect, such as "postgresql". Needed without `cdm`.
+    cdm : Cdm, path or URL, optional
+        With a database, the extraction is run, in its own dialect and schemas, and the statements are exact.
+    cdm_schema, vocabulary_schema : str, optional
+        The schemas to write in the statements when there is no database.
 
+    Returns
+    -------
+    str
+        The SQL script.
+
+    Examples
+    --------
     >>> "FROM omop.dbo.observation_period" in queries("mci_ad", "sql server", cdm_schema="omop.dbo")
     True
     """
-    spoken = _dialect(dialect, cdm)
-    study, templates = load_study(study), dict[str, str]()
+    study = load_study(study)
+    with nullcontext() if cdm is None else opened(cdm) as database:
+        return _script(study, _dialect(dialect, database), database, cdm_schema, vocabulary_schema or cdm_schema)
+
+
+def _script(study: Study, spoken: Dialect, cdm: Cdm | None, cdm_schema: str, vocabulary_schema: str) -> str:
+    templates: dict[str, str] = {}
     if cdm:
         transcript = Transcript(cdm.engine, templates)
         catalog = replace(cdm.catalog, found={}, engine=transcript).including(TABLES)
     else:
-        catalog = Catalog.assumed(spoken, cdm_schema, vocabulary_schema or cdm_schema)
-        transcript = Transcript(Examples(catalog, study.concept_sets | score_sets(), templates), templates)
+        catalog = Catalog.assumed(spoken, cdm_schema, vocabulary_schema)
+        transcript = Transcript(FakeEngine(catalog, study.concept_sets | score_sets(), templates), templates)
         find(transcript, cdm_schema, ["person"])
     ending = _rehearse(study, Cdm(transcript, LabellingCatalog.like(catalog, templates)))
     numbered = []

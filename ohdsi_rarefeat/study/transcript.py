@@ -31,8 +31,11 @@ class Transcript(Engine):
     """Passes everything on to another engine. `statements` holds each distinct one, in order, with its purpose."""
 
     def __init__(self, engine: Engine, templates: dict[str, str]) -> None:
-        self.engine, self.templates = engine, templates
-        self.dialect, self.label, self.spans_databases = engine.dialect, engine.label, engine.spans_databases
+        self.engine = engine
+        self.templates = templates
+        self.dialect = engine.dialect
+        self.label = engine.label
+        self.spans_databases = engine.spans_databases
         self.temporaries = engine.temporaries
         self.statements: dict[str, str] = {}
 

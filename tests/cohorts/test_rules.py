@@ -2,7 +2,10 @@
 
 import pytest
 
+import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import DatabaseError, EmptyCohortError
+from ohdsi_rarefeat.study.atlas_export import export_cohorts
+from ohdsi_rarefeat.study.queries import queries
 from tests.support.extractions import add_cad_member, extract_tiny, mci_members, outcomes, removals
 from tests.support.tiny_cdm import TinyCdm
 
@@ -154,3 +157,65 @@ def test_entry_and_outcome_can_come_from_a_cohort_table(tmp_path):
     assert outcomes(data) == [0, 1]
     with pytest.raises(DatabaseError, match=r"no cohort table 'results\.cohort'"):
         extract_tiny(cdm, tmp_path, {"cohort.entry": {"table": "results.cohort", "id": 7}})
+
+
+@pytest.mark.parametrize("setting", [{"outcome.require_time_at_risk": False}, {"outcome.include_all_outcomes": True}])
+def test_a_record_after_the_day_of_death_is_no_outcome(tmp_path, setting):
+    cdm = mci_members(0)
+    for person, onset in enumerate([19, 20, 21, 300], 1):
+        cdm.person(person, died=[20, 400])
+        cdm.event(person, 0, MCI)
+        cdm.event(person, onset, ALZHEIMERS)
+    rows = extract_tiny(cdm, tmp_path, setting)["history"].rows
+    assert rows.person_id[rows.outcome == 1].tolist() == [1, 2]
+
+
+def test_a_record_after_death_labels_no_earlier_record(tmp_path):
+    cdm = TinyCdm()
+    for person, died in ((1, 50), (2, 49)):
+        add_cad_member(cdm, person, died=[died])
+        cdm.event(person, 10, "ICD10CM:I10")
+        cdm.event(person, 50, "ICD10CM:I21.3", visit=cdm.visit(person, 50, kind=9201))
+    assert outcomes(extract_tiny(cdm, tmp_path, {"outcome.event": "stemi"}, study="cad_mortality")["ambulatory"]) == [
+        1,
+        0,
+    ]
+
+
+def test_a_period_that_is_still_open_ends_with_the_database(tmp_path):
+    cdm = mci_members(1)  # observed until day 2,000
+    for person, index in ((2, 905), (3, 906)):
+        cdm.person(person, observed=[(-2000, "9999-12-31")])
+        cdm.event(person, index, MCI)
+    found = extract_tiny(cdm, tmp_path)
+    assert found["history"].rows.person_id.tolist() == [1, 2]
+    assert removals(found) == {LEFT: 1}
+
+
+def test_cad_mortality_enters_by_standard_concepts_but_not_by_a_ct_scan(tmp_path):
+    cdm = TinyCdm()
+    angiography = cdm.concept("SNOMED:33367005", 4142645)
+    procedures = [
+        angiography,
+        cdm.concept("SNOMED:two catheters", parents=[angiography]),
+        cdm.concept("SNOMED:67629009"),
+        4148375,
+        cdm.concept("SNOMED:419545005", 4306317, parents=[angiography]),
+    ]
+    for person, procedure in enumerate(procedures):
+        cdm.person(person, died=[1500])
+        cdm.event(person, 0, standard=procedure, table="procedure_occurrence")
+        cdm.event(person, 0, standard=317576)
+    assert extract_tiny(cdm, tmp_path, study="cad_mortality").cohort.members.person_id.tolist() == [0, 1, 2, 3]
+
+
+def test_a_path_serves_as_the_database(tmp_path):
+    cdm = mci_members(1)
+    cdm.event(1, -5, "ICD10CM:I10")
+    path = cdm.write(tmp_path / "cdm.duckdb")
+    assert rf.extract("mci_ad", str(path))["history"].rows.person_id.tolist() == [1]
+    assert "exact statements" in queries("mci_ad", cdm=path)
+    concept_sets = export_cohorts("mci_ad", path)[0].definition["ConceptSets"]
+    assert "G31.84" in [
+        item["concept"]["CONCEPT_CODE"] for each in concept_sets for item in each["expression"]["items"]
+    ]

@@ -97,7 +97,8 @@ def test_sub_codes_come_from_the_vocabulary_with_their_names(cdm):
 def test_limits_say_what_is_lost(cdm):
     without, resolved = (" ".join(export_cohorts("cad_mortality", each)[0].limits) for each in (None, cdm))
     assert "Only the standard concepts of coronary artery disease" in without
-    assert "No concept is left for diagnostic catheterisation" in without
+    codes_only = rf.load_study("cad_mortality", {"concept_sets.cad.concepts": []})
+    assert "No concept is left for coronary artery disease" in " ".join(export_cohorts(codes_only)[0].limits)
     assert "Only the standard" not in resolved
     assert "the vocabulary lacks them: ICD10 I25.1" in resolved
 

@@ -1,7 +1,6 @@
-"""Stands in for a database, with just enough made-up rows for a study to send every kind of query."""
+"""A fake SQL engine for `queries`. It runs nothing, and answers just enough for a study to send every query."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import pyarrow as pa
 
@@ -12,7 +11,7 @@ from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.features.coding import TABLE_NUMBER
 
-Row = dict[str, Any]
+Row = dict[str, int | str]
 _SOME_CONCEPT: Row = {"concept_id": 1}
 _SOME_DIAGNOSIS: Row = {
     "source_concept_id": 2,
@@ -22,13 +21,16 @@ _SOME_DIAGNOSIS: Row = {
 }
 
 
-class Examples(Engine):
+class FakeEngine(Engine):
     """One person, who has each concept and code of the concept sets."""
 
     label = "the example database"
 
     def __init__(self, catalog: Catalog, sets: Mapping[str, ConceptSet], templates: Mapping[str, str]) -> None:
-        self.catalog, self.dialect, self.sets, self.templates = catalog, catalog.dialect, sets, templates
+        self.catalog = catalog
+        self.dialect = catalog.dialect
+        self.sets = sets
+        self.templates = templates
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         blank = {column.name: 0 if column.type == pa.int64() else "" for column in schema}
@@ -53,7 +55,7 @@ class Examples(Engine):
                 ]
             case "cohort" | "count_rows":
                 return [{"n": 1}]
-            case "database_end":
+            case "database_end" | "future_periods":
                 return [{}]
             case "SHOW SCHEMAS" | "SHOW TABLES":
                 return [{"0": self.catalog.cdm_schema.rpartition(".")[2], "1": "person"}]
