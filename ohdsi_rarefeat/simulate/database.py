@@ -37,7 +37,7 @@ def simulate(path: str | PathLike[str], persons: int, seed: int, *, site: int = 
     written: Counter[str] = Counter()
     batches = range(0, persons, _BATCH)
     with (
-        new_database(user_path(path), overwrite=overwrite) as (database, _),
+        new_database(user_path(path), overwrite=overwrite, private=False) as (database, _),
         stage("Simulating persons", len(batches) + 1) as advance,
     ):
         for table in current_tables():

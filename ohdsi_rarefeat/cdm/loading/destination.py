@@ -3,34 +3,39 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
 
+from ohdsi_rarefeat.cdm.loading.scratch import DRAFT_NAME, scratch_folder
 from ohdsi_rarefeat.cdm.loading.tables import quoted
 from ohdsi_rarefeat.core.errors import InputError
 
+# DuckDB would write its own newest format, which older releases, such as the one in R, may not open.
+STORAGE_VERSION = "v1.2.0"
 _DATA_ENDINGS = (".zip", ".csv", ".tsv", ".txt", ".gz", ".parquet")
 _WRITE_FAILURES = (OSError, duckdb.IOException, duckdb.TransactionException, duckdb.FatalException)
 
 
 @contextmanager
-def new_database(path: Path, *, overwrite: bool) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+def new_database(path: Path, *, overwrite: bool, private: bool) -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     """Yield a connection to an empty database and a private scratch folder. On success the database becomes `path`.
 
     The folder lies beside `path`: the system's temporary folder may be small, and is no place for patient data.
+    A `private` database can be read by its owner alone. For any other, the umask decides.
     """
     _check_free(path, overwrite)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".rarefeat-", dir=path.parent) as folder:
-            draft = Path(folder) / "draft.duckdb"
-            with duckdb.connect(draft) as database:
+        with scratch_folder(path.parent) as folder:
+            draft = folder / DRAFT_NAME
+            with duckdb.connect(draft, config={"storage_compatibility_version": STORAGE_VERSION}) as database:
                 # Written blocks would otherwise stay cached up to most of the machine's memory.
                 database.execute("SET enable_progress_bar = false; SET memory_limit = '500MB'; SET threads = 2")
-                yield database, Path(folder)
+                yield database, folder
                 database.execute("CHECKPOINT")
+            if private:
+                draft.chmod(0o600)
             _check_free(path, overwrite)
             # DuckDB would replay the log of the replaced database on the new one.
             path.with_name(f"{path.name}.wal").unlink(missing_ok=True)

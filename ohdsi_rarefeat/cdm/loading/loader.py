@@ -13,7 +13,7 @@ from ohdsi_rarefeat.cdm.loading.destination import append, new_database
 from ohdsi_rarefeat.cdm.loading.parts import Part, parts_by_table
 from ohdsi_rarefeat.cdm.loading.sources import find_files
 from ohdsi_rarefeat.cdm.loading.tables import cdm_tables, column_names, column_types, empty_table, quoted
-from ohdsi_rarefeat.cdm.loading.values import typed
+from ohdsi_rarefeat.cdm.loading.values import Converter
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.progress import Advance, stage
@@ -24,21 +24,40 @@ _INSERT_BYTES = 32 << 20
 def load(source: str | PathLike[str], destination: str | PathLike[str], *, overwrite: bool = False) -> pd.DataFrame:
     """Load the CSV, TSV, Parquet and DuckDB files of a folder or zip into a new DuckDB file.
 
-    Returns a row per table: its name, its number of rows, and the number of files that they came from.
-    Either every row is loaded, or an `InputError` says what is wrong and `destination` is left as it was.
+    Parameters
+    ----------
+    source : str or path
+        A folder, a zip or one file.
+    destination : str or path
+        The file to write. Only its owner may read it.
+    overwrite : bool, default False
+        Whether an existing `destination` may be replaced.
 
+    Returns
+    -------
+    DataFrame
+        A row per table: its name (`table`), its number of `rows`, and the number of `files` that they came from.
+
+    Raises
+    ------
+    InputError
+        If any row cannot be loaded. `destination` is then left as it was.
+
+    Examples
+    --------
     >>> folder = getfixture("tmp_path")
     >>> _ = (folder / "Person.csv").write_text("PERSON_ID,YEAR_OF_BIRTH\\n1,1950\\n2,1948\\n")
     >>> load(folder, folder / "cdm.duckdb")
         table  rows  files
     0  person     2      1
     """
-    source, destination = user_path(source), user_path(destination)
+    source = user_path(source)
+    destination = user_path(destination)
     if not source.exists():
         raise InputError(f"There is no folder or file {source}. Name the folder or zip that holds the CDM's files.")
     if source.resolve() == destination.resolve():
         raise InputError(f"{source} is both the source and the destination. Name a new file to write.")
-    with new_database(destination, overwrite=overwrite) as (database, scratch):
+    with new_database(destination, overwrite=overwrite, private=True) as (database, scratch):
         replaced = destination.resolve()
         tables = parts_by_table([file for file in find_files(source, scratch) if file.path.resolve() != replaced])
         if not tables:
@@ -74,26 +93,27 @@ def _copy(part: Part, writer: "_Writer") -> None:
 
 
 def _batches(part: Part) -> Iterator[pa.Table]:
-    done = 0
+    converter = Converter(part.label)
     for rows in part.read():
         names = column_names(rows.column_names, part.table, part.label)
         rows = rows.rename_columns(names).replace_schema_metadata(rows.schema.metadata)
         for name, value in part.constants:
             if name not in names:
                 rows = rows.append_column(name, pa.repeat(pa.scalar(value, pa.string()), len(rows)))
-        yield typed(rows, column_types(part.table, rows.column_names), part.label, done)
-        done += len(rows)
+        yield converter.typed(rows, column_types(part.table, rows.column_names))
 
 
 def _gathered(batches: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """Few large inserts are quicker than many small ones."""
-    held, size = [], 0
+    held = []
+    size = 0
     for rows in batches:
         held.append(rows)
         size += rows.nbytes
         if size >= _INSERT_BYTES:
             yield pa.concat_tables(held)
-            held, size = [], 0
+            held = []
+            size = 0
     if held:
         yield pa.concat_tables(held)
 
@@ -102,7 +122,8 @@ class _Writer:
     """Fills one table. Its parts may order their columns differently, and may differ in the optional ones."""
 
     def __init__(self, database: duckdb.DuckDBPyConnection, table: str) -> None:
-        self.database, self.table = database, table
+        self.database = database
+        self.table = table
         self.types: dict[str, str] = {}
         self.count = 0
         self._first: Part | None = None
@@ -112,7 +133,8 @@ class _Writer:
         if self._first is None:
             columns = ", ".join(f"{quoted(name)} {kind}" for name, kind in types.items())
             self.database.execute(f"CREATE TABLE {quoted(self.table)} ({columns})")
-            self.types, self._first = types, part
+            self.types = types
+            self._first = part
         self._check_alike(types, self._first, part)
         for name in [name for name in types if name not in self.types]:
             self.database.execute(f"ALTER TABLE {quoted(self.table)} ADD COLUMN {quoted(name)} {types[name]}")

@@ -1,20 +1,39 @@
 """Giving a column its CDM type, exactly or not at all."""
 
 import re
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ohdsi_rarefeat.cdm.loading.dates import DayOrder, day_order, timestamps
 from ohdsi_rarefeat.core.errors import InputError
 
-_MISSING = pa.array(["", "na", "n/a", "nan", "nat", "<na>", "none", "null"])
-_DATE_REWRITES = [
-    (r"^(\d{4})[/.]?(\d\d)[/.]?(\d\d)\b", r"\1-\2-\3"),
-    (r"^(\d\d)\.(\d\d)\.(\d{4})\b", r"\3-\2-\1"),  # with dots, the day always comes first
-    (r"(:\d\d(\.\d+)?) ?(Z|UTC|[+-]\d\d(:?\d\d)?)$", r"\1"),  # the calendar day counts as it is written
-    (r"(\.\d{6})\d+$", r"\1"),
-]
+# What R, pandas, SAS, spreadsheets and database clients write for a missing value, in lower case.
+_MISSING_WORDS = (
+    "",
+    ".",
+    "\\n",
+    "na",
+    "<na>",
+    "n/a",
+    "#n/a",
+    "nan",
+    "nat",
+    "none",
+    "null",
+    "(null)",
+    "<null>",
+    "[null]",
+)
+_ZERO_DATES = ("0000-00-00", "0000-00-00 00:00:00")  # MySQL's
+# Text columns in which those words cannot be meant as they stand. In names and codes they can.
+_FLAGS = {"standard_concept", "invalid_reason", "is_hierarchical", "defines_ancestry", "term_exists"}
+_TEXT_IDS = {"domain_id", "cost_domain_id", "concept_class_id", "relationship_id", "reverse_relationship_id"}
+_VOCABULARY_IDS = {"vocabulary_id", "source_vocabulary_id", "target_vocabulary_id"}
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view())
 _DATE_ADVICE = "a date. Write dates as YYYY-MM-DD: in other forms day and month could be mistaken for each other"
 _EXPECTED = {
     pa.int64(): "an exact 64-bit whole number. Write all its digits and nothing else, and keep it from spreadsheets "
@@ -25,52 +44,86 @@ _EXPECTED = {
 }
 # R writes 100000 as 1e+05. Spreadsheets take to exponents from twelve digits on, and then drop digits.
 _EXACT_WITH_EXPONENT = 1e11
-_FAILURES = (pa.ArrowInvalid, pa.ArrowNotImplementedError)
+_FAILURES = (ValueError, pa.ArrowNotImplementedError)
 
 
-def typed(rows: pa.Table, types: dict[str, pa.DataType], label: str, done: int) -> pa.Table:
-    """Convert the columns that `types` names. `done` rows of the file came before these."""
-    comma = (rows.schema.metadata or {}).get(b"decimal") == b","
-    columns = {}
-    for name, chunks in zip(rows.column_names, rows.columns, strict=True):
-        column = chunks.combine_chunks()
-        if pa.types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        wanted = types.get(name, pa.string() if pa.types.is_null(column.type) else column.type)
-        if comma and wanted in (pa.int64(), pa.float64()):
-            _check_no_thousands(column, name, label, done)
-            column = pc.replace_substring(column, ",", ".")
+class Converter:
+    """Converts the batches of one file, in order."""
+
+    def __init__(self, label: str) -> None:
+        self.label = label
+        self._rows_done = 0
+        self._day_orders: dict[str, DayOrder | None] = {}
+
+    def typed(self, rows: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
+        """Convert the columns that `types` names. The others keep their type."""
+        has_decimal_comma = (rows.schema.metadata or {}).get(b"decimal") == b","
+        columns = {}
+        for name, chunks in zip(rows.column_names, rows.columns, strict=True):
+            column = chunks.combine_chunks()
+            if pa.types.is_dictionary(column.type):
+                column = column.dictionary_decode()
+            wanted = types.get(name, pa.string() if pa.types.is_null(column.type) else column.type)
+            if has_decimal_comma and wanted in (pa.int64(), pa.float64()):
+                column = self._with_decimal_point(column, name)
+            column = self._converted(column, name, wanted)
+            columns[name] = _without_missing_words(column, name) if name in types else column
+        self._rows_done += len(rows)
+        return pa.table(columns)
+
+    def _converted(self, column: pa.Array, name: str, wanted: pa.DataType) -> pa.Array:
+        if pa.types.is_temporal(wanted) and column.type in _TEXT_TYPES:
+            column = column.cast(pa.string())
+            self._day_orders[name] = self._day_orders.get(name) or day_order(column)
+        convert = partial(_convert, wanted=wanted, order=self._day_orders.get(name))
         try:
-            columns[name] = _without_nan(_convert(column, wanted))
+            return _without_nan(convert(column))
         except _FAILURES:  # their messages quote the value
-            row = _first_failure(column, wanted)
+            place = self._place(column, name, _first_failure(column, convert))
+            expected = _EXPECTED.get(wanted, "text. Export the column as text")
+            raise InputError(f"{place}, which is not {expected}.") from None
+
+    def _with_decimal_point(self, text: pa.Array, name: str) -> pa.Array:
+        row = pc.index(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), True).as_py()
+        if row >= 0:
             raise InputError(
-                f"{label}, data row {done + row + 1:,}: {name} has a value of the form {_form(column, row)}, "
-                f"which is not {_EXPECTED.get(wanted, 'text. Export the column as text')}."
-            ) from None
-    return pa.table(columns)
+                f"{self._place(text, name, row)}. In a file with semicolons that point could mark thousands or "
+                "decimals. Write 1234 or 1,234, or separate by commas."
+            )
+        return pc.replace_substring(text, ",", ".")
+
+    def _place(self, column: pa.Array, name: str, row: int) -> str:
+        """Where a value is and what shape it has, without the patient data in it."""
+        letters_hidden = re.sub(r"[^\W\d]", "x", str(column[row])[:30])
+        form = re.sub(r"\d", "9", letters_hidden)
+        return f"{self.label}, data row {self._rows_done + row + 1:,}: {name} has a value of the form {form!r}"
 
 
-def _check_no_thousands(text: pa.Array, name: str, label: str, done: int) -> None:
-    row = pc.index(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), True).as_py()
-    if row >= 0:
-        raise InputError(
-            f"{label}, data row {done + row + 1:,}: {name} has a value of the form {_form(text, row)}. In a file with "
-            "semicolons that point could mark thousands or decimals. Write 1234 or 1,234, or separate by commas."
-        )
+def _without_missing_words(column: pa.Array, name: str) -> pa.Array:
+    if name in _VOCABULARY_IDS:
+        # The vocabulary of concept 0 is called None.
+        return _as_null(column, [word for word in _MISSING_WORDS if word != "none"])
+    if name in _FLAGS or name in _TEXT_IDS:
+        return _as_null(column, _MISSING_WORDS)
+    return column
+
+
+def _as_null(text: pa.Array, words: Sequence[str]) -> pa.Array:
+    is_missing = pc.is_in(pc.ascii_lower(pc.ascii_trim_whitespace(text)), pa.array(words))
+    return pc.if_else(is_missing, None, text)
 
 
 def _without_nan(column: pa.Array) -> pa.Array:
     return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
 
 
-def _convert(column: pa.Array, wanted: pa.DataType) -> pa.Array:
+def _convert(column: pa.Array, wanted: pa.DataType, order: DayOrder | None = None) -> pa.Array:
     if column.type == wanted:
         return column
     if column.null_count == len(column):
         return pa.nulls(len(column), wanted)
-    if column.type in (pa.string(), pa.large_string(), pa.string_view()):
-        return _from_text(column.cast(pa.string()), wanted)
+    if column.type in _TEXT_TYPES:
+        return _from_text(column.cast(pa.string()), wanted, order)
     if pa.types.is_temporal(wanted):
         return _to_time(column, wanted)
     if pa.types.is_floating(column.type) and wanted != pa.float64():
@@ -97,18 +150,15 @@ def _to_time(column: pa.Array, wanted: pa.DataType) -> pa.Array:
     return _from_text(_convert(column, pa.int64()).cast(pa.string()), wanted)  # 20240131
 
 
-def _from_text(text: pa.Array, wanted: pa.DataType) -> pa.Array:
+def _from_text(text: pa.Array, wanted: pa.DataType, order: DayOrder | None = None) -> pa.Array:
     with suppress(pa.ArrowInvalid):
         # A cast spends long on each value that fails, so it first tries a few.
         text[:: max(1, len(text) // 64)].cast(wanted)
         return text.cast(wanted)
     encoded = text.dictionary_encode()
-    distinct = pc.utf8_trim_whitespace(encoded.dictionary)
-    distinct = pc.if_else(pc.is_in(pc.ascii_lower(distinct), _MISSING), None, distinct)
+    distinct = _as_null(pc.utf8_trim_whitespace(encoded.dictionary), _MISSING_WORDS)
     if pa.types.is_temporal(wanted):
-        for pattern, replacement in _DATE_REWRITES:
-            distinct = pc.replace_substring_regex(distinct, pattern, replacement)
-        distinct = distinct.cast(pa.timestamp("us"))
+        distinct = timestamps(_as_null(distinct, _ZERO_DATES), order)
     elif wanted == pa.int64():
         distinct = _integers(distinct)
     return distinct.cast(wanted).take(encoded.indices)
@@ -128,18 +178,13 @@ def _whole(numbers: pa.Array, limit: pa.Array | float) -> pa.Array:
     return numbers.cast(pa.int64())
 
 
-def _first_failure(column: pa.Array, wanted: pa.DataType) -> int:
+def _first_failure(column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> int:
     first, end = 0, len(column)
     while end - first > 1:
         middle = (first + end) // 2
         try:
-            _convert(column[first:middle], wanted)
+            convert(column[first:middle])
             first = middle
         except _FAILURES:
             end = middle
     return first
-
-
-def _form(column: pa.Array, row: int) -> str:
-    """The shape of a value, without the patient data in it."""
-    return repr(re.sub(r"\d", "9", re.sub(r"[^\W\d]", "x", str(column[row])[:30])))
