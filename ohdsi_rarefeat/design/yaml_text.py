@@ -3,11 +3,12 @@
 import re
 from typing import Any
 
-import yaml
-
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.design.reading import MAX_DEPTH
+from ohdsi_rarefeat.design.yaml_nodes import Items, Node, Pairs, compose, too_deep
 
-MAX_VALUES, MAX_DEPTH = 500_000, 50
+_WHOLE_NUMBER = re.compile(r"[-+]?[0-9]{1,30}")
+_NUMBER = re.compile(r"[-+]?([0-9]++(\.[0-9]*+)?|\.[0-9]++)([eE][-+]?[0-9]++)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
 
 
@@ -19,52 +20,33 @@ def parse(text: str | bytes, source: str, *, under: tuple[str, ...] = ()) -> Any
     >>> parse("{codes: {ICD9CM: [250.00, 042]}, rate: 1e-3}", "example", under=("concept_sets", "any"))
     {'codes': {'ICD9CM': ['250.00', '042']}, 'rate': 0.001}
     """
-    try:
-        root = yaml.compose(text, yaml.BaseLoader)
-    except RecursionError:
-        raise InputError(f"{source} is nested more than {MAX_DEPTH} levels deep. Flatten it.") from None
-    except (ValueError, OverflowError):
-        raise InputError(f"{source} has a backslash escape that is no character. Use single quotes there.") from None
-    except yaml.reader.ReaderError as error:
-        raise InputError(f"{source} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
-    except yaml.MarkedYAMLError as error:
-        line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise InputError(
-            f"{source}, line {line}, is not valid YAML: {error.problem}. "
-            "Indent with spaces, and put quotes around text that holds a colon."
-        ) from None
-    return None if root is None else _Reader(source).value(root, under)
+    root = compose(text, source)
+    return None if root is None else _value(root, under, source)
 
 
-class _Reader:
-    def __init__(self, source: str) -> None:
-        self.source, self.n_values = source, 0
+def _value(node: Node, path: tuple[str, ...], source: str) -> Any:
+    if len(path) > MAX_DEPTH:  # aliases can nest deeper than the text does
+        raise too_deep(source)
+    if isinstance(node, Pairs):
+        return _mapping(node, path, source)
+    if isinstance(node, Items):
+        item_path = (*path, "")
+        return [_value(item, item_path, source) for item in node.items]
+    return node.value if node.is_quoted or _is_text(node.value, path) else scalar(node.value)
 
-    def value(self, node: yaml.Node, path: tuple[str, ...]) -> Any:
-        self.n_values += 1
-        if self.n_values > MAX_VALUES or len(path) > MAX_DEPTH:
+
+def _mapping(node: Pairs, path: tuple[str, ...], source: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for key, value in node.pairs:
+        if key.value in found:
             raise InputError(
-                f"{self.source} expands to over {MAX_VALUES:,} values or {MAX_DEPTH} levels. Look for a runaway alias."
+                f"{source}, line {key.line}: {key.value!r} appears twice, and one would be lost. Merge the two."
             )
-        if isinstance(node, yaml.MappingNode):
-            return self.mapping(node, path)
-        if isinstance(node, yaml.SequenceNode):
-            return [self.value(item, (*path, "")) for item in node.value]
-        return node.value if getattr(node, "style", None) or _is_text(node.value, path) else scalar(node.value)
-
-    def mapping(self, node: yaml.MappingNode, path: tuple[str, ...]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in node.value:
-            where = f"{self.source}, line {key.start_mark.line + 1}"
-            if not isinstance(key.value, str):
-                raise InputError(f"{where}: a key must be a plain word.")
-            if key.value in found:
-                raise InputError(f"{where}: {key.value!r} appears twice, and one would be lost. Merge the two.")
-            found[key.value] = self.value(value, (*path, key.value))
-        merged = found.pop("<<", {})
-        if not isinstance(merged, dict):
-            raise InputError(f"{self.source}, line {node.start_mark.line + 1}: `<<` takes one mapping.")
-        return merged | found
+        found[key.value] = _value(value, (*path, key.value), source)
+    merged = found.pop("<<", {})
+    if not isinstance(merged, dict):
+        raise InputError(f"{source}, line {node.line}: `<<` takes one mapping.")
+    return merged | found
 
 
 def _is_text(text: str, path: tuple[str, ...]) -> bool:
@@ -79,8 +61,8 @@ def _is_text(text: str, path: tuple[str, ...]) -> bool:
 
 def scalar(text: str) -> Any:
     """What unquoted text stands for."""
-    if re.fullmatch(r"[-+]?[0-9]{1,30}", text):
+    if _WHOLE_NUMBER.fullmatch(text):
         return int(text)
-    if re.fullmatch(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?", text):
+    if _NUMBER.fullmatch(text):
         return float(text)
     return _WORDS.get(text.lower(), text)
