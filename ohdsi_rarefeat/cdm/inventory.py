@@ -11,7 +11,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import Cdm, layout
 from ohdsi_rarefeat.cdm.dialect import Dialect, any_of
-from ohdsi_rarefeat.cdm.source_values import Unread, holds_other_codes, read_source_value
+from ohdsi_rarefeat.cdm.source_values import read_source_values
 from ohdsi_rarefeat.core.codes import code_tree
 
 SPELLINGS = layout(
@@ -60,16 +60,15 @@ def interpret(spellings: pd.DataFrame, table: str, diagnosis_vocabularies: Seque
     frame = spellings.fillna(dict.fromkeys(SPELLINGS.names, "") | dict.fromkeys(numbers, 0))
     frame = frame.astype(dict.fromkeys(numbers, "int64")).sort_values(SPELLINGS.names, ignore_index=True)
     values = frame.source_value.tolist()
-    crowded = holds_other_codes([*values, *frame.source_code.tolist()], diagnosis_vocabularies)
-    read = {v: read_source_value(v, table, diagnosis_vocabularies, among_other_codes=crowded) for v in set(values)}
+    read = read_source_values(values, table, diagnosis_vocabularies, source_codes=frame.source_code.tolist())
     keys = [
-        key if isinstance(key := read[value], tuple) else (name, code_tree(name).spell(code))
+        read[value].codes[0] if read[value].codes else (name, code_tree(name).spell(code))
         for value, name, code in zip(values, frame.source_vocabulary.tolist(), frame.source_code.tolist(), strict=True)
     ]
     return frame.assign(
         source_vocabulary=pd.array([name for name, _ in keys], dtype="str"),
         source_code=pd.array([code for _, code in keys], dtype="str"),
-        is_ambiguous=np.array([read[value] is Unread.AMBIGUOUS for value in values], dtype=bool),
+        is_ambiguous=np.array([read[value].is_ambiguous for value in values], dtype=bool),
     )
 
 

@@ -44,7 +44,7 @@ class Dataset:
         Parameters
         ----------
         frame : DataFrame
-            Person ids and codes. Spellings of one code share a column.
+            Person ids and codes. Spellings of one code share a column, and a dagger-asterisk pair sets two.
         id_column : str, optional
             The column of ids. By default `person_id`, or else `id`.
         code_column : str, default "code"

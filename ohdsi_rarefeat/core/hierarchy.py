@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ohdsi_rarefeat.core.codes import code_tree
-from ohdsi_rarefeat.core.codes.links import Key, Links
+from ohdsi_rarefeat.core.codes import Key, code_tree, omop_name
+from ohdsi_rarefeat.core.codes.links import Links
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
 
@@ -52,7 +52,8 @@ class Hierarchy:
         Parameters
         ----------
         codes : iterable of str, of length n_columns
-            One code for each column, with or without its dot.
+            One code for each column, with or without its dot and marks. A dagger-asterisk pair lies under both of its
+            codes. Text that is no code of its vocabulary stands alone.
         vocabulary : str or iterable of str
             One name, or one for each code. The ICD vocabularies and ATC have bundled trees. The codes of any other
             stand alone, unless `parents` links them.
@@ -157,7 +158,7 @@ def _column_keys(codes: Iterable[str], vocabulary: str | Iterable[str]) -> list[
     vocabularies = [vocabulary] * len(texts) if isinstance(vocabulary, str) else list(vocabulary)
     if len(vocabularies) != len(texts):
         raise InputError(f"Got {len(texts)} codes but {len(vocabularies)} vocabularies. Give one, or one each.")
-    keys = [(name, code_tree(name).spell(text)) for name, text in zip(vocabularies, texts, strict=True)]
+    keys = [(omop_name(name), code_tree(name).spell(text)) for name, text in zip(vocabularies, texts, strict=True)]
     if repeated := [key for key, n_columns in Counter(keys).items() if n_columns > 1]:
         raise InputError(f"Two columns hold {' '.join(repeated[0])}. Merge them into one column first.")
     return keys

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ohdsi_rarefeat.core.codes import code_tree, has_tree
+from ohdsi_rarefeat.core.codes import Key, code_tree, has_tree
 from ohdsi_rarefeat.core.codes.cells import code_text, vocabulary_text
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning, suggest
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 
 
 def read_long(
@@ -31,9 +31,12 @@ def read_long(
     outcomes = _by_person(outcomes, id_column, "outcomes")
     covariates = _by_person(covariates, id_column, "covariates")
     persons = _persons(ids, {"outcomes": outcomes, "covariates": covariates})
-    columns, hierarchy = _columns(frame, code_column, vocabulary, parents)
-    coded = columns >= 0
-    X = from_pairs(persons.get_indexer(ids[coded]), columns[coded], (len(persons), hierarchy.n_columns))
+    entry, codes = _entries(frame, code_column, vocabulary)
+    keys = sorted({key for each in codes for key in each})
+    coded = entry >= 0
+    has_entry = from_pairs(persons.get_indexer(ids[coded]), entry[coded], (len(persons), len(codes)))
+    X = binary_product(has_entry, _holds(codes, keys))
+    hierarchy = Hierarchy.from_codes([code for _, code in keys], [name for name, _ in keys], parents=parents)
     rows = pd.DataFrame({"person_id": persons, "outcome": _outcome(outcomes, persons)})
     return X, rows, _covariates(covariates, persons), hierarchy
 
@@ -91,23 +94,28 @@ def _persons(ids: pd.Index, tables: dict[str, pd.DataFrame | None]) -> pd.Index:
     return persons.sort_values()
 
 
-def _columns(
-    frame: pd.DataFrame, code_column: str, vocabulary: str | None, parents: pd.DataFrame | None
-) -> tuple[np.ndarray, Hierarchy]:
-    """Each pair's column, or -1 where it has no code. Spellings of one code share a column."""
-    code, codes = pd.factorize(_column(frame, code_column, "code_column"))
+def _entries(frame: pd.DataFrame, code_column: str, vocabulary: str | None) -> tuple[np.ndarray, list[list[Key]]]:
+    """Numbers the distinct entries, each a vocabulary and a cell. Returns each row's number, or -1, and their codes."""
+    cell, cells = pd.factorize(_column(frame, code_column, "code_column"))
     if vocabulary is None and "vocabulary" in frame:
         kind, vocabularies = pd.factorize(_column(frame, "vocabulary", "vocabulary"), use_na_sentinel=False)
+        names = [_vocabulary(name) for name in vocabularies]
     else:
-        kind, vocabularies = np.zeros(len(frame), dtype=np.int64), [vocabulary]
-    names = [_vocabulary(name) for name in vocabularies]
-    pair, pairs = pd.factorize(code[code >= 0] * len(names) + kind[code >= 0])
-    values = list(codes)
-    keys = [_key(names[each % len(names)], values[each // len(names)]) for each in pairs.tolist()]
-    position = {key: column for column, key in enumerate(sorted({key for key in keys if key[1]}))}
-    columns = np.full(len(frame), -1)
-    columns[code >= 0] = np.array([position.get(key, -1) for key in keys], dtype=np.int64)[pair]
-    return columns, Hierarchy.from_codes([key[1] for key in position], [key[0] for key in position], parents=parents)
+        kind = np.zeros(len(frame), dtype=np.int64)
+        names = [_vocabulary(vocabulary)]
+    filled = cell >= 0
+    entry = np.full(len(frame), -1)
+    entry[filled], distinct = pd.factorize(cell[filled] * len(names) + kind[filled])
+    values = list(cells)
+    return entry, [_keys(names[each % len(names)], values[each // len(names)]) for each in distinct.tolist()]
+
+
+def _holds(codes: list[list[Key]], keys: list[Key]) -> sparse.csr_array:
+    """Entries by columns: a 1 where the entry holds that column's code."""
+    position = {key: column for column, key in enumerate(keys)}
+    pairs = [(entry, position[key]) for entry, each in enumerate(codes) for key in each]
+    entries, columns = np.array(pairs, dtype=np.int64).reshape(-1, 2).T
+    return from_pairs(entries, columns, (len(codes), len(keys)))
 
 
 def _vocabulary(name: Any) -> str:
@@ -118,8 +126,10 @@ def _vocabulary(name: Any) -> str:
     return name
 
 
-def _key(vocabulary: str, code: Any) -> tuple[str, str]:
-    return vocabulary, code_tree(vocabulary).spell(code_text(code, vocabulary))
+def _keys(vocabulary: str, cell: object) -> list[Key]:
+    """The codes in a cell. Text that is no code of its vocabulary is a column of its own."""
+    text = code_text(cell, vocabulary)
+    return [(vocabulary, code) for code in code_tree(vocabulary).read(text) or [text] if code]
 
 
 def _outcome(outcomes: pd.DataFrame | None, persons: pd.Index) -> Any:

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ohdsi_rarefeat.core.codes import Standing, code_tree, compact, has_tree
+from ohdsi_rarefeat.core.codes import Standing, code_tree, has_tree
 
 CHAPTERS = {"ICD9CM": 19, "ICD10CM": 22, "ICD10": 22}
 
@@ -23,7 +23,6 @@ def lineage(vocabulary, code):
     ("vocabulary", "written", "spelled"),
     [
         ("ICD9CM", "E8889", "E888.9"),
-        ("ICD9CM", "E88.01", "E880.1"),
         ("ICD9CM", "33183", "331.83"),
         ("ICD9CM", "v4582", "V45.82"),
         ("ICD10CM", "E8889", "E88.89"),
@@ -43,8 +42,21 @@ def test_the_vocabulary_decides_where_the_dot_goes(vocabulary, written, spelled)
     [
         ("ICD10", "I25.1 I25 I20-I25 IX"),
         ("ICD10CM", "I25.10 I25.1 I25 I20-I25 I00-I99"),
-        ("ICD10CM", "T38.0X5A T38.0X5 T38.0 T38 T07-T88 S00-T88"),
+        ("ICD10CM", "T38.0X5A T38.0X5 T38.0 T38 T36-T50 T07-T88 S00-T88"),
         ("ICD10CM", "D3A.00 D3A.0 D3A D3A-D3A C00-D49"),
+        ("ICD10CM", "C18.9 C18 C15-C26 C00-C75 C00-C96 C00-D49"),
+        ("ICD10CM", "C4A.0 C4A C43-C44 C00-C75 C00-C96 C00-D49"),
+        ("ICD10CM", "C7A.1 C7A C7A-C7A C00-C96 C00-D49"),
+        ("ICD10CM", "M1A.0 M1A M05-M14 M00-M25 M00-M99"),
+        ("ICD10CM", "W19.XXXA W19 W00-W19 W00-X58 V00-X58 V00-Y99"),
+        ("ICD10CM", "E11.A E11 E08-E13 E00-E89"),  # newer than the bundled release
+        ("ICD10CM", "QA0.0101 QA0 QA0-QA0 Q00-QA0"),
+        ("ICD10", "I84.1 I84 I80-I89 IX"),  # withdrawn by the WHO
+        ("ICD10GM", "U69.00 U69 XXII"),
+        ("ICD10GM", "D90 III"),
+        ("CIM10", "R53.+0 R53 R50-R69 XVIII"),
+        ("ICD10CN", "I10.X00X002 I10 I10-I15 IX"),
+        ("ICD9CM", "044.9 044 001-139"),
         ("ICD9CM", "331.83 331.8 331 330-337 320-389"),
         ("ICD9CM", "E849.0 E849 E849-E849 E000-E999"),
         ("ICD9CM", "E979.0 E979 E979-E979 E000-E999"),
@@ -104,11 +116,11 @@ def test_icd9_blocks_start_and_end_on_real_categories_and_leave_none_out():
     assert blockless == {"280-289", "740-759"}
 
 
-@given(st.sampled_from([*CHAPTERS, "ICD9Proc", "ICD10PCS", "ATC"]), st.text("EIVX01259.- a", max_size=9))
+@given(st.sampled_from([*CHAPTERS, "ICD10GM", "ICD9Proc", "ICD10PCS", "ATC"]), st.text("EIVX01259.-+*, a", max_size=12))
 def test_any_string_has_a_finite_lineage_and_a_stable_spelling(vocabulary, text):
     tree = code_tree(vocabulary)
     code = lineage(vocabulary, text)[0]
-    assert tree.spell(code) == code and compact(code) == compact(text)
+    assert tree.spell(code) == code
     assert bool(tree.name(code)) == bool(code)
 
 

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from ohdsi_rarefeat.core.codes import has_tree
+from ohdsi_rarefeat.core.codes import has_tree, omop_name
 from ohdsi_rarefeat.core.errors import InputError
 
 NO_VOCABULARY = "None"  # OMOP's name for it
@@ -10,7 +10,7 @@ NO_VOCABULARY = "None"  # OMOP's name for it
 
 def vocabulary_text(cell: object) -> str:
     """The name of a vocabulary, which may be missing."""
-    return NO_VOCABULARY if _is_missing(cell) else str(cell).strip()
+    return NO_VOCABULARY if _is_missing(cell) else omop_name(str(cell).strip())
 
 
 def code_text(cell: object, vocabulary: str) -> str:

@@ -8,12 +8,9 @@ from graphlib import CycleError, TopologicalSorter
 
 import pandas as pd
 
-from ohdsi_rarefeat.core.codes import code_tree, has_tree
+from ohdsi_rarefeat.core.codes import Key, code_tree, has_tree
 from ohdsi_rarefeat.core.codes.cells import code_text, vocabulary_text
 from ohdsi_rarefeat.core.errors import InputError
-
-Key = tuple[str, str]
-"""A vocabulary and a code."""
 
 _REQUIRED = ("vocabulary", "code", "parent")
 _FORM = "Give a DataFrame with the columns vocabulary, code, parent and, if you have them, name."
@@ -40,9 +37,10 @@ class Links:
 
     def parents(self, key: Key) -> list[Key]:
         vocabulary, code = key
-        bundled = code_tree(vocabulary).parent(code)
-        found = self.given_parents.get(key, set()) | ({(vocabulary, bundled)} if bundled else set())
-        return sorted(found)
+        tree = code_tree(vocabulary)
+        codes = tree.read(code)
+        bundled = codes if len(codes) > 1 else [tree.parent(code)]  # a pair lies under both of its codes
+        return sorted(self.given_parents.get(key, set()) | {(vocabulary, parent) for parent in bundled if parent})
 
     def name(self, key: Key) -> str:
         vocabulary, code = key
