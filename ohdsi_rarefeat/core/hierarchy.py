@@ -160,5 +160,9 @@ def _column_keys(codes: Iterable[str], vocabulary: str | Iterable[str]) -> list[
         raise InputError(f"Got {len(texts)} codes but {len(vocabularies)} vocabularies. Give one, or one each.")
     keys = [(omop_name(name), code_tree(name).spell(text)) for name, text in zip(vocabularies, texts, strict=True)]
     if repeated := [key for key, n_columns in Counter(keys).items() if n_columns > 1]:
-        raise InputError(f"Two columns hold {' '.join(repeated[0])}. Merge them into one column first.")
+        spellings = " and ".join(repr(text) for text, key in zip(texts, keys, strict=True) if key == repeated[0])
+        raise InputError(
+            f"Two columns hold {' '.join(repeated[0])}, written {spellings}. "
+            "Merge them into one column first, as Dataset.from_long does."
+        )
     return keys

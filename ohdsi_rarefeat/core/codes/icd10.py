@@ -141,7 +141,7 @@ class Icd10Cm(Icd10Diagnoses):
         return code_list("ICD_10_CM_2024_release/icd10cm-codes-2024.txt")
 
     def letter_may_be_new(self, letter: str) -> bool:
-        return letter in "ABCDLZ"  # those that the releases after 2024 added
+        return letter in "ABCD"  # later letters are rare in ICD-10-CM, and common in Read codes such as G65z
 
     def parent_of_category(self, code: str) -> str | None:
         return _OUT_OF_ORDER.get(code) or narrowest(code, self.headings)
