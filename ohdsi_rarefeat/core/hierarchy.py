@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ohdsi_rarefeat.core.codes import Key, code_tree, omop_name
+from ohdsi_rarefeat.core.codes import Key, code_tree, compact, omop_name
 from ohdsi_rarefeat.core.codes.links import Links
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
@@ -53,7 +53,7 @@ class Hierarchy:
         ----------
         codes : iterable of str, of length n_columns
             One code for each column, with or without its dot and marks. A dagger-asterisk pair lies under both of its
-            codes. Text that is no code of its vocabulary stands alone.
+            codes, and a column such as I10X beside I10 lies under I10. Text that is no code stands alone.
         vocabulary : str or iterable of str
             One name, or one for each code. The ICD vocabularies and ATC have bundled trees. The codes of any other
             stand alone, unless `parents` links them.
@@ -159,10 +159,11 @@ def _column_keys(codes: Iterable[str], vocabulary: str | Iterable[str]) -> list[
     if len(vocabularies) != len(texts):
         raise InputError(f"Got {len(texts)} codes but {len(vocabularies)} vocabularies. Give one, or one each.")
     keys = [(omop_name(name), code_tree(name).spell(text)) for name, text in zip(vocabularies, texts, strict=True)]
-    if repeated := [key for key, n_columns in Counter(keys).items() if n_columns > 1]:
-        spellings = " and ".join(repr(text) for text, key in zip(texts, keys, strict=True) if key == repeated[0])
-        raise InputError(
-            f"Two columns hold {' '.join(repeated[0])}, written {spellings}. "
-            "Merge them into one column first, as Dataset.from_long does."
-        )
+    n_columns = Counter(keys)
+    for column, (text, (name, code)) in enumerate(zip(texts, keys, strict=True)):
+        # A hierarchy cannot merge the columns I10 and I10X, but it can put the second under the first.
+        if n_columns[name, code] > 1 and compact(text) != compact(code):
+            keys[column] = (name, text.strip())
+    if repeated := [key for key, count in Counter(keys).items() if count > 1]:
+        raise InputError(f"Two columns hold {' '.join(repeated[0])}. Merge them into one column first.")
     return keys

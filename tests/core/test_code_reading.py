@@ -48,7 +48,8 @@ NOT_DIAGNOSES = [
     "B12",
     "A1C",
     "M8140/3",
-    "G580.", "G65z",
+    "G580.",
+    "G65z",
     "H33..",
     "33.183",
 ]
@@ -87,6 +88,12 @@ def test_a_long_table_merges_spellings_and_splits_pairs():
 def test_a_column_that_holds_a_pair_lies_under_both_codes():
     hierarchy = Hierarchy.from_codes(["E10.4† G63.2*"], "ICD10")
     assert hierarchy.nodes.code[hierarchy.parents[[0]].indices].tolist() == ["E10.4", "G63.2"]
+
+
+def test_a_padded_column_beside_the_plain_one_lies_under_it():
+    hierarchy = Hierarchy.from_codes(["R55X", "R55"], "ICD10")
+    assert hierarchy.nodes.name[0] == hierarchy.nodes.name[1]
+    assert hierarchy.expand([[1, 0]])[0].toarray().all()
 
 
 def test_a_suspected_disease_is_named_so_and_lies_under_nothing():

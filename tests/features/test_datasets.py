@@ -80,7 +80,7 @@ def test_icd_codes_are_diagnoses_in_any_table_and_other_codes_are_not(tmp_path):
         "procedures": {"99213"},
         "drugs": {"123"},
     }
-    assert data.counts["diagnoses: rows whose source value is ambiguous"] == 1
+    assert data.counts["diagnoses: rows whose source value is ambiguous"] == 0
 
 
 @pytest.mark.parametrize(("block", "column"), [("drugs", "ICD10CM:Z79.82"), ("atc", "ATC:B01AC06")])

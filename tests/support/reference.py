@@ -95,6 +95,8 @@ class Site:
             return self.codes[concept]
         bare = (value or "").replace(".", "").replace(" ", "").upper()
         meanings = MEANINGS.get(bare, [])
+        if "." in (value or ""):  # the place of the dot tells E880.1 from E88.01
+            meanings = [meaning for meaning in meanings if meaning.endswith(value.strip().upper())]
         return meanings[0] if len(meanings) == 1 else OTHER_MEANINGS.get(table, {}).get(bare)
 
     def events(self, person, tables=DIAGNOSIS_TABLES):

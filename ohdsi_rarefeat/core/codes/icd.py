@@ -87,7 +87,7 @@ class Icd(CodeTree):
 
     def name(self, code: str) -> str:
         codes = self.read(code)
-        if len(codes) != 1:
+        if codes != (code,):
             return " with ".join(map(self.name, codes)) or code
         bare = compact(code)
         if known := self.headings.get(code) or self._codes.get(bare):

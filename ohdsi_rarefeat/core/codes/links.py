@@ -39,7 +39,7 @@ class Links:
         vocabulary, code = key
         tree = code_tree(vocabulary)
         codes = tree.read(code)
-        bundled = codes if len(codes) > 1 else [tree.parent(code)]  # a pair lies under both of its codes
+        bundled = [tree.parent(code)] if codes == (code,) else codes  # a pair lies under both of its codes
         return sorted(self.given_parents.get(key, set()) | {(vocabulary, parent) for parent in bundled if parent})
 
     def name(self, key: Key) -> str:
