@@ -1,30 +1,31 @@
-"""A forest plot: a labelled row for each estimate, with its interval and its figures in print."""
+"""A forest plot: a labelled row for each estimate, with its interval and its figures in print.
+
+In the page it is a table (`templates/forest.html`), which breaks across printed pages. Its file is drawn here.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, Literal
 
-from ohdsi_rarefeat.report.formats import is_missing
-from ohdsi_rarefeat.report.svg import (
-    BLUE,
-    INK,
-    LEADING,
-    MUTED,
-    NARROW,
-    ORANGE,
-    RULE,
-    WASH,
-    WIDE,
-    Canvas,
-    Drawing,
-    Scale,
-    text_width,
-    wrapped,
-)
+from ohdsi_rarefeat.report import svg
+from ohdsi_rarefeat.report.formats import is_missing, number
+from ohdsi_rarefeat.report.svg import Drawing, Picture, new_axes, picture_of, round_ticks, wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 Style = Literal["filled", "hollow", "pooled"]
 WIDEST_RATIO = 100
+_RATIO_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
+_MARK_SPACING = 9
+_LOOKS: dict[Style, dict[str, Any]] = {
+    "filled": {"color": svg.BLUE, "marker": "s"},
+    "hollow": {"color": svg.ORANGE, "marker": "o", "markerfacecolor": "white"},
+    "pooled": {"color": svg.INK, "marker": "D"},
+}
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Mark:
     style: Style = "filled"
 
     def extent(self) -> tuple[float, float, float] | None:
+        """The lower end, the value and the upper end. A missing end falls on the value."""
         if self.value is None or is_missing(self.value):
             return None
         lower, upper = (self.value if end is None or is_missing(end) else end for end in (self.lower, self.upper))
@@ -52,28 +54,46 @@ class Line:
     text: str = ""
     bold: bool = False
 
+    @property
+    def is_heading(self) -> bool:
+        return not (self.marks or self.text)
+
+
+@dataclass(frozen=True)
+class PlacedMark:
+    """A mark's ends and centre as shares of the axis, and its distance in pixels below the middle of its row."""
+
+    style: Style
+    left: float
+    centre: float
+    right: float
+    drop: float
+    shows_centre: bool
+    leaves_left: bool
+    leaves_right: bool
+
 
 @dataclass(frozen=True)
 class Forest:
-    """An interval that leaves the axis ends in an arrow.
+    """An interval that leaves the axis ends in an arrow. A dashed line stands at `reference`.
 
     >>> lines = [Line("Site A", [Mark(2, 1, 4)], "2 (1 to 4)"), Line("Pooled", [Mark(2, 1.5, 3, "pooled")], "2")]
-    >>> Forest(lines, "Risk ratio", "Ratio (95% CI)", reference=1, log=True).drawing().wide.width
-    860
+    >>> [label for _, label in Forest(lines, "Risk ratio", "Ratio (95% CI)", reference=1, log=True).ticks()]
+    ['0.5', '1', '2']
     """
 
     lines: Sequence[Line]
     axis_label: str
     text_heading: str
     reference: float | None = None
-    """Where a dashed line is drawn."""
     log: bool = False
     legend: Mapping[Style, str] = field(default_factory=dict)
 
     def drawing(self) -> Drawing:
-        return Drawing(self._draw(WIDE), self._draw(NARROW))
+        return Drawing(_draw(self), table=self)
 
-    def _limits(self) -> tuple[float, float]:
+    @cached_property
+    def limits(self) -> tuple[float, float]:
         values = [value for line in self.lines for mark in line.marks for value in mark.extent() or ()]
         values += [] if self.reference is None else [self.reference]
         values = [value for value in values if math.isfinite(value) and (value > 0 or not self.log)] or [1]
@@ -83,81 +103,70 @@ class Forest:
         margin = (high - low) * 0.05 or 0.1
         return low - margin, high + margin
 
-    def _draw(self, width: int) -> Canvas:
-        """On a narrow canvas each label stands above its marks."""
-        canvas = Canvas(width)
-        right = width - 22 - min(max(text_width(line.text) for line in [*self.lines, Line("", text="000000")]), 190)
-        longest = max((text_width(line.label) * 1.08 for line in self.lines), default=0)
-        left = min(max(longest, 80), 370) + 20 if width == WIDE else 12
-        scale = Scale(*self._limits(), left, right, self.log)
-        self._head(canvas)
-        for at, line in enumerate(self.lines):
-            self._row(canvas, scale, line, shaded=at % 2 == 0)
-        self._axis(canvas, scale)
-        return canvas
+    def share(self, value: float) -> float:
+        """How far along the axis a value lies, from 0 to 1. A value outside lands on the nearer end."""
+        low, high = self.limits
+        value = min(max(value, low), high)
+        return math.log(value / low, high / low) if self.log else (value - low) / (high - low)
 
-    def _head(self, canvas: Canvas) -> None:
-        x, y = 6.0, 16
-        for style, label in self.legend.items():
-            if x > 6 and x + 32 + text_width(label) > canvas.width:
-                x, y = 6, y + 18
-            _mark(canvas, Scale(0, 2, x, x + 26), Mark(1, 0, 2, style), y - 4)
-            canvas.text(x + 32, y, label)
-            x += text_width(label) + 52
-        y += 20 if self.legend and x + text_width(self.text_heading) * 1.1 > canvas.width else 0
-        canvas.text(canvas.width - 6, y, self.text_heading, "end", font_weight="bold")
-        canvas.height = y + 8
-        canvas.line((0, canvas.height), (canvas.width, canvas.height))
+    def ticks(self) -> list[tuple[float, str]]:
+        """Round values, as shares of the axis with their labels."""
+        low, high = self.limits
+        if self.log:
+            values = _RATIO_TICKS[::3] if high / low > 150 else _RATIO_TICKS
+            return [(self.share(each), f"{each:g}") for each in values if low <= each <= high]
+        steps = round_ticks(low, high, 6)
+        decimals = max(0, -math.floor(math.log10(steps[1] - steps[0]) + 1e-6))
+        return [(self.share(each), number(each, f",.{decimals}f")) for each in steps if low <= each <= high]
 
-    def _row(self, canvas: Canvas, scale: Scale, line: Line, *, shaded: bool) -> None:
-        is_heading, top = not (line.marks or line.text), canvas.height
-        weight = "bold" if line.bold or is_heading else None
-        beside = canvas.width == WIDE and not is_heading
-        labels = wrapped(line.label, (scale.start - 16 if beside else canvas.width - 12) / (1.07 if weight else 1))
-        of_labels, of_marks = LEADING * len(labels) + 7, 0 if is_heading else 9 * len(line.marks) + 11
-        height = max(of_labels, of_marks) if beside or is_heading else of_labels + of_marks - 4
-        band = top if beside else top + height - of_marks
-        middle, canvas.height = (band + top + height) / 2, top + height
-        if shaded:
-            canvas.box(0, top + 0.5, canvas.width, height, fill=WASH)
-        first = (middle - of_labels / 2 if beside else top) + LEADING
-        for at, label in enumerate(labels):
-            canvas.text(6, first + LEADING * at, label, font_weight=weight)
-        if not is_heading:
-            self._guides(canvas, scale, band)
-            canvas.text(canvas.width - 6, middle + 4.5, line.text, "end", font_weight=weight)
+    def placed(self, line: Line) -> list[PlacedMark]:
+        low, high = self.limits
+        marks = []
         for at, mark in enumerate(line.marks):
-            _mark(canvas, scale, mark, middle + 9 * at - 4.5 * (len(line.marks) - 1))
-
-    def _guides(self, canvas: Canvas, scale: Scale, top: float) -> None:
-        if self.reference is not None:
-            x = scale(self.reference)
-            canvas.line((x, top), (x, canvas.height), stroke=MUTED, stroke_dasharray="3 3")
-
-    def _axis(self, canvas: Canvas, scale: Scale) -> None:
-        y = canvas.height + 1
-        canvas.line((0, y), (canvas.width, y), stroke=RULE)
-        canvas.line((scale.start, y), (scale.stop, y))
-        for x, label in scale.ticks():
-            canvas.line((x, y), (x, y + 5))
-            canvas.text(x, y + 19, label, "middle")
-        centre = max((scale.start + scale.stop) / 2, text_width(self.axis_label) / 2)
-        canvas.text(centre, y + 38, self.axis_label, "middle")
-        canvas.height = y + 46
+            if extent := mark.extent():
+                lower, value, upper = extent
+                left, centre, right = map(self.share, extent)
+                drop = _MARK_SPACING * (at - (len(line.marks) - 1) / 2)
+                is_inside = low <= value <= high
+                marks.append(PlacedMark(mark.style, left, centre, right, drop, is_inside, lower < low, upper > high))
+        return marks
 
 
-def _mark(canvas: Canvas, scale: Scale, mark: Mark, y: float) -> None:
-    if (extent := mark.extent()) is None:
-        return
-    left, x, right = map(scale, extent)
-    hollow = mark.style == "hollow"
-    colour = ORANGE if hollow else BLUE
+def _draw(forest: Forest) -> Picture:
+    """x counts shares of the axis, which is 300 pixels long, and y counts pixels."""
+    labels = [wrapped(line.label, 840 if line.is_heading else 350, 3, bold=True) for line in forest.lines]
+    edges = list(accumulate((svg.LEADING * label.count("\n") + 25 for label in labels), initial=0))
+    with new_axes(855, edges[-1] + 1) as axes:
+        axes.set(xlim=(-1.2, 1.65), ylim=(edges[-1] + 1, 0), yticks=[])
+        axes.set_xticks(*zip(*forest.ticks(), strict=True))
+        axes.set_xlabel(forest.axis_label, x=0.6)
+        axes.spines.left.set_visible(False)
+        axes.spines.top.set_visible(True)
+        axes.spines.bottom.set_bounds(0, 1)
+        axes.text(1.63, -8, forest.text_heading, ha="right", weight="bold")
+        if keys := [axes.plot([], label=label, **_LOOKS[style])[0] for style, label in forest.legend.items()]:
+            axes.legend(handles=keys, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.4)
+        for at, (line, (top, bottom)) in enumerate(zip(forest.lines, pairwise(edges), strict=True)):
+            middle = (top + bottom) / 2
+            weight = "bold" if line.bold or line.is_heading else "normal"
+            axes.text(-1.18, middle, labels[at], va="center", weight=weight)
+            axes.text(1.63, middle, line.text, va="center", ha="right", weight=weight)
+            if at % 2 == 0:
+                axes.axhspan(top, bottom, color=svg.WASH, linewidth=0)
+            if forest.reference is not None and not line.is_heading:
+                axes.plot([forest.share(forest.reference)] * 2, [top, bottom], color=svg.MUTED, dashes=(3, 3), lw=1)
+            for mark in forest.placed(line):
+                _draw_mark(axes, mark, middle + mark.drop)
+        return picture_of(axes)
+
+
+def _draw_mark(axes: "Axes", mark: PlacedMark, y: float) -> None:
+    look = _LOOKS[mark.style]
+    x = [mark.left, mark.centre, mark.right]
     if mark.style == "pooled":
-        canvas.line((left, y), (x, y - 6), (right, y), (x, y + 6), (left, y), fill=INK)
+        axes.fill([*x, mark.centre], [y, y - 6, y, y + 6], color=look["color"])
     else:
-        canvas.line((left, y), (right, y), stroke=colour, stroke_width=1.6)
-    for at, shape, beyond in ((left, "left", extent[0] < scale.low), (right, "right", extent[2] > scale.high)):
-        if beyond:
-            canvas.marker(at, y, shape, colour)
-    if mark.style != "pooled" and scale.clip(extent[1]) == extent[1]:
-        canvas.marker(x, y, "circle" if hollow else "square", colour, hollow=hollow)
+        axes.plot(x, [y] * 3, markevery=[1] if mark.shows_centre else [], **look)
+    for end, arrow, leaves in ((0, "<", mark.leaves_left), (1, ">", mark.leaves_right)):
+        if leaves:
+            axes.plot(end, y, arrow, color=look["color"])

@@ -1,167 +1,183 @@
-"""Draws SVG. Figures use attributes only, with no style sheet or id, so that any editor reads them alike."""
+"""Draws with matplotlib, and turns the result into SVG that can stand in a page or in a file of its own.
 
+All lengths are pixels. matplotlib is imported inside the functions, since most commands draw nothing.
+"""
+
+from __future__ import annotations
+
+import io
 import math
 import re
-import unicodedata
-from dataclasses import dataclass, field
+import threading
+import warnings
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
-from html import escape
+from itertools import accumulate
+from pathlib import Path
+from typing import TYPE_CHECKING
+from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from ohdsi_rarefeat.report.formats import number
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
-WIDE, NARROW = 860, 350
-"""The widths of a figure across the page and on a telephone."""
+    from ohdsi_rarefeat.report.forest import Forest
+
 SIZE, LEADING = 13, 16
 INK, MUTED, RULE, WASH = "#1b2430", "#566170", "#d5dae1", "#f3f5f8"
 BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"  # from Okabe and Ito's palette for colour blindness
-
-_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_SHAPES = {
-    "circle": "m-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z",
-    "square": "m-3.5-3.5h7v7h-7z",
-    "triangle": "m0-4.5l4.5 8h-9z",
-    "diamond": "m0-5l5 5l-5 5l-5-5z",
-    "left": "m0 0l7-4v8z",
-    "right": "m0 0l-7-4v8z",
-}
 Point = tuple[float, float]
 
-
-def _element(tag: str, content: str = "", /, **attributes: object) -> str:
-    opening = tag
-    for name, value in attributes.items():
-        if value is not None:
-            opening += f' {name.replace("_", "-")}="{round(value, 1) if isinstance(value, float) else value}"'
-    return f"<{opening}>{content}</{tag}>" if content else f"<{opening}/>"
-
-
-def _as_text(text: str) -> str:
-    return escape(_NOT_XML.sub(" ", text))
+# Text is measured in DejaVu Sans, which comes with matplotlib. The other fonts are narrower, but for a few capitals.
+_FONTS = "Helvetica, Arial, DejaVu Sans, sans-serif"
+_SLACK = 1.03
+_STYLE = Path(__file__).parent / "templates" / "charts.mplstyle"
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_lock = threading.RLock()
 
 
-@dataclass
-class Canvas:
-    """Only the `text` and `title` arguments may come from the data: they are escaped, and attributes are not.
+@dataclass(frozen=True)
+class Picture:
+    """A finished drawing. `content` is SVG without ids or styles, so any number of pictures can share a page."""
 
-    >>> canvas = Canvas(100, 20)
-    >>> canvas.text(0, 15, "<b>")
-    >>> "&lt;b&gt;" in canvas.svg("A title")
-    True
-    """
-
-    width: float
-    height: float = 0
-    parts: list[str] = field(default_factory=list)
-
-    def text(self, x: float, y: float, text: str, anchor: str | None = None, **style: object) -> None:
-        if text:
-            self.parts.append(_element("text", _as_text(text), x=x, y=y, text_anchor=anchor, **style))
-
-    def upright_text(self, x: float, y: float, text: str, anchor: str = "middle", **style: object) -> None:
-        self.text(0, 0, text, anchor, transform=f"translate({x:.1f} {y:.1f}) rotate(-90)", **style)
-
-    def line(self, *points: Point, stroke: str = INK, **style: object) -> None:
-        path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-        self.parts.append(_element("polyline", points=path, stroke=stroke, **{"fill": "none"} | style))
-
-    def box(self, x: float, y: float, width: float, height: float, title: str = "", **style: object) -> None:
-        hint = _element("title", _as_text(title)) if title else ""
-        self.parts.append(_element("rect", hint, x=x, y=y, width=width, height=height, **style))
-
-    def marker(self, x: float, y: float, shape: str, colour: str, *, hollow: bool = False) -> None:
-        fill = "#fff" if hollow else colour
-        self.parts.append(_element("path", d=f"M{x:.1f} {y:.1f}{_SHAPES[shape]}", fill=fill, stroke=colour))
+    width: int
+    height: int
+    content: str
 
     def svg(self, title: str, stamp: str = "") -> Markup:
         """`title` is for screen readers. A `stamp` goes on a line of its own at the foot."""
-        width, height = math.ceil(self.width), math.ceil(self.height) + (20 if stamp else 0)
-        whole = Canvas(width)
-        whole.box(0, 0, width, height, fill="#fff")
-        whole.text(width - 4, height - 5, stamp, "end", fill=MUTED, font_style="italic")
-        frame = {"xmlns": "http://www.w3.org/2000/svg", "viewBox": f"0 0 {width} {height}", "role": "img"}
-        font = {"font_family": "Helvetica, Arial, sans-serif", "font_size": SIZE, "fill": INK}
-        content = "".join(whole.parts + self.parts)
-        return Markup(_element("svg", content, aria_label=_as_text(title), width=width, height=height, **frame, **font))
+        width = self.width
+        height = self.height + (20 if stamp else 0)
+        foot = Markup(f'<text x="{width - 4}" y="{height - 5}" text-anchor="end" fill="{MUTED}">%s</text>')
+        opening = Markup(
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
+            f'role="img" aria-label="%s" font-family="{_FONTS}" font-size="{SIZE}" stroke-linejoin="round">'
+            '<rect width="100%%" height="100%%" fill="#fff"/>'
+        )
+        return opening % _clean(title) + (foot % stamp if stamp else "") + Markup(self.content + "</svg>")
 
 
 @dataclass(frozen=True)
 class Drawing:
-    wide: Canvas
-    narrow: Canvas | None = None
+    """A figure's `wide` picture, which is its file, and what the page may show in its place."""
+
+    wide: Picture
+    narrow: Picture | None = None
     """The same content laid out for a telephone."""
+    table: Forest | None = None
+    """The same content as the rows of a table."""
 
 
-@dataclass(frozen=True)
-class Scale:
-    """Places the values from `low` to `high` between two coordinates. Values outside land on the nearer end."""
-
-    low: float
-    high: float
-    start: float
-    stop: float
-    log: bool = False
-
-    def __call__(self, value: float) -> float:
-        low, value, high = map(math.log if self.log else float, (self.low, self.clip(value), self.high))
-        return self.start + (value - low) / (high - low) * (self.stop - self.start)
-
-    def clip(self, value: float) -> float:
-        return min(max(value, self.low), self.high)
-
-    def ticks(self) -> list[tuple[float, str]]:
-        """Round values, as their coordinates and labels."""
-        if self.log:
-            powers = range(math.floor(math.log10(self.low)), math.ceil(math.log10(self.high)) + 1)
-            crowded = abs(self.stop - self.start) / math.log10(self.high / self.low) < 85
-            values = [step * 10.0**power for power in powers for step in ((1,) if crowded else (1, 2, 5))]
-            return [(self(each), f"{each:g}") for each in values if math.isclose(each, self.clip(each))]
-        step = round_step(self.high - self.low, abs(self.stop - self.start) / 48)
-        steps = range(math.ceil(self.low / step - 1e-9), math.floor(self.high / step + 1e-9) + 1)
-        form = f",.{max(0, -math.floor(math.log10(step) + 1e-9))}f"
-        return [(self(each * step), number(each * step, form) if each else "0") for each in steps]
+def tiled(pictures: Sequence[Picture], across: int) -> Picture:
+    """The pictures in rows of `across`."""
+    width = max(picture.width for picture in pictures) + 4
+    height = max(picture.height for picture in pictures) + 8
+    content = "".join(
+        f'<g transform="translate({at % across * width} {at // across * height})">{picture.content}</g>'
+        for at, picture in enumerate(pictures)
+    )
+    return Picture(width * min(across, len(pictures)), height * math.ceil(len(pictures) / across), content)
 
 
-def round_step(extent: float, most: float) -> float:
-    """The smallest of 1, 2 or 5 times a power of ten that covers `extent` in `most` steps.
+@contextmanager
+def new_axes(width: float, height: float) -> Iterator[Axes]:
+    """Axes with the report's settings in place of the user's. Those are global, so one thread draws at a time.
 
-    >>> round_step(1, 6)
-    0.2
+    >>> with new_axes(100, 20) as axes:
+    ...     _ = axes.set_title("<b> $x$")
+    ...     ">&lt;b&gt; $x$<" in picture_of(axes).svg("A title")
+    True
     """
-    power = 10.0 ** math.floor(math.log10(extent / most))
-    return next(step * power for step in (1, 2, 5, 10) if step * power * most >= extent * (1 - 1e-9))
+    import matplotlib.figure
+    import matplotlib.style
+
+    with _lock, warnings.catch_warnings(), matplotlib.style.context(["default", _STYLE]):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")  # the reader has the font
+        yield matplotlib.figure.Figure((width / 72, height / 72), dpi=72, frameon=False).add_axes((0, 0, 1, 1))
+
+
+def picture_of(axes: Axes) -> Picture:
+    """Everything that was drawn, inside the axes or around them. Call it within `new_axes`."""
+    from matplotlib.backends.backend_svg import RendererSVG
+
+    for artist in axes.get_children():
+        artist.set_clip_on(False)
+    # Measuring here spares the second drawing that bbox_inches="tight" would cost.
+    box = (axes.get_tightbbox(RendererSVG(1, 1, io.StringIO())) or axes.bbox).padded(4)
+    written = io.StringIO()
+    inches = box.transformed(axes.figure.dpi_scale_trans.inverted())
+    axes.figure.canvas.print_figure(written, format="svg", bbox_inches=inches)
+    return Picture(math.ceil(box.width), math.ceil(box.height), "".join(_plain_elements(written.getvalue())))
+
+
+def _plain_elements(svg: str) -> Iterator[str]:
+    """matplotlib's shapes and texts, each complete in itself.
+
+    The page's content policy forbids `style`, so its properties become attributes. Ids would collide between
+    figures, so markers are written out where they are used.
+    """
+    root = ElementTree.fromstring(_NOT_XML.sub(" ", svg))
+    shapes = {f"#{each.get('id')}": each.attrib["d"] for each in root.iterfind(".//{*}defs/{*}path")}
+    for element in root.iter():
+        tag = element.tag.rpartition("}")[2]
+        if tag not in ("path", "use", "text") or "id" in element.attrib:
+            continue
+        attributes = element.attrib | dict(re.findall(r"([\w-]+): ([^;]+)", element.get("style", "")))
+        if tag == "use":
+            tag = "path"
+            attributes["d"] = shapes[attributes.pop("{http://www.w3.org/1999/xlink}href")]
+            attributes["transform"] = f"translate({attributes.pop('x')} {attributes.pop('y')})"
+        plain = ElementTree.Element(tag)
+        plain.text = element.text
+        for name in sorted(attributes.keys() - {"style", "clip-path", "font-family"}):
+            plain.set(name, re.sub(r"(\.\d\d)\d+|\n", r"\1", attributes[name]))  # two decimals are enough
+        yield ElementTree.tostring(plain, "unicode")
+
+
+def _clean(text: str) -> str:
+    return " ".join(_NOT_XML.sub(" ", text).split())
+
+
+def round_ticks(low: float, high: float, most_steps: int) -> list[float]:
+    """Evenly spaced round values that reach from `low` or below to `high` or above.
+
+    >>> round_ticks(0, 9, 6)
+    [0.0, 2.0, 4.0, 6.0, 8.0, 10.0]
+    """
+    from matplotlib.ticker import MaxNLocator
+
+    return [float(each) for each in MaxNLocator(most_steps, steps=[1, 2, 5, 10]).tick_values(low, high)]
 
 
 @lru_cache(maxsize=4096)
-def _letter_width(letter: str) -> float:
-    if letter in "@%mwMW" or unicodedata.east_asian_width(letter) in "WF":
-        return 1.0 if letter not in "mw" else 0.8
-    if letter in " ,.:;!'|/()[]-Ifijlrt":
-        return 0.3
-    return 0.72 if letter.isupper() else 0.56
+def _advance(letter: str, bold: bool) -> float:
+    """A letter's width, as a share of the font's size."""
+    from matplotlib import font_manager, get_data_path
+
+    font = font_manager.get_font(f"{get_data_path()}/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf")
+    if not font.get_char_index(ord(letter)):
+        return 1.3  # another font will supply it, and even an emoji is no wider
+    font.set_size(100, 72)
+    return _SLACK * font.load_char(ord(letter)).linearHoriAdvance / 100 / 2**16
 
 
-def text_width(text: str, size: float = SIZE) -> float:
-    """A slightly generous guess for Helvetica, since the reader's font is unknown."""
-    return size * sum(map(_letter_width, text))
+def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE, *, bold: bool = False) -> str:
+    """The text in lines that fit `width`. What is beyond the last line gives way to an ellipsis.
 
-
-def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE) -> list[str]:
-    """Lines that fit `width`. Text beyond the last line gives way to an ellipsis.
-
-    >>> wrapped("Late effects of stroke", 90)
+    >>> wrapped("Late effects of stroke", 100).splitlines()
     ['Late effects of', 'stroke']
     """
-    rest = " ".join(text.split())
-    lines: list[str] = []
-    while rest and len(lines) < most_lines:
-        fits, room = 0, width / size
-        while fits < len(rest) and (room := room - _letter_width(rest[fits])) >= 0:
-            fits += 1
-        if fits < len(rest) and len(lines) == most_lines - 1:
-            return [*lines, rest[: max(fits - 3, 1)].rstrip(" ,;") + "\N{HORIZONTAL ELLIPSIS}"]
-        end = space if fits < len(rest) and (space := rest.rfind(" ", 0, fits + 1)) > 0 else max(fits, 1)
-        lines.append(rest[:end])
-        rest = rest[end:].lstrip()
-    return lines or [""]
+    text = _clean(text)
+    ends = list(accumulate(size * _advance(letter, bold) for letter in text))
+    n_fitting = max(bisect_right(ends, width), 1)
+    if n_fitting >= len(text):
+        return text
+    if most_lines == 1:
+        return text[: bisect_right(ends, width - size)].rstrip(" ,;") + "\N{HORIZONTAL ELLIPSIS}"
+    space = text.rfind(" ", 0, n_fitting + 1)
+    end = space if space > 0 else n_fitting
+    return text[:end] + "\n" + wrapped(text[end:], width, most_lines - 1, size, bold=bold)

@@ -160,6 +160,6 @@ def test_the_network_report_opens_offline_without_errors(first, second, browse, 
     with browse(first.root / name / "report.html", width) as page:
         page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
         assert section in page.locator("h2").all_inner_texts()
-        assert page.locator("svg:visible text", has_text="Pooled").count() > 5
+        assert page.locator(".forest tr:visible", has_text="Pooled").count() > 5
         assert overflow(page) <= 0
         assert clipped_labels(page) == []

@@ -1,14 +1,24 @@
 """Marks land where their values say."""
 
+import os
 import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
+import matplotlib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.textpath import TextPath
 from sklearn.metrics import roc_auc_score
 
+from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
 from ohdsi_rarefeat.report.figures.curves import Bands
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
+from ohdsi_rarefeat.report.svg import wrapped
 
 
 @pytest.fixture
@@ -38,12 +48,52 @@ def test_true_risks_merge_into_ten_points_on_the_diagonal(bands):
     assert predicted == pytest.approx(observed)
 
 
-@pytest.mark.parametrize("layout", ["wide", "narrow"])
-def test_a_ratio_stands_over_its_tick(layout):
-    lines = [Line("a", [Mark(10, 2, 40)], "x"), Line("b", [Mark(0, 0, np.inf)], "y"), Line("c", [Mark(None)], "z")]
-    canvas = getattr(Forest(lines, "Ratio", "Value", reference=1, log=True).drawing(), layout)
-    svg = canvas.svg("Ratios")
-    ticks = {each.text: each.get("x") for each in ElementTree.fromstring(svg)}
-    square, *arrows = re.findall(r'<path d="M([\d.]+) ', svg)
+def test_a_ratio_stands_over_its_tick():
+    lines = [Line("a", [Mark(10, 2, 95)], "x"), Line("b", [Mark(0.001, 0, np.inf)], "y"), Line("c", [Mark(None)], "z")]
+    svg = ElementTree.fromstring(Forest(lines, "Ratio", "Value", reference=1, log=True).drawing().wide.svg("Ratios"))
+    ticks = {each.text: each.get("x") for each in svg}
+    markers = [re.findall(r"[\d.]+", each.get("transform"))[0] for each in svg if each.get("fill") == "#0072b2"]
+    square, *arrows = markers
     assert square == ticks["10"]
-    assert len(arrows) == 2
+    assert arrows == [ticks["0.01"], ticks["100"]]
+
+
+def small_chart(label="A line"):
+    return chart([Series(label, [(0, 0), (1, 1)], PENS[0], [(1, 1)])], "x", "y").wide.svg("A chart")
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("label", ["$x^2$ and $\\nope$", "_hidden", "<b>&amp;", "\u7cd6\u5c3f\u75c5 \u05d0 100%s"])
+def test_a_label_stays_text(label):
+    assert label in ElementTree.fromstring(small_chart(label)).itertext()
+
+
+def test_the_same_bytes_in_any_thread_and_whatever_the_users_settings():
+    expected = small_chart()
+    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}), ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(small_chart, ["A line"] * 3)) == {expected}
+        assert matplotlib.rcParams["font.size"] == 30
+
+
+def test_matplotlib_is_loaded_late_and_needs_no_home_folder(tmp_path):
+    script = """
+import sys
+from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
+assert "matplotlib" not in sys.modules
+print(chart([Series("A line", [(0, 0), (1, 1)], PENS[0], [(1, 1)])], "x", "y").wide.svg("A chart"))
+assert "matplotlib.pyplot" not in sys.modules
+"""
+    home = tmp_path / "home"
+    home.touch()  # nobody, not even root, can write under a file
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(("MPL", "XDG"))}
+    done = subprocess.run([sys.executable, "-c", script], env=kept | {"HOME": str(home)}, capture_output=True)
+    assert done.stdout.decode().strip() == small_chart(), done.stderr
+
+
+@given(st.text("Wi m,", max_size=60), st.integers(30, 200))
+def test_wrapped_lines_fit_and_lose_nothing_unannounced(text, width):
+    lines = wrapped(text, width, 3).splitlines()
+    assert len(lines) <= 3
+    assert all(TextPath((0, 0), line, size=13).vertices[:, 0].max() <= width + 1 for line in lines)
+    kept, whole = ("".join(each.split()) for each in ("".join(lines), text))
+    assert kept == whole or (kept.endswith("\N{HORIZONTAL ELLIPSIS}") and whole.startswith(kept[:-1]))

@@ -1,5 +1,12 @@
 """The page in Chromium. `browse` fails a test on any console message or request."""
 
+import re
+
+import pytest
+
+from ohdsi_rarefeat.report.blocks import Figure, Section
+from ohdsi_rarefeat.report.forest import Forest, Line, Mark
+from ohdsi_rarefeat.report.page import page_files
 from tests.support.browser import clipped_labels, overflow
 from tests.support.reports import Report, edited
 
@@ -13,16 +20,17 @@ def column(table, at):
 def test_tables_sort_and_groups_open(browse, finished, results):
     with browse(finished / "report.html") as page:
         assert page.locator(".banner").evaluate("each => getComputedStyle(each).position") == "sticky"
-        table = page.locator("#prediction table").first
+        table = page.locator("#prediction table.sortable").first
         table.get_by_role("button", name="Features").click()
         assert column(table, 2) == [f"{n:,}" for n in sorted(results.performance.n_features)]
         table.get_by_role("button", name="Features").click()
         assert column(table, 2) == [f"{n:,}" for n in sorted(results.performance.n_features, reverse=True)]
-        codes = page.locator("#groups details table").last
+        codes = page.locator("#groups details .table table").last
         assert not codes.is_visible()
         page.get_by_role("button", name="Expand all").click()
         assert codes.is_visible()
         assert (overflow(page), clipped_labels(page)) == (0, [])
+        assert page.locator("svg [id]").count() == 0
         assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
 
         page.emulate_media(media="print")
@@ -67,3 +75,24 @@ def test_markup_in_names_stays_text(browse, results, tmp_path):
         assert page.title().startswith(f"Simulated data: {HOSTILE}")
         assert page.locator("h1").text_content().startswith(HOSTILE)
         assert (overflow(page), clipped_labels(page)) == (0, [])
+        page.set_viewport_size({"width": 1280, "height": 900})
+        assert (overflow(page), clipped_labels(page)) == (0, [])
+        for name in report.figures:
+            page.set_content(f'<div class="picture">{report.files[f"figures/{name}.svg"].decode()}</div>')
+            assert clipped_labels(page) == [], name
+
+
+def test_a_long_forest_plot_prints_over_several_pages_at_full_size(browse, tmp_path):
+    lines = [Line(f"Site {at}", [Mark(10, 2, 40)], "10 (2 to 40)") for at in range(120)]
+    figure = Figure("ratios", "Ratios", Forest(lines, "Ratio", "Value", reference=1, log=True).drawing())
+    (tmp_path / "report.html").write_bytes(page_files("", [], [Section("a", "A", [figure])])["report.html"])
+    with browse(tmp_path / "report.html", width=688) as page:
+        page.emulate_media(media="print")
+        square, tick = (page.locator(each).first.bounding_box() for each in (".mark path", "text:text-is('10')"))
+        assert square["x"] + square["width"] / 2 == pytest.approx(tick["x"] + tick["width"] / 2, abs=1)
+        pixels = page.locator(".forest td, .forest text").evaluate_all(
+            "cells => cells.map((each) => parseFloat(getComputedStyle(each).fontSize))"
+        )
+        assert min(pixels) * 72 / 96 >= 7
+        assert overflow(page) == 0  # or the printer would shrink the page
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) >= 3

@@ -50,11 +50,17 @@ def overflow(page):
 
 
 def clipped_labels(page):
-    """The texts of visible figures that reach outside their figure."""
+    """The texts of visible figures that reach outside their figure, or run into another text."""
     return page.evaluate(
-        """[...document.querySelectorAll("svg text")].filter((text) => {
-            const inner = text.getBoundingClientRect(), outer = text.closest("svg").getBoundingClientRect();
-            return inner.width && (inner.left < outer.left - 1 || inner.right > outer.right + 1
-                || inner.top < outer.top - 1 || inner.bottom > outer.bottom + 1);
+        """[...document.querySelectorAll(".picture > svg, .forest, svg:root")].flatMap((figure) => {
+            const outer = figure.getBoundingClientRect();
+            const texts = [...figure.querySelectorAll("text")].filter((text) => text.getBoundingClientRect().width);
+            const boxes = texts.map((text) => text.getBoundingClientRect());
+            const leaves = (a) => a.left < outer.left - 1 || a.right > outer.right + 1
+                || a.top < outer.top - 1 || a.bottom > outer.bottom + 1;
+            // A text's box is a little taller than its letters.
+            const meet = (a, b) => a !== b && Math.min(a.right, b.right) - Math.max(a.left, b.left) > 2
+                && Math.min(a.bottom, b.bottom) - Math.max(a.top, b.top) > 2;
+            return texts.filter((_, at) => leaves(boxes[at]) || boxes.some((other) => meet(boxes[at], other)));
         }).map((text) => text.textContent)"""
     )

@@ -31,7 +31,7 @@ def with_table(results, table, frame):
 
 
 class Report(HTMLParser):
-    """`sections` holds each section's text by id, `rows` every table row, and `figures` each SVG file's texts."""
+    """`sections` holds each section's text by id, `rows` the rows of tables, and `figures` each SVG file's texts."""
 
     def __init__(self, results):
         super().__init__()
@@ -39,6 +39,7 @@ class Report(HTMLParser):
         self.html = self.files["report.html"].decode()
         self.sections, self.rows, self.tags = {}, [], set()
         self._section, self._in_cell = None, False
+        self._in_forest = False
         self.feed(self.html)
         self.sections = {name: " ".join("".join(parts).split()) for name, parts in self.sections.items()}
         self.figures = {
@@ -54,9 +55,11 @@ class Report(HTMLParser):
         self.tags.add(tag)
         if tag == "section":
             self._section = self.sections.setdefault(dict(attributes)["id"], [])
-        elif tag == "tr":
+        elif tag == "table":
+            self._in_forest = dict(attributes)["class"] == "forest"
+        elif tag == "tr" and not self._in_forest:
             self.rows.append([])
-        elif tag in ("td", "th"):
+        elif tag in ("td", "th") and not self._in_forest:
             self.rows[-1].append("")
             self._in_cell = True
 

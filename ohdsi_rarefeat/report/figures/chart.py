@@ -3,39 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ohdsi_rarefeat.report.svg import (
-    BLUE,
-    GREEN,
-    INK,
-    LEADING,
-    MUTED,
-    ORANGE,
-    Canvas,
-    Drawing,
-    Point,
-    Scale,
-    wrapped,
-)
-
-WIDTH, LEFT, TOP, BOTTOM = 400, 62, 10, 300
-GRID = "#e9ecf0"
+from ohdsi_rarefeat.report.svg import BLUE, GREEN, INK, MUTED, ORANGE, Drawing, Point, new_axes, picture_of, wrapped
 
 
 @dataclass(frozen=True)
 class Pen:
     colour: str
-    dashes: str | None = None
-    shape: str = ""
+    dashes: tuple[float, ...] = ()
+    marker: str = ""
+    """One of matplotlib's."""
     width: float = 1.8
 
 
-PENS = (
-    Pen(BLUE, None, "circle", 2.4),
-    Pen(INK, "2 3", "square"),
-    Pen(ORANGE, "7 4", "triangle"),
-    Pen(GREEN, "9 3 2 3", "diamond"),
-)
-GUIDES = (Pen(MUTED, None, width=1), Pen(MUTED, "12 5", width=1))
+PENS = (Pen(BLUE, (), "o", 2.4), Pen(INK, (2, 3), "s"), Pen(ORANGE, (7, 4), "^"), Pen(GREEN, (9, 3, 2, 3), "D"))
+GUIDES = (Pen(MUTED, width=1), Pen(MUTED, (12, 5), width=1))
 
 
 @dataclass(frozen=True)
@@ -44,6 +25,7 @@ class Series:
     points: Sequence[Point]
     pen: Pen
     marked: Sequence[Point] = ()
+    """Those of `points` that get the pen's marker."""
     whiskers: Sequence[tuple[float, float, float]] = ()
     """Each is an x with its lower and upper y."""
 
@@ -51,40 +33,19 @@ class Series:
 def chart(
     series: Sequence[Series], x_label: str, y_label: str, x_range: Point = (0, 1), y_range: Point = (0, 1)
 ) -> Drawing:
-    """The first series is drawn on top."""
-    canvas = Canvas(WIDTH, BOTTOM + 50)
-    x, y = Scale(*x_range, LEFT, WIDTH - 18), Scale(*y_range, BOTTOM, TOP)
-    _axes(canvas, x, y)
-    canvas.text((x.start + x.stop) / 2, BOTTOM + 38, x_label, "middle")
-    canvas.upright_text(13, (TOP + BOTTOM) / 2, y_label)
-    for each in reversed(series):
-        for at, lower, upper in each.whiskers:
-            canvas.line((x(at), y(lower)), (x(at), y(upper)), stroke=each.pen.colour)
-        _stroke(canvas, each.pen, *([(x(a), y(b)) for a, b in points] for points in (each.points, each.marked)))
-    for each in series:
-        level = canvas.height + 10
-        _stroke(canvas, each.pen, [(LEFT - 44, level), (LEFT - 4, level)], [(LEFT - 24, level)])
-        for line in wrapped(each.label, WIDTH - LEFT - 6, 3):
-            canvas.text(LEFT + 4, canvas.height + 14, line)
-            canvas.height += LEADING
-        canvas.height += 3
-    canvas.height += 4
-    return Drawing(canvas)
-
-
-def _axes(canvas: Canvas, x: Scale, y: Scale) -> None:
-    for at, label in x.ticks():
-        canvas.line((at, TOP), (at, BOTTOM), stroke=GRID)
-        canvas.text(at, BOTTOM + 18, label, "middle")
-    for at, label in y.ticks():
-        canvas.line((x.start, at), (x.stop, at), stroke=GRID)
-        canvas.text(LEFT - 6, at + 4.5, label, "end")
-    canvas.line((LEFT, TOP), (LEFT, BOTTOM), (x.stop, BOTTOM))
-
-
-def _stroke(canvas: Canvas, pen: Pen, points: Sequence[Point], marked: Sequence[Point]) -> None:
-    canvas.line(
-        *points, stroke=pen.colour, stroke_width=pen.width, stroke_dasharray=pen.dashes, stroke_linejoin="round"
-    )
-    for point in marked if pen.shape else ():
-        canvas.marker(*point, pen.shape, pen.colour)
+    """The first series is drawn on top. Every point must lie within the ranges."""
+    with new_axes(320, 290) as axes:
+        axes.set(xlim=x_range, ylim=y_range, xlabel=x_label, ylabel=y_label)
+        axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
+        axes.tick_params(length=0, pad=8, labelsize=12)
+        axes.grid()
+        for at, each in enumerate(series):
+            pen = each.pen
+            [line] = axes.plot([x for x, _ in each.points], [y for _, y in each.points], zorder=2 + len(series) - at)
+            line.set(color=pen.colour, linestyle=(0, pen.dashes), linewidth=pen.width, marker=pen.marker)
+            line.set_markevery([point in each.marked for point in each.points])
+            if each.whiskers:
+                axes.vlines(*zip(*each.whiskers, strict=True), color=pen.colour, linewidth=1)
+        labels = [wrapped(each.label, 345, 3, 12) for each in series]
+        axes.legend(axes.lines, labels, loc="upper left", bbox_to_anchor=(-0.14, -0.17), handlelength=3, fontsize=12)
+        return Drawing(picture_of(axes))

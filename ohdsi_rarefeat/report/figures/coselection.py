@@ -1,14 +1,18 @@
 """A map of how often two codes were chosen together."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
+
+import numpy as np
 
 from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.formats import quoted
 from ohdsi_rarefeat.report.run import Part, Row, rows_of
-from ohdsi_rarefeat.report.svg import INK, NARROW, RULE, WIDE, Canvas, Drawing, wrapped
+from ohdsi_rarefeat.report.svg import INK, RULE, Drawing, Picture, new_axes, picture_of, wrapped
 
 MOST_CODES, MOST_PER_GROUP = 42, 5
 SHADES = ("#dbe9f6", "#a6cbe3", "#5ba3d0", "#2070b4", "#08306b")  # each darker than the last, so grey will do
+LABEL_SIZE = 10.5
 Frequencies = Mapping[tuple[str, str], float]
 
 
@@ -27,7 +31,7 @@ def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
     yield Figure(
         f"coselection {part.name} {selection}",
         f"How often {quoted(selection)} chose two codes together{part.suffix}",
-        Drawing(_draw(blocks, shares, WIDE), _draw(blocks, shares, NARROW)),
+        Drawing(_draw(blocks, shares, wide=True), _draw(blocks, shares, wide=False)),
         f"Each outline is a group, with up to {max(map(len, blocks))} of its commonest codes. "
         f"Groups shown: {len(blocks)} of {len(groups):,}.  "
         "Columns follow the order of the rows, and the diagonal is how often the code itself was chosen. A blank is "
@@ -50,36 +54,27 @@ def _leading_codes(groups: Sequence[Row]) -> list[list[Row]]:
     return blocks
 
 
-def _draw(blocks: list[list[Row]], shares: Frequencies, width: int) -> Canvas:
-    codes, wide = [code for block in blocks for code in block], width == WIDE
-    left, top = (390, 46) if wide else (62, 46)
-    cell = min((width - left - 2) / len(codes), 24)
-    step, size = max(cell, 12), 10.5
-    canvas = Canvas(width, top + step * len(codes) + (58 if wide else 4))
-    _legend(canvas, min(left, width - 292))
-    for i, a in enumerate(codes):
-        y = top + step * (i + 0.5) + 4
-        canvas.text(left - 6, y, wrapped(a.code, 56, 1, size)[0], "end", font_size=size)
-        if wide:
-            canvas.text(2, y, wrapped(a.code_name, left - 66, 1, size)[0], font_size=size)
-            label = wrapped(a.code, 52, 1, size)[0]
-            canvas.upright_text(left + cell * (i + 0.5) + 4, top + step * len(codes) + 5, label, "end", font_size=size)
-        for j, b in enumerate(codes):
-            if share := shares.get((a.feature_id, b.feature_id)):
-                shade = SHADES[min(int(share * len(SHADES) + 1e-9), len(SHADES) - 1)]
-                canvas.box(left + cell * j + 0.5, top + step * i + 0.5, cell - 1, step - 1, f"{share:.0%}", fill=shade)
-    canvas.box(left, top, cell * len(codes), step * len(codes), fill="none", stroke=RULE)
-    at = 0
-    for block in blocks:
-        canvas.line((0, top + step * at), (left + cell * at, top + step * at), stroke=RULE)
-        canvas.box(left + cell * at, top + step * at, cell * len(block), step * len(block), fill="none", stroke=INK)
-        at += len(block)
-    return canvas
+def _draw(blocks: list[list[Row]], shares: Frequencies, *, wide: bool) -> Picture:
+    from matplotlib.colors import ListedColormap
 
-
-def _legend(canvas: Canvas, x: float) -> None:
-    canvas.text(x, 17, "Share of replicates", font_size=12)
-    for at, shade in enumerate(SHADES):
-        canvas.box(x + 115 + 31 * at, 6, 31, 13, fill=shade)
-    for at, edge in enumerate(("10", "20", "40", "60", "80", "100%")):
-        canvas.text(x + 115 + 31 * at, 33, edge, "middle", font_size=11)
+    rows = [row for block in blocks for row in block]
+    cells = np.ma.masked_equal([[shares.get((a.feature_id, b.feature_id)) or 0 for b in rows] for a in rows], 0)
+    codes = [wrapped(row.code, 70, 1, LABEL_SIZE) for row in rows]
+    named = [f"{wrapped(row.code_name, 290, 1, LABEL_SIZE)} · {code}" for row, code in zip(rows, codes, strict=True)]
+    width = min(24 * len(rows), 530 if wide else 270)
+    height = max(width, 13 * len(rows))
+    with new_axes(width, height) as axes:
+        mesh = axes.pcolor(100 * cells + 1e-7, cmap=ListedColormap(SHADES), vmin=0, vmax=100, edgecolors="white")
+        axes.set(xlim=(0, len(rows)), ylim=(len(rows), 0))
+        axes.set_yticks(np.arange(len(rows)) + 0.5, named if wide else codes)
+        axes.set_xticks(np.arange(len(rows)) + 0.5 if wide else [], codes if wide else [], rotation=90)
+        axes.tick_params(length=0, labelsize=LABEL_SIZE)
+        axes.spines[:].set(visible=True, color=RULE)
+        for start, stop in pairwise(accumulate(map(len, blocks), initial=0)):
+            axes.fill([start, stop, stop, start], [start, start, stop, stop], fill=False, edgecolor=INK, zorder=3)
+        scale = axes.figure.colorbar(
+            mesh, axes.inset_axes((0, 1 + 10 / height, 190 / width, 12 / height)), location="top"
+        )
+        scale.set_ticks(range(0, 101, 20), labels=["10", "20", "40", "60", "80", "100"], size=11)
+        scale.set_label("Share of replicates (%)", size=12)
+        return picture_of(axes)

@@ -9,7 +9,7 @@ from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.figures.chart import GUIDES, PENS, Pen, Series, chart
 from ohdsi_rarefeat.report.formats import number
 from ohdsi_rarefeat.report.run import Part, Row, spaced
-from ohdsi_rarefeat.report.svg import Drawing, Point, round_step
+from ohdsi_rarefeat.report.svg import Drawing, Point, round_ticks
 
 CALIBRATION_POINTS = 10
 Z = 1.959964
@@ -109,8 +109,7 @@ def _points(x: np.ndarray, y: np.ndarray) -> list[Point]:
 
 
 def _round_up(value: float) -> float:
-    step = round_step(value := max(value, 1e-4), 12)
-    return min(float(np.ceil(value / step)) * step, 1)
+    return min(round_ticks(0, max(value, 1e-4), 12)[-1], 1)
 
 
 def _roc(curves: list[_Curve]) -> Drawing:

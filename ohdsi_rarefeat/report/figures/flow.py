@@ -1,13 +1,16 @@
 """The flow diagram, from the first record to the training and validation parts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from ohdsi_rarefeat.report.formats import bounds, exact_count, span
-from ohdsi_rarefeat.report.run import Part, Row, Run
-from ohdsi_rarefeat.report.svg import INK, LEADING, MUTED, NARROW, WASH, Canvas, Drawing, wrapped
+from ohdsi_rarefeat.report.run import Row, Run
+from ohdsi_rarefeat.report.svg import INK, LEADING, MUTED, WASH, Drawing, Picture, new_axes, picture_of, wrapped
 
-WIDTH, GAP = 660, 26
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+GAP = 26
 
 
 def persons_left(steps: Sequence[Row]) -> list[str]:
@@ -17,80 +20,68 @@ def persons_left(steps: Sequence[Row]) -> list[str]:
     >>> persons_left(steps) == [span(998, 1001), "997"]
     True
     """
-    texts, least, most = [], 0, 0
+    texts = []
+    least = most = 0
     for step in reversed(steps):
         texts.append(span(least, most) if step.persons is None else exact_count(step.persons))
-        least, most = (least, most) if step.persons is None else bounds(step.persons)
-        least, most = least + bounds(step.removed)[0], most + bounds(step.removed)[1]
+        if step.persons is not None:
+            least, most = bounds(step.persons)
+        least_removed, most_removed = bounds(step.removed)
+        least += least_removed
+        most += most_removed
     return [*reversed(texts)]
 
 
-@dataclass(frozen=True)
-class _Box:
-    title: str
-    text: str
-
-    def draw(self, canvas: Canvas, x: float, y: float, width: float, fill: str = "#fff") -> float:
-        """Returns its lower edge."""
-        lines = [(line, "bold") for line in wrapped(self.title, (width - 16) / 1.07, 3)]
-        lines += [(line, "normal") for each in self.text.splitlines() for line in wrapped(each, width - 16, 5)]
-        canvas.box(x, y, width, LEADING * len(lines) + 12, fill=fill, stroke=MUTED, rx=3)
-        for at, (line, weight) in enumerate(lines):
-            canvas.text(x + 8, y + 18.5 + LEADING * at, line, font_weight=weight)
-        return y + LEADING * len(lines) + 12
-
-
 def flow(run: Run) -> Drawing:
-    return Drawing(_draw(run, WIDTH), _draw(run, NARROW))
+    return Drawing(_draw(run, 660), _draw(run, 340))
 
 
-def _draw(run: Run, width: int) -> Canvas:
-    canvas, steps = Canvas(width), run.rows("attrition")
-    left, inner = 1, width - 2
-    for step, persons in zip(steps, persons_left(steps), strict=True):
-        if canvas.height:
-            _arrow(canvas, left + 40, f"{exact_count(step.removed)} excluded" if step.removed else "None excluded")
-        box = _Box(f"n = {persons}".replace("= <", "< "), step.description)
-        canvas.height = _step(canvas, box, left, inner, WASH if step is steps[-1] else "#fff")
-    _parts(canvas, run, left, inner)
-    canvas.height += 2
-    return canvas
+def _draw(run: Run, width: int) -> Picture:
+    """The axes count pixels, downwards from the top of the first box."""
+    steps = run.rows("attrition")
+    with new_axes(width, 1) as axes:
+        axes.set(xlim=(0, width), ylim=(1, 0))
+        axes.set_axis_off()
+        y = 0.0
+        for step, persons in zip(steps, persons_left(steps), strict=True):
+            if y:
+                _arrow(axes, [20, 20], [y, y + GAP - 4], "v")
+                _arrow(axes, [20, 56], [y + 12, y + 12], ">")
+                axes.text(66, y + 17, f"{exact_count(step.removed)} excluded" if step.removed else "None excluded")
+                y += GAP
+            title = f"n = {persons}".replace("= <", "< ")
+            y = _box(axes, 0, y, width, title, [step.description], WASH if step is steps[-1] else "none")
+        _parts(axes, run, y, width)
+        return picture_of(axes)
 
 
-def _step(canvas: Canvas, box: _Box, left: float, width: float, fill: str) -> float:
-    """On one line where there is room."""
-    top = canvas.height or 1
-    if canvas.width == NARROW or len(box.title) > 18 or len(wrapped(box.text, width - 150)) > 1:
-        return box.draw(canvas, left, top, width, fill)
-    bottom = _Box(box.title, "").draw(canvas, left, top, width, fill)
-    canvas.text(left + 142, top + 18.5, box.text)
-    return bottom
-
-
-def _arrow(canvas: Canvas, x: float, label: str = "") -> None:
-    top, bottom = canvas.height, canvas.height + GAP
-    canvas.line((x, top), (x, bottom - 2))
-    canvas.line((x - 3.5, bottom - 8), (x, bottom - 1), (x + 3.5, bottom - 8), fill=INK)
-    if label:
-        canvas.line((x, top + 12), (x + 34, top + 12))
-        canvas.marker(x + 40, top + 12, "right", INK)
-        canvas.text(x + 46, top + 17, label)
-    canvas.height = bottom
-
-
-def _parts(canvas: Canvas, run: Run, left: float, width: float) -> None:
-    """Every data set branches off one trunk, into a frame around its two parts."""
-    trunk, x = (left + 40, left + 80) if canvas.width == WIDTH else (left + 6, left + 22)
-    start, half = canvas.height, (left + width - x - 15) / 2
+def _parts(axes: "Axes", run: Run, start: float, width: int) -> None:
+    """Every data set branches off one trunk, into its two parts side by side."""
+    y = start
+    half = (width - 26) / 2
     for part in (each for each in run.parts if each.validation):
-        top = canvas.height + 14
-        canvas.line((trunk, start), (trunk, top + 20), (x - 3, top + 20))
-        canvas.marker(x - 1, top + 20, "right", INK)
-        boxes = enumerate(_side(part, row) for row in part.rows("splits"))
-        canvas.height = 5 + max(box.draw(canvas, x + 5 + at * (half + 5), top + 5, half) for at, box in boxes)
-        canvas.box(x, top, left + width - x, canvas.height - top, fill="none", stroke=INK, rx=5)
+        top = y + 14
+        _arrow(axes, [6, 6, 18], [start, top + 20, top + 20], ">")
+        for at, row in enumerate(part.rows("splits")):
+            title = row.part.capitalize() + (f", {part.name}" if part.suffix else "")
+            n_rows = f"{row.cases + row.non_cases:,} {part.units}"
+            texts = [n_rows, f"{row.cases:,} with the outcome", f"{row.non_cases:,} without"]
+            y = max(y, _box(axes, 22 + at * (half + 4), top, half, title, texts))
 
 
-def _side(part: Part, row: Row) -> _Box:
-    text = f"{row.cases + row.non_cases:,} {part.units}\n{row.cases:,} with the outcome\n{row.non_cases:,} without"
-    return _Box(row.part.capitalize() + (f", {part.name}" if part.suffix else ""), text)
+def _box(axes: "Axes", x: float, y: float, width: float, title: str, texts: list[str], fill: str = "none") -> float:
+    """Returns the box's lower edge. In a wide box the texts stand beside the title."""
+    indent = 170 if width > 500 else 0
+    title = wrapped(title, (indent or width) - 16, 3, bold=True)
+    text = "\n".join(wrapped(each, width - indent - 16, 5) for each in texts)
+    title_height, text_height = (LEADING * len(each.splitlines()) for each in (title, text))
+    drop = 0 if indent else title_height
+    height = max(title_height, drop + text_height) + 12
+    axes.text(x + 8, y + 7, title, va="top", weight="bold")
+    axes.text(x + 8 + indent, y + 7 + drop, text, va="top")
+    axes.bar(x, height, width, y, align="edge", color=fill, edgecolor=MUTED)
+    return y + height
+
+
+def _arrow(axes: "Axes", x: list[float], y: list[float], head: str) -> None:
+    axes.plot(x, y, color=INK, linewidth=1, marker=head, markevery=[-1])
