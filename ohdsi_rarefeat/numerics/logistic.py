@@ -6,9 +6,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit
+from scipy.optimize import Bounds, minimize
+from scipy.special import expit, logit
 
 MAX_STEPS = 200
+_OUT_OF_STEPS = 1  # a status of L-BFGS-B
 PRIOR_COLUMNS = 2  # the estimate of the prior's variance starts from this many imagined effects of size 1
 
 
@@ -88,9 +90,18 @@ def fit_ridge(X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float 
     >>> np.exp(fit.coef).round(6).tolist()
     [3.0]
     """
-    basis, unit = Basis(covariates), typical_values(X)
+    return fit_ridge_and_prior(X, y, covariates, prior_scale)[0]
+
+
+def fit_ridge_and_prior(
+    X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float | None = None
+) -> tuple[LinearFit, float]:
+    """`fit_ridge`, and the variance of the prior that it ended with."""
+    basis = Basis(covariates)
+    unit = typical_values(X)
     X = sparse.csr_array(sparse.csr_array(X, dtype=np.float64) @ sparse.diags_array(1 / unit))
-    n_columns, variance = X.shape[1], 1.0 if prior_scale is None else prior_scale**2
+    n_columns = X.shape[1]
+    variance = 1.0 if prior_scale is None else prior_scale**2
     coef = np.zeros(n_columns + len(basis.directions))
     coef[n_columns] = np.log(y.mean() / (1 - y.mean()))
     for _ in range(MAX_STEPS):
@@ -103,7 +114,40 @@ def fit_ridge(X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float 
         if converged := bool(gain < 1e-8 and np.isclose(variance, previous, rtol=1e-3, atol=0)):
             break
     coef[:n_columns] /= unit
-    return basis.linear_fit(coef, converged)
+    return basis.linear_fit(coef, converged), float(previous)
+
+
+def fit_to_totals(
+    X: sparse.sparray, totals: np.ndarray, n_cases: float, precision: np.ndarray, signs: np.ndarray
+) -> LinearFit:
+    """Ridge logistic regression from `totals` = X'y and `n_cases` = the sum of y, which is all that it needs of y.
+
+    `precision` is 1 over each column's prior variance, and must be positive. A coefficient keeps the sign in `signs`,
+    or is free where that is 0.
+
+    >>> flag = sparse.csr_array([[0]] * 4 + [[1]] * 4)
+    >>> fit = fit_to_totals(flag, np.array([3.0]), 5, precision=np.array([1e-9]), signs=np.zeros(1))
+    >>> np.exp(fit.coef).round(3).tolist()
+    [3.0]
+    """
+    design = sparse.hstack([X, np.ones((X.shape[0], 1))], format="csr")
+    totals = np.append(totals, n_cases)
+    precision = np.append(precision, 0)
+    signs = np.append(signs, 0)
+    rate = n_cases / X.shape[0]
+    scale = 1 / np.sqrt(rate * (1 - rate) * design.power(2).sum(axis=0) + precision)  # evens out the curvatures
+
+    def loss_and_slope(scaled: np.ndarray) -> tuple[float, np.ndarray]:
+        coef = scale * scaled
+        log_odds = design @ coef
+        loss = np.logaddexp(0, log_odds).sum() - totals @ coef + precision @ coef**2 / 2
+        return loss, scale * (design.T @ expit(log_odds) - totals + precision * coef)
+
+    start = np.append(np.zeros(X.shape[1]), logit(rate)) / scale
+    bounds = Bounds(np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf))
+    found = minimize(loss_and_slope, start, jac=True, bounds=bounds, options={"ftol": 1e-14, "gtol": 1e-4})
+    coef = scale * found.x
+    return LinearFit(coef[:-1], np.empty(0), float(coef[-1]), converged=found.status != _OUT_OF_STEPS)
 
 
 def _newton_step(

@@ -5,6 +5,7 @@ goes left, except that a feature's 0 follows the flag. Either may have a "cover"
 """
 
 import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,24 @@ def matrix(design: sparse.csr_array, **columns: np.ndarray) -> Any:
 
 def margins(booster: Any, design: sparse.csr_array) -> np.ndarray:
     return booster.predict(matrix(design), output_margin=True).astype(np.float64)
+
+
+def nodes(tree: Tree, limit: float = np.inf) -> list[Tree]:
+    """A tree's nodes, level by level, which is how its booster numbers them. It stops soon after `limit` of them."""
+    found = [tree]
+    for node in found:  # the list grows as children are found
+        if "value" not in node and len(found) <= limit:
+            found += [node["left"], node["right"]]
+    return found
+
+
+def leaves_by_tree(trees: Sequence[Tree], design: sparse.csr_array) -> Iterator[np.ndarray]:
+    """For each tree in turn, every row's leaf, as a position in `nodes(tree)`."""
+    rows = matrix(design)
+    for start in range(0, len(trees), _TREES_PER_PASS):
+        batch = trees[start : start + _TREES_PER_PASS]
+        leaves = booster_of(batch, design.shape[1]).predict(rows, pred_leaf=True).reshape(-1, len(batch))
+        yield from leaves.T.astype(np.intp, order="C")
 
 
 def pruned_trees(booster: Any, patterns: sparse.csr_array, persons: sparse.csr_array, min_persons: int) -> list[Tree]:
@@ -77,7 +96,7 @@ def shareable(tree: Tree, inputs: Any) -> Tree:
     return rule | {"zero_goes_left": bool(tree["zero_goes_left"])} | sides
 
 
-def booster_of(trees: list[Tree], n_inputs: int) -> Any:
+def booster_of(trees: Sequence[Tree], n_inputs: int) -> Any:
     """A booster whose margin is the sum of the trees. It runs on one CPU thread."""
     import xgboost
 
@@ -99,23 +118,24 @@ def booster_of(trees: list[Tree], n_inputs: int) -> Any:
 
 def _arrays(tree: Tree, n_inputs: int) -> dict[str, Any]:
     """One tree in XGBoost's JSON schema."""
-    nodes, parents, left = [tree], [_NO_PARENT], []
-    for n, node in enumerate(nodes):  # the list grows as children are found
-        left.append(-1 if "value" in node else len(nodes))
+    in_order = nodes(tree)
+    parents = [_NO_PARENT]
+    left = []
+    for at, node in enumerate(in_order):
+        left.append(-1 if "value" in node else len(parents))
         if "value" not in node:
-            nodes += [node["left"], node["right"]]
-            parents += [n, n]
-    sizes = {"num_deleted": "0", "num_feature": str(n_inputs), "num_nodes": str(len(nodes)), "size_leaf_vector": "1"}
+            parents += [at, at]
+    sizes = {"num_deleted": "0", "num_feature": str(n_inputs), "num_nodes": str(len(left)), "size_leaf_vector": "1"}
     return {
         "tree_param": sizes,
         "parents": parents,
         "left_children": left,
         "right_children": [child + (child > 0) for child in left],
-        "split_indices": [node.get("input", 0) for node in nodes],
-        "split_conditions": [float(node["value" if "value" in node else "threshold"]) for node in nodes],
-        "default_left": [int(node.get("zero_goes_left", False)) for node in nodes],
-        "sum_hessian": [float(node.get("cover", 0)) for node in nodes],
-        "split_type": [0] * len(nodes),
-        **{key: [0.0] * len(nodes) for key in ("base_weights", "loss_changes")},
+        "split_indices": [node.get("input", 0) for node in in_order],
+        "split_conditions": [float(node["value" if "value" in node else "threshold"]) for node in in_order],
+        "default_left": [int(node.get("zero_goes_left", False)) for node in in_order],
+        "sum_hessian": [float(node.get("cover", 0)) for node in in_order],
+        "split_type": [0] * len(left),
+        **{key: [0.0] * len(left) for key in ("base_weights", "loss_changes")},
         **{key: [] for key in ("categories", "categories_nodes", "categories_segments", "categories_sizes")},
     }

@@ -81,6 +81,11 @@ class Trainer:
     n_folds: int
     max_rounds: int
 
+    def class_weights(self, rows: Rows) -> np.ndarray:
+        """What `start` makes a case and a control weigh."""
+        totals = len(rows.y) / (1 + self.case_odds) * np.array([self.case_odds, 1])
+        return totals / np.maximum([rows.y.sum(), (1 - rows.y).sum()], 1)
+
     def start(self, rows: Rows, candidate: dict[str, Any], *cached: Any) -> tuple[Any, Any]:
         """A booster without trees, and the matrix to train it on."""
         import xgboost

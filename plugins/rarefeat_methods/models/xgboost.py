@@ -1,6 +1,8 @@
 """Gradient-boosted trees that tune themselves and return real risks."""
 
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -9,20 +11,24 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
-from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from ohdsi_rarefeat.plugin.blurring import CellNoise, persons_having
 from ohdsi_rarefeat.plugin.constraints import Interval, StrOptions
 from ohdsi_rarefeat.stats import best_f1_threshold
 from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
 from rarefeat_methods._linear import seeds
-from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees, shareable
-from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate, has_gpu, risk_line
+from rarefeat_methods.models import _blurred_trees as blurring
+from rarefeat_methods.models._boosted_trees import Tree, booster_of, margins, matrix, nodes, pruned_trees, shareable
+from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, has_gpu, risk_line
+from rarefeat_methods.models._documents import common_fields, is_list_of, reading, require, restore_common_fields
 
 ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
+SECRET_SAMPLE = 0.9  # the share of distinct rows that chooses each tree's splits, in a model to be shared
 MAX_SHAP_CELLS = 500_000_000
-MAX_JSON_INPUTS = 5_000_000  # a file states its own width, which sets the memory that reading it takes
-JSON_FORMAT = {"model": "xgboost", "format_version": 1}
+MAX_JSON_INPUTS = 5_000_000
+MAX_JSON_TREES = 20_000
+MAX_JSON_NODES = 500_000  # a fit with the default settings has at most 1,000 trees of 63 nodes
 
 
 class XGBoost(Model):
@@ -40,6 +46,9 @@ class XGBoost(Model):
         thinned first.
     min_leaf_persons : no leaf rests on fewer distinct training persons.
     device : "auto" trains on a GPU when there is one; "cpu" never does.
+    min_cell_count : above 1, no leaf rests on fewer persons, and the model's numbers are blurred so that they give
+        away no count under it.
+    covariate_caps : for each covariate, None or a value. No split tells apart the values from that one up.
     """
 
     candidates: ClassVar[tuple[dict[str, Any], ...]] = (
@@ -62,6 +71,8 @@ class XGBoost(Model):
         "device": [StrOptions({"auto", "cpu"})],
         "random_state": ["random_state"],
         "n_jobs": N_JOBS,
+        "min_cell_count": [COUNT],
+        "covariate_caps": ["array-like", None],
     }
 
     def __init__(
@@ -76,6 +87,8 @@ class XGBoost(Model):
         device: str = "auto",
         random_state: Any = 0,
         n_jobs: int | None = None,
+        min_cell_count: int = 1,
+        covariate_caps: Sequence[float | None] | None = None,
     ) -> None:
         self.balance = balance
         self.learning_rate = learning_rate
@@ -87,30 +100,75 @@ class XGBoost(Model):
         self.device = device
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.min_cell_count = min_cell_count
+        self.covariate_caps = covariate_caps
 
     def train(self, data: TrainingData) -> None:
         data.require_cases(2, "Tuning XGBoost")
         rng = np.random.default_rng(seeds(self.random_state, 1)[0])
         trainer = self._trainer(data, int(rng.integers(2**31)))
-        self.columns_ = _common_columns(data, self.min_leaf_persons)
-        design = self._design(data.X, data.covariates)
+        noise = CellNoise(data, self.min_cell_count) if self.min_cell_count > 1 else None
+        # A rarer feature could only make leaves that are too small.
+        self.columns_ = np.flatnonzero(persons_having(data.X, data.persons.of_row) >= self._leaf_persons)
+        design = self._design(data.X, self._splittable(data.covariates))
         rows = Rows.of(design, data.y, data.persons.of_row, data.persons.folds(trainer.n_folds, rng))
-        tuning, final = rows.sample(self.tuning_rows, rng), rows.sample(self.training_rows, rng)
-        if len(np.unique(final.person)) < self.min_leaf_persons:
-            raise NotEstimableError(f"A leaf needs at least {self.min_leaf_persons} persons. Widen the cohort.")
-        candidates = self.candidates + (self.further_candidates if len(tuning.y) >= ROWS_TO_SEARCH_FURTHER else ())
-        trials = run_tasks(cross_validate, (trainer, tuning), candidates, n_jobs=self.n_jobs, label="Tuning XGBoost")
-        best = min(trials, key=lambda trial: trial.deviance)
-        booster = trainer.fit(final, best)
-        self.best_params_ = best.candidate | {"n_rounds": booster.num_boosted_rounds()}
-        self.trees_ = pruned_trees(booster, final.patterns, final.persons, self.min_leaf_persons)
+        tuning = rows.sample(self.tuning_rows, rng)
+        final = rows.sample(self.training_rows, rng)
+        if len(np.unique(final.person)) < self._leaf_persons:
+            raise NotEstimableError(f"A leaf needs at least {self._leaf_persons} persons. Widen the cohort.")
+        best = self._tune(trainer, tuning)
+        self.trees_ = self._grow(trainer, final, best, noise)
+        self.best_params_ = best.candidate | {"n_rounds": len(self.trees_)}
         self.booster_ = booster_of(self.trees_, design.shape[1])
         # Trees from a small sample of the rows would give a line that does not suit the final ones.
         by_fold = best.boosters if len(tuning.y) >= len(final.y) else trainer.fit_folds(rows, final, best)
         y, scores = rows.out_of_fold(by_fold)
+        if noise is None:
+            self._calibrate(y, scores, trainer)
+        else:
+            self._calibrate_blurred(y, scores, rows, noise)
+
+    @property
+    def _leaf_persons(self) -> int:
+        return max(self.min_leaf_persons, self.min_cell_count) if self.min_cell_count > 1 else self.min_leaf_persons
+
+    def _splittable(self, covariates: np.ndarray) -> np.ndarray:
+        """The covariates as the trees may see them."""
+        if self.covariate_caps is not None:
+            covariates = np.minimum(covariates, _checked_caps(self.covariate_caps, covariates.shape[1]))
+        return blurring.coarse(covariates) if self.min_cell_count > 1 else covariates
+
+    def _tune(self, trainer: Trainer, rows: Rows) -> Trial:
+        candidates = self.candidates + (self.further_candidates if len(rows.y) >= ROWS_TO_SEARCH_FURTHER else ())
+        trials = run_tasks(cross_validate, (trainer, rows), candidates, n_jobs=self.n_jobs, label="Tuning XGBoost")
+        return min(trials, key=lambda trial: trial.deviance)
+
+    def _grow(self, trainer: Trainer, rows: Rows, best: Trial, noise: CellNoise | None) -> list[Tree]:
+        if noise is not None:
+            # Otherwise a guess at the counts could be confirmed by whether it leads to the same order of splits.
+            trainer = replace(trainer, settings=trainer.settings | {"seed": noise.seed, "subsample": SECRET_SAMPLE})
+        trees = pruned_trees(trainer.fit(rows, best), rows.patterns, rows.persons, self._leaf_persons)
+        if noise is not None:
+            blurring.hide_extremes(trees, rows.patterns)
+            blurring.blur_leaves(trees, rows, trainer, best.candidate["reg_lambda"], noise)
+        return trees
+
+    def _calibrate(self, y: np.ndarray, scores: np.ndarray, trainer: Trainer) -> None:
         self.slope_, offset = risk_line(y, scores)
         self.threshold_ = best_f1_threshold(y, self.slope_ * scores + offset)
         self.offset_ = offset + self.slope_ * math.log(trainer.case_odds)  # where XGBoost's margins start
+
+    def _calibrate_blurred(self, y: np.ndarray, scores: np.ndarray, rows: Rows, noise: CellNoise) -> None:
+        """The out-of-fold `scores` come from exact counts, so none of them may become a number of the model."""
+        slope, offset = risk_line(y, scores)
+        calibrated = slope * scores + offset
+        model_key = noise.person_keys[rows.person] @ (1 + np.diff(rows.patterns.indptr))[rows.pattern]
+        for_slope, for_offset = noise.in_cases([model_key + 1, model_key + 2])
+        self.slope_ = blurring.blurred_slope(slope, calibrated, scores, for_slope)
+        own_scores = self.slope_ * margins(self.booster_, rows.patterns)[rows.pattern]
+        self.offset_ = blurring.offset_for(own_scores, rows.y.sum() + for_offset)
+        flagged = calibrated >= best_f1_threshold(y, calibrated)
+        self.threshold_ = blurring.threshold_for(own_scores + self.offset_, flagged.mean())
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return self.slope_ * margins(self.booster_, self._design(X, covariates)) + self.offset_
@@ -135,32 +193,34 @@ class XGBoost(Model):
         line = {"slope": self.slope_, "offset": self.offset_, "threshold": self.threshold_}
         inputs = self._inputs()
         trees = [shareable(tree, inputs) for tree in self.trees_]
-        return JSON_FORMAT | sizes | line | {"classes": self.classes_.tolist(), "trees": trees}
+        return common_fields(self, "xgboost") | sizes | line | {"trees": trees}
 
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         """A model that scores exactly as the one behind `to_json` did."""
         model = cls()
-        try:
-            model._restore(document)
-        except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
-            raise InputError(
-                f"This is not an XGBoost model in format version {JSON_FORMAT['format_version']}, or it is damaged. "
-                "Save it again with `to_json()`."
-            ) from None
+        with reading("an XGBoost model"):
+            model.n_features_in_ = int(document["n_features"])
+            model.n_covariates_in_ = int(document["n_covariates"])
+            require(0 <= model.n_features_in_ <= model.n_features_in_ + model.n_covariates_in_ <= MAX_JSON_INPUTS)
+            model.slope_ = float(document["slope"])
+            model.offset_ = float(document["offset"])
+            model.threshold_ = float(document["threshold"])
+            require(np.isfinite([model.slope_, model.offset_, model.threshold_]).all())
+            restore_common_fields(model, document, "xgboost")
+            model._restore_trees(document["trees"])
         return model
 
-    def _restore(self, document: dict[str, Any]) -> None:
-        sizes = [int(document[key]) for key in ("n_features", "n_covariates")]
-        line = [float(document[key]) for key in ("slope", "offset", "threshold")]
-        is_sound = 0 <= min(sizes) <= sum(sizes) <= MAX_JSON_INPUTS and np.isfinite(line).all() and document["trees"]
-        if not is_sound or any(document[key] != value for key, value in JSON_FORMAT.items()):
-            raise ValueError
-        (self.n_features_in_, self.n_covariates_in_), (self.slope_, self.offset_, self.threshold_) = sizes, line
-        self.classes_, self.columns_ = np.reshape(document["classes"], 2), np.arange(self.n_features_in_)
-        inputs = {n: n for n in self._inputs()}
-        self.trees_ = [shareable(tree, inputs) for tree in document["trees"]]
-        self.booster_ = booster_of(self.trees_, max(len(inputs), 1))
+    def _restore_trees(self, trees: list[Tree]) -> None:
+        """Only the features in use become columns, so that a stated width costs no memory."""
+        used = sorted(_inputs_in_use(trees))
+        require(all(0 <= each < self.n_features_in_ + self.n_covariates_in_ for each in used))
+        features = [each for each in used if each < self.n_features_in_]
+        n_unused = self.n_features_in_ - len(features)
+        columns = {each: at if each < self.n_features_in_ else each - n_unused for at, each in enumerate(used)}
+        self.columns_ = np.array(features, dtype=np.intp)
+        self.trees_ = [shareable(tree, columns) for tree in trees]
+        self.booster_ = booster_of(self.trees_, max(len(features) + self.n_covariates_in_, 1))
 
     def _inputs(self) -> list[int]:
         """Where each column of the design sits among the features and covariates."""
@@ -188,8 +248,25 @@ class XGBoost(Model):
         return Trainer(settings, case_odds, min(self.n_folds, len(data.persons.is_case)), self.max_rounds)
 
 
-def _common_columns(data: TrainingData, min_persons: int) -> np.ndarray:
-    """The others could only make leaves that are too small."""
-    rows, columns = data.X.tocoo().coords
-    by_person = from_pairs(data.persons.of_row[rows], columns, (len(data.persons.is_case), data.X.shape[1]))
-    return np.flatnonzero(np.bincount(by_person.indices, minlength=data.X.shape[1]) >= min_persons)
+def _checked_caps(caps: Sequence[float | None], n_covariates: int) -> np.ndarray:
+    if len(caps) != n_covariates or not all(cap is None or isinstance(cap, Real) for cap in caps):
+        raise InputError(f"covariate_caps needs a number or None for each of the {n_covariates} covariates.")
+    return np.nan_to_num(np.array(caps, dtype=np.float64), nan=np.inf)
+
+
+def _inputs_in_use(trees: list[Tree]) -> set[int]:
+    """The inputs that a document's trees read. It refuses oversized trees before anything is built from them."""
+    require(is_list_of(trees, dict) and trees)
+    if len(trees) > MAX_JSON_TREES:
+        raise InputError(f"A saved XGBoost model may have {MAX_JSON_TREES:,} trees. Fit it with a lower max_rounds.")
+    found: list[Tree] = []
+    for tree in trees:
+        found += nodes(tree, limit=MAX_JSON_NODES)
+        if len(found) > MAX_JSON_NODES:
+            raise InputError(
+                f"A saved XGBoost model may have {MAX_JSON_NODES:,} nodes. Fit it with a lower max_rounds."
+            )
+    require(all(abs(node["value" if "value" in node else "threshold"]) <= -blurring.LOWEST for node in found))
+    inputs = [node["input"] for node in found if "value" not in node]
+    require(is_list_of(inputs, int))
+    return set(inputs)

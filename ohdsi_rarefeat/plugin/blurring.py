@@ -1,0 +1,201 @@
+"""Secret noise that keeps a shared model from giving away a small count.
+
+A *cell* is a set of training rows: those that have a code, say, or those in a leaf of a tree. A fitted model
+reproduces the number of cases in each of its cells, so its numbers can be solved for that count, however small. A
+model that is fitted to blurred counts can be solved only for the blurred ones.
+
+- The noise is uniform, and moves a count by up to k / 2 persons either way. So k whole counts fit what is published.
+- It is drawn from a digest of who the cases are. The same data gives the same model again, but nobody can work the
+  noise out without the patient-level data.
+- It depends on who is in the cell, and not on the model. A cell that recurs in many models or trees has the same
+  noise each time, so averaging does not remove it. Cells that differ by one person have unrelated noise, so
+  subtracting shows nothing. Statistical offices call this the cell-key method.
+"""
+
+import hashlib
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from scipy.special import expit
+
+from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_to_totals, typical_values
+from ohdsi_rarefeat.plugin.training import TrainingData
+
+KEY_RANGE = 2**28 - 57  # a prime, and small enough that the keys of 30 million rows add up exactly as floats
+PRECISION_PER_PERSON = 0.2  # with k = 5, a prior standard deviation of 1 in log-odds
+
+
+class CellNoise:
+    """The secret noise for the cells of one training set.
+
+    Parameters
+    ----------
+    data : TrainingData
+        Only its persons and outcomes are used, so all models of one training set share the noise.
+    min_cell_count : int
+        The threshold k.
+
+    Attributes
+    ----------
+    person_keys : ndarray of shape (n_persons,)
+        A secret whole number for each person. A cell's key is the sum of these over its rows.
+    seed : int
+        A secret seed for a method's own random choices.
+
+    Examples
+    --------
+    >>> from ohdsi_rarefeat.plugin.training import training_data
+    >>> data = training_data(sparse.csr_array((6, 0)), np.array([0.0, 1, 0, 0, 1, 0]), None, None, None)
+    >>> noise = CellNoise(data, min_cell_count=5)
+    >>> first_three = noise.person_keys[:3].sum()
+    >>> bool(abs(noise.in_cases(first_three)) <= 2.5)
+    True
+    """
+
+    def __init__(self, data: TrainingData, min_cell_count: int) -> None:
+        n_rows = np.bincount(data.persons.of_row)
+        n_cases = np.bincount(data.persons.of_row, data.y)
+        self._secret = hashlib.blake2b(np.array([n_rows, n_cases], dtype="<i8").tobytes()).digest()
+        # With several rows a person, moving k / 2 persons takes more than k / 2 rows.
+        self._case_reach = min_cell_count / 2 * _mean_of_positive(n_cases)
+        self._non_case_reach = min_cell_count / 2 * _mean_of_positive(n_rows - n_cases)
+        stream = hashlib.shake_256(self._secret).digest(4 * len(n_rows))
+        self.person_keys = np.frombuffer(stream, dtype="<u4").astype(np.int64) % KEY_RANGE
+        self.seed = self._draw("seed", 0) % 2**31
+
+    def in_cases(self, cell_keys: ArrayLike) -> np.ndarray:
+        """The rows to add to each cell's cases, given the cells' keys."""
+        return self._case_reach * self._uniform("cases", cell_keys)
+
+    def in_non_cases(self, cell_keys: ArrayLike) -> np.ndarray:
+        """The rows to add to each cell's non-cases, given the cells' keys."""
+        return self._non_case_reach * self._uniform("non-cases", cell_keys)
+
+    def _uniform(self, purpose: str, cell_keys: ArrayLike) -> np.ndarray:
+        keys = np.asarray(cell_keys)
+        draws = np.array([self._draw(purpose, int(key)) for key in keys.flat], dtype=np.float64)
+        return (draws / 2**47 - 1).reshape(keys.shape)
+
+    def _draw(self, purpose: str, key: int) -> int:
+        return int.from_bytes(hashlib.blake2b(f"{purpose} {key}".encode(), key=self._secret, digest_size=6).digest())
+
+
+def blurred_fit(
+    fit: LinearFit, data: TrainingData, min_cell_count: int, *, precision: float = 0.0, keep_signs: bool = False
+) -> LinearFit:
+    """Refit a logistic model as if each term had a slightly different number of cases.
+
+    The likelihood sees the outcome only through each term's number of cases, so this blurs all that the coefficients
+    say about it. Call it last: any later step that looks at the outcome may undo the noise.
+
+    Parameters
+    ----------
+    fit : LinearFit
+        A fit to `data.X` and `data.covariates`, by any method.
+    data : TrainingData
+        The rows that it was fitted to.
+    min_cell_count : int
+        The threshold k. With 1, `fit` is returned as it is.
+    precision : float, default 0
+        If `fit` is a ridge, 1 over its prior variance. 0 is safe for any fit, but costs a ridge more accuracy.
+    keep_signs : bool, default False
+        Let a feature's coefficient fall to 0 but not change its sign, as suits a lasso.
+
+    Returns
+    -------
+    LinearFit
+        With rounded coefficients. Those of 0 stay 0, and a term that fewer than k persons have, or lack, gets 0.
+    """
+    if min_cell_count <= 1:
+        return fit
+    terms = _Terms.of(fit, data, min_cell_count)
+    original = np.concatenate([fit.coef, fit.covariate_coef])[terms.position] * terms.unit
+    is_feature = terms.position < len(fit.coef)
+    own_precision = np.where(is_feature, precision, 0.0)
+
+    # A fit expects as many cases in a term as were seen, less what its penalty held back.
+    risk = expit(fit.log_odds(data.X, data.covariates))
+    expected = terms.columns.T @ risk + own_precision * original
+    shift, overall_shift = terms.shifts(data, CellNoise(data, min_cell_count))
+
+    # Blurred counts can contradict each other, as when a term has more cases than one that contains it. Without a
+    # prior on every term, the coefficients would then run off to infinity.
+    prior = np.maximum(own_precision, PRECISION_PER_PERSON * min_cell_count)
+    signs = np.sign(original) * (is_feature & keep_signs)
+    refit = fit_to_totals(terms.columns, expected + shift, risk.sum() + overall_shift, prior, signs)
+
+    coef = np.zeros(len(fit.coef) + len(fit.covariate_coef))
+    coef[terms.position] = _rounded(refit.coef / terms.unit, terms.unit)
+    intercept = round(float(refit.intercept - coef[terms.position] @ terms.origin), 2)
+    return LinearFit(coef[: len(fit.coef)], coef[len(fit.coef) :], intercept, fit.converged and refit.converged)
+
+
+@dataclass(frozen=True, eq=False)
+class _Terms:
+    """The inputs that a shared fit keeps. Each is 0 outside its cell and typically 1 inside it."""
+
+    columns: sparse.csc_array
+    """Rows by terms: (input - origin) / unit."""
+    position: np.ndarray
+    """Where each term sits among the features and covariates."""
+    origin: np.ndarray
+    unit: np.ndarray
+
+    @classmethod
+    def of(cls, fit: LinearFit, data: TrainingData, min_persons: int) -> "_Terms":
+        # A flag that most persons have is counted from 1 downwards: the cell is those who lack it.
+        medians = np.quantile(data.covariates, 0.5, axis=0, method="lower")
+        origin = np.concatenate([np.zeros(len(fit.coef)), medians])
+        inputs = sparse.hstack([data.X, sparse.csr_array(data.covariates - medians)], format="csc", dtype=np.float64)
+        position = np.flatnonzero(np.concatenate([fit.coef, fit.covariate_coef]))
+        having = persons_having(inputs[:, position], data.persons.of_row)
+        lacking = len(data.persons.is_case) - having
+        few_lack_it = (position < len(fit.coef)) & (lacking > 0) & (lacking < min_persons)
+        position = position[(having >= min_persons) & ~few_lack_it]
+        columns = inputs[:, position]
+        unit = typical_values(columns) * np.where(columns.sum(axis=0) < 0, -1, 1)
+        return cls(sparse.csc_array(columns @ sparse.diags_array(1 / unit)), position, origin[position], unit)
+
+    def shifts(self, data: TrainingData, noise: CellNoise) -> tuple[np.ndarray, float]:
+        """What to add to each term's cases, and to those of all rows."""
+        row_keys = noise.person_keys[data.persons.of_row]
+        keys = self._cell_keys(row_keys)
+        cases = self.columns.T @ data.y
+        fewest = self.columns.minimum(0).sum(axis=0)
+        most = self.columns.maximum(0).sum(axis=0)
+        shift = np.clip(cases + noise.in_cases(keys), fewest, most) - cases
+        # The number of all cases is published. If its noise were the same in every model, a model of the intercept
+        # alone would show it, and the others would then give the exact size of their cells. So its key has the terms.
+        overall = np.clip(data.y.sum() + noise.in_cases(row_keys.sum() + keys.sum()), 0.5, len(data.y) - 0.5)
+        return shift, float(overall - data.y.sum())
+
+    def _cell_keys(self, row_keys: np.ndarray) -> np.ndarray:
+        """Values are part of the key, since a group's sum and its union may differ in one person's value alone."""
+        entries = self.columns.tocoo()
+        value_keys = 1 + (entries.data.astype(np.float32).view(np.uint32) ^ np.float32(1).view(np.uint32))
+        entry_keys = row_keys[entries.row] * value_keys.astype(np.int64) % KEY_RANGE
+        return np.bincount(entries.col, entry_keys, len(self.position))
+
+
+def persons_having(X: sparse.sparray, person: np.ndarray) -> np.ndarray:
+    """For each column of `X`, the number of persons with a value other than 0. `person` numbers each row's person.
+
+    >>> persons_having(sparse.csr_array([[1, 0], [2, 0], [1, 3]]), np.array([0, 0, 1])).tolist()
+    [2, 1]
+    """
+    rows, columns = X.nonzero()
+    by_person = from_pairs(person[rows], columns, (person.max() + 1, X.shape[1]))
+    return np.bincount(by_person.indices, minlength=X.shape[1])
+
+
+def _rounded(coef: np.ndarray, unit: np.ndarray) -> np.ndarray:
+    """To about 0.01 in log-odds at a typical value. Further digits would let a guess at the secret be confirmed."""
+    decimals = 2 + np.round(np.log10(np.abs(unit))).astype(int)
+    return np.array([round(float(each), int(places)) + 0.0 for each, places in zip(coef, decimals, strict=True)])
+
+
+def _mean_of_positive(counts: np.ndarray) -> float:
+    return float(counts.sum() / max(np.count_nonzero(counts), 1))
