@@ -1,8 +1,8 @@
 -- The members' codes, each with its place in time: its look-back windows, or its day and its discharge day.
 @rules
-SELECT @distinct person_id, table_number, concept_id, source_concept_id, source_value, @place
+SELECT @distinct person_id, table_number, concept_id, source_concept_id, source_value, @value_and_place
 FROM (
-  SELECT u.person_id, u.table_number, u.concept_id, u.source_concept_id,
+  SELECT u.person_id, u.table_number, u.concept_id, u.value_concept_id, u.source_concept_id,
     CASE WHEN @needs_value THEN @short_value END AS source_value,
     DATEDIFF(DAY, j.index_date, u.event_date) AS event_day,
     DATEDIFF(DAY, j.index_date, @end_date) AS end_day

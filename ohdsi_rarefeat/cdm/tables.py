@@ -11,8 +11,8 @@ class Column(NamedTuple):
     required: bool = True
 
 
-def _events(prefix: str, date: str) -> dict[str, Column]:
-    return {
+def _events(prefix: str, date: str, *, has_value: bool = False) -> dict[str, Column]:
+    columns = {
         "person_id": Column("person_id", "id"),
         "event_date": Column(date, "date"),
         "concept_id": Column(f"{prefix}_concept_id", "id"),
@@ -20,18 +20,23 @@ def _events(prefix: str, date: str) -> dict[str, Column]:
         "source_value": Column(f"{prefix}_source_value", "text", required=False),
         "visit_occurrence_id": Column("visit_occurrence_id", "id", required=False),
     }
+    if has_value:
+        columns["value_concept_id"] = Column("value_as_concept_id", "id", required=False)
+    return columns
 
 
 def _named(*columns: Column) -> dict[str, Column]:
     return {column.name: column for column in columns}
 
 
-CONDITIONS, PROCEDURES, DRUGS = "condition_occurrence", "procedure_occurrence", "drug_exposure"
+CONDITIONS = "condition_occurrence"
+PROCEDURES = "procedure_occurrence"
+DRUGS = "drug_exposure"
 EVENT_TABLES = {
     CONDITIONS: _events("condition", "condition_start_date"),
-    "observation": _events("observation", "observation_date"),
+    "observation": _events("observation", "observation_date", has_value=True),
     PROCEDURES: _events("procedure", "procedure_date"),
-    "measurement": _events("measurement", "measurement_date"),
+    "measurement": _events("measurement", "measurement_date", has_value=True),
     DRUGS: _events("drug", "drug_exposure_start_date"),
 }
 # The vocabulary routes about one ICD code in seven out of the condition table.
@@ -87,12 +92,23 @@ TABLES = {
     ),
 }
 REQUIRED_TABLES = ("person", "observation_period")
+# Looked for only when it is needed, which is seldom.
+RELATIONSHIPS = {
+    "concept_relationship": _named(
+        Column("concept_id_1", "id"), Column("concept_id_2", "id"), Column("relationship_id", "text")
+    )
+}
 
 COHORT_TABLE = {
     "cohort_id": Column("cohort_definition_id", "id"),
     "person_id": Column("subject_id", "id"),
     "event_date": Column("cohort_start_date", "date"),
 }
+
+
+def value_column(table: str) -> str:
+    """SQL for the value concept of a row in an event table's view."""
+    return "value_concept_id" if "value_concept_id" in EVENT_TABLES[table] else "0"
 
 
 def are_unnamed(columns: Iterable[str]) -> bool:

@@ -1,11 +1,21 @@
 """Look-ups in the vocabulary tables. Where a CDM lacks them, every look-up finds nothing."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Collection, Iterable, Iterator
 
 import pandas as pd
 import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.database import Cdm, layout
+from ohdsi_rarefeat.cdm.tables import RELATIONSHIPS
+
+CLINICAL = ("ATC", "LOINC", "OMOP Extension", "RxNorm", "RxNorm Extension", "SNOMED")
+"""The vocabularies whose concepts can be ancestors of any code. Others, such as SPL, differ from site to site."""
+LICENSED = (
+    "CDT", "CPT4", "DA_France", "ETC", "GPI", "GRR", "Gemscript", "ISBT", "ISBT Attribute", "Indication", "KDC",
+    "LPD_Australia", "LPD_Belgium", "MedDRA", "Multilex", "SMQ", "SUS",
+)  # fmt: skip
+"""The vocabularies that need a licence of their own. Their names stay at the site."""
 
 _CONCEPTS = layout(concept_id=int, vocabulary=str, code=str, name=str)
 _PAIRS = layout(ancestor=int, descendant=int)
@@ -27,9 +37,38 @@ def descendants(cdm: Cdm, ids: Iterable[int]) -> pd.DataFrame:
     return _lookup(cdm, "ancestry", _PAIRS, _tests(cdm, "ancestor_concept_id", ids)).astype("int64")
 
 
-def ancestors(cdm: Cdm, ids: Iterable[int]) -> pd.DataFrame:
-    """Pairs of ancestor and descendant for everything strictly above these concepts."""
-    return _lookup(cdm, "ancestry", _PAIRS, _tests(cdm, "descendant_concept_id", ids)).astype("int64")
+def ancestors(cdm: Cdm, ids: Iterable[int], *, also: Iterable[str] = ()) -> pd.DataFrame:
+    """Pairs of ancestor and descendant for what is strictly above these concepts in the clinical vocabularies.
+
+    `also` names further vocabularies to take ancestors from. Licensed ones are passed over.
+    """
+    wanted = cdm.catalog.dialect.among("vocabulary_id", {*CLINICAL, *filter(_is_plain_name, also)} - set(LICENSED))
+    tests = _tests(cdm, "descendant_concept_id", ids)
+    return _lookup(cdm, "clinical_ancestry", _PAIRS, tests, vocabulary_test=wanted).astype("int64")
+
+
+def _is_plain_name(name: str) -> bool:
+    """A site may call its own vocabulary anything, even what no query can hold."""
+    return re.fullmatch(r"[\w .+-]+", name) is not None
+
+
+def mappings(cdm: Cdm, ids: Collection[int]) -> dict[int, list[int]]:
+    """The standard concepts that concept_relationship maps each of these concepts to."""
+    if not ids:
+        return {}
+    view = cdm.catalog.including(RELATIONSHIPS).view("concept_relationship", RELATIONSHIPS["concept_relationship"])
+    tests = _tests(cdm, "concept_id_1", ids)
+    pairs = _lookup(cdm, "mappings", layout(source=int, standard=int), tests, relationships=view)
+    return {source: rows.standard.tolist() for source, rows in pairs.groupby("source")}
+
+
+def shareable_names(concepts: pd.DataFrame) -> pd.Series:
+    """The names of a frame with vocabulary, code and name. A licensed concept goes by its code.
+
+    >>> shareable_names(pd.DataFrame({"vocabulary": ["CPT4", "ATC"], "code": ["1", "C"], "name": "Heart"})).tolist()
+    ['CPT4 1', 'Heart']
+    """
+    return concepts.name.mask(concepts.vocabulary.isin(LICENSED), concepts.vocabulary + " " + concepts.code)
 
 
 def vocabularies(cdm: Cdm) -> set[str]:
@@ -43,8 +82,8 @@ def _tests(cdm: Cdm, column: str, values: Iterable[int] | Iterable[str]) -> Iter
         yield cdm.catalog.dialect.among(column, distinct[start : start + _LIST_LENGTH])
 
 
-def _lookup(cdm: Cdm, template: str, columns: pa.Schema, tests: Iterable[str]) -> pd.DataFrame:
-    tables = [cdm.engine.table(cdm.catalog.sql(template, test=test), columns) for test in tests]
+def _lookup(cdm: Cdm, template: str, columns: pa.Schema, tests: Iterable[str], **parameters: str) -> pd.DataFrame:
+    tables = [cdm.engine.table(cdm.catalog.sql(template, test=test, **parameters), columns) for test in tests]
     return pa.concat_tables([columns.empty_table(), *tables]).drop_null().to_pandas().drop_duplicates()
 
 

@@ -19,18 +19,25 @@ from ohdsi_rarefeat.features.settings import Coding
 KEY = ["vocabulary", "code"]
 
 
-def hierarchy_of(cdm: Cdm, columns: pd.DataFrame, coding: Coding) -> Hierarchy:
-    """`columns` has a row per column: vocabulary, code, name and concept_id ("" and 0 if unknown), and block."""
+def hierarchy_of(cdm: Cdm, columns: pd.DataFrame, standards: pd.DataFrame, coding: Coding) -> Hierarchy:
+    """The columns, with everything above them.
+
+    `columns` has a row per column: vocabulary, code, name and concept_id ("" and 0 if unknown), and block.
+    `standards` has the standard concepts of each column's rows: node (the column's position) and concept_id.
+    concept_ancestor holds no source concepts, so a code without a tree of its own hangs under those.
+    """
     trees = Hierarchy.from_codes(columns.code, columns.vocabulary)
     in_tree = _follows_tree(trees.nodes.vocabulary, coding)
     trees = replace(trees, parents=presence(trees.parents * in_tree[:, None])).take(slice(None))
-    nodes = _named(cdm, trees.nodes, columns)
-    pairs = _closure(cdm, set(columns.concept_id[~in_tree[: len(columns)]].tolist()) - {0})
-    nodes, edges = _with_concepts(cdm, nodes, pairs)
+    standards = standards[~in_tree[standards.node]]
+    starts = {*columns.concept_id[~in_tree[: len(columns)]].tolist(), *standards.concept_id.tolist()} - {0}
+    nodes, pairs = _with_ancestors(cdm, _named(cdm, trees.nodes, columns), starts)
     parents = trees.parents.copy()
-    parents.resize(edges.shape)
-    hierarchy = Hierarchy(nodes, _acyclic(parents + _direct(_acyclic(edges))), len(columns))
-    return replace(hierarchy, nodes=nodes.assign(level=hierarchy.depth + 1))
+    parents.resize((len(nodes), len(nodes)))
+    hierarchy = Hierarchy(nodes, _acyclic(parents + _concept_parents(nodes, pairs, standards)), len(columns))
+    hierarchy = hierarchy.take(slice(None))
+    nodes = hierarchy.nodes
+    return replace(hierarchy, nodes=nodes.assign(name=vocabulary.shareable_names(nodes), level=hierarchy.depth + 1))
 
 
 def _follows_tree(vocabularies: pd.Series, coding: Coding) -> np.ndarray:
@@ -55,23 +62,48 @@ def _named(cdm: Cdm, nodes: pd.DataFrame, columns: pd.DataFrame) -> pd.DataFrame
     )
 
 
-def _closure(cdm: Cdm, ids: set[int]) -> pd.DataFrame:
+def _with_ancestors(cdm: Cdm, nodes: pd.DataFrame, starts: set[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The nodes, with one for each further concept at or above `starts`; and the pairs of ancestor and descendant."""
+    in_use = nodes.vocabulary[nodes.concept_id.isin(starts)].tolist()
+    pairs = _closure(cdm, starts, in_use)
+    present = set(nodes.concept_id.tolist())
+    named = vocabulary.concepts(cdm, starts.union(pairs.ancestor.tolist()) - present)
+    unnamed = pd.DataFrame({"concept_id": sorted(starts - present - set(named.concept_id.tolist()))}, dtype="int64")
+    codes = unnamed.concept_id.astype("str")
+    added = pd.concat([named, unnamed.assign(vocabulary=UNNAMED, code=codes, name="Concept " + codes)])
+    added = added.sort_values(KEY).assign(block="ancestors")
+    return pd.concat([nodes, added]).drop_duplicates(KEY, ignore_index=True), pairs
+
+
+def _closure(cdm: Cdm, ids: set[int], in_use: list[str]) -> pd.DataFrame:
     """Every pair of ancestor and descendant at or above these concepts."""
-    found, seen = [vocabulary.ancestors(cdm, ids)], set(ids)
+    found = [vocabulary.ancestors(cdm, ids, also=in_use)]
+    seen = set(ids)
     while new := set(found[-1].ancestor.tolist()) - seen:
-        found.append(vocabulary.ancestors(cdm, new))
+        found.append(vocabulary.ancestors(cdm, new, also=in_use))
         seen |= new
     return pd.concat(found)
 
 
-def _with_concepts(cdm: Cdm, nodes: pd.DataFrame, pairs: pd.DataFrame) -> tuple[pd.DataFrame, sparse.csr_array]:
-    """The nodes with the ancestors that `concept` names, and the pairs as a matrix of descendants by ancestors."""
-    added = vocabulary.concepts(cdm, set(pairs.ancestor.tolist()) - set(nodes.concept_id.tolist()))
-    nodes = pd.concat([nodes, added.sort_values(KEY).assign(block="ancestors")]).drop_duplicates(KEY, ignore_index=True)
+def _concept_parents(nodes: pd.DataFrame, pairs: pd.DataFrame, standards: pd.DataFrame) -> sparse.csr_array:
+    """Nodes by nodes: a 1 for each parent that concept_ancestor or a row's standard concept gives."""
+    shape = (len(nodes), len(nodes))
+    lower = _node_of(nodes, pairs.descendant)
+    upper = _node_of(nodes, pairs.ancestor)
+    vocabularies = pd.factorize(nodes.vocabulary)[0]
+    is_clinical = nodes.vocabulary.isin(vocabulary.CLINICAL).to_numpy()
+    kept = (lower >= 0) & (upper >= 0) & (is_clinical[upper] | (vocabularies[upper] == vocabularies[lower]))
+    above = _acyclic(from_pairs(lower[kept], upper[kept], shape))
+    targets = _node_of(nodes, standards.concept_id)
+    mapped = from_pairs(standards.node[targets >= 0], targets[targets >= 0], shape)
+    mapped = presence(mapped - mapped * above.T)  # a code cannot hang under its own descendant
+    return _direct(presence(above + mapped + mapped @ above))
+
+
+def _node_of(nodes: pd.DataFrame, concepts: pd.Series) -> np.ndarray:
+    """The position of the first node with each concept id, or -1."""
     holders = nodes.concept_id[nodes.concept_id != 0].drop_duplicates()
-    lower, upper = (pd.Index(holders).get_indexer(pairs[side]) for side in ("descendant", "ancestor"))
-    known = (lower >= 0) & (upper >= 0)
-    return nodes, from_pairs(holders.index[lower[known]], holders.index[upper[known]], (len(nodes), len(nodes)))
+    return np.append(holders.index, -1)[pd.Index(holders).get_indexer(concepts)]
 
 
 def _direct(above: sparse.csr_array) -> sparse.csr_array:

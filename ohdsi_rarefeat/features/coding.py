@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, EVENT_TABLES, PROCEDURES
-from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, Standing, code_tree
+from ohdsi_rarefeat.core.codes import Standing, code_tree, has_tree
 from ohdsi_rarefeat.features.atc import atc_classes
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
 
@@ -15,6 +17,7 @@ TABLE_NUMBER = {table: number for number, table in enumerate(EVENT_TABLES)}
 UNNAMED = "OMOP"
 """The vocabulary of a standard concept that the concept table lacks. Its code is the concept id."""
 LOST = "lost, for want of a usable code"
+SET_ASIDE = "read by their standard concept, as a history or as a disease that is suspected or ruled out"
 
 _KEY = ["vocabulary", "code", "name", "concept_id"]
 
@@ -26,7 +29,8 @@ class Codebook:
     spellings: pd.DataFrame
     """The inventory's rows of every table in use, with `table_number`."""
     links: pd.DataFrame
-    """spelling (a position in `spellings`), block, and the column's vocabulary, code, name and concept_id."""
+    """spelling (a position in `spellings`), block, and the column's vocabulary, code, name and concept_id.
+    `has_value` marks a column for a standard concept together with a value."""
     readings: dict[Block, dict[str, int]]
     """For each block, the database's rows by how they were read."""
 
@@ -46,14 +50,16 @@ class Codebook:
 def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) -> Codebook:
     tables = dict.fromkeys(table for block in settings.blocks for table in TABLES_OF_BLOCK[block])
     spellings = pd.concat([inventory[t].assign(table_number=TABLE_NUMBER[t]) for t in tables], ignore_index=True)
-    links, readings = [], {}
+    links = []
+    readings = {}
     for block in settings.blocks:
         rows = spellings[_belongs(spellings, block)]
         if block == "atc":
             classes, how = atc_classes(inventory.cdm, rows, settings.atc_levels)
-            linked = pd.concat([classes, _keys(rows[~rows.index.isin(classes.index)], "standard")])
+            linked = pd.concat([classes, _standard_keys(rows[~rows.index.isin(classes.index)])]).assign(has_value=False)
         else:
-            linked, how = _keys(rows, coding), _how_read(rows, coding)
+            linked = _keys(inventory.cdm, rows, coding)
+            how = _how_read(rows, coding)
         links.append(linked.assign(block=block))
         how = how.where(how.index.isin(linked.index), LOST)
         readings[block] = {text: int(n) for text, n in rows.n_rows.groupby(how).sum().items()}
@@ -64,29 +70,56 @@ def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
     in_tables = spellings.table_number.isin([TABLE_NUMBER[table] for table in TABLES_OF_BLOCK[block]])
     if DRUGS in TABLES_OF_BLOCK[block]:
         return in_tables
-    is_diagnosis = spellings.source_vocabulary.isin(ICD_DIAGNOSES) | (
-        spellings.table_number == TABLE_NUMBER[CONDITIONS]
-    )
+    is_diagnosis = spellings.is_icd | (spellings.table_number == TABLE_NUMBER[CONDITIONS])
     return in_tables & (is_diagnosis == (block == "diagnoses"))
 
 
-def _keys(rows: pd.DataFrame, coding: Coding) -> pd.DataFrame:
-    """Each row's source code if that is wanted and known, else its standard concept, else nothing."""
+def _keys(cdm: Cdm, rows: pd.DataFrame, coding: Coding) -> pd.DataFrame:
+    """Each row's source codes if those are wanted and known, else its standard concept, else nothing."""
     by_source = (rows.source_code != "") & (coding == "source")
-    source = rows.loc[by_source, ["source_vocabulary", "source_code", "source_name", "source_concept_id"]]
-    standard = rows.loc[~by_source & (rows.concept_id != 0), _KEY]
+    standard = _standard_keys(rows[~by_source])
+    plain = pd.concat([_source_keys(rows[by_source]), standard])
+    valued = _value_keys(cdm, standard, rows.value_concept_id.loc[standard.index])
+    return pd.concat([plain.assign(has_value=False), valued.assign(has_value=True)])
+
+
+def _source_keys(rows: pd.DataFrame) -> pd.DataFrame:
+    """A row for each code, so two for a dagger and its asterisk."""
+    keys = rows[["source_vocabulary", "source_code", "source_name", "source_concept_id"]].set_axis(_KEY, axis=1)
+    keys = keys.assign(concept_id=keys.concept_id.mask(rows.is_found_by_value, 0))
+    is_pair = keys.code.str.contains("+", regex=False) & keys.vocabulary.map(has_tree).astype(bool)
+    pairs = keys[is_pair].assign(code=keys.code[is_pair].str.split("+"), name="", concept_id=0)
+    return pd.concat([keys[~is_pair], pairs.explode("code").astype({"code": "str"})])
+
+
+def _standard_keys(rows: pd.DataFrame) -> pd.DataFrame:
+    standard = rows.loc[rows.concept_id != 0, _KEY]
     keys = [
         (name, code_tree(name).spell(code)) if code else (UNNAMED, str(concept))
         for name, code, concept in standard[["vocabulary", "code", "concept_id"]].itertuples(index=False)
     ]
     standard = standard.assign(vocabulary=[name for name, _ in keys], code=[code for _, code in keys])
-    return pd.concat([source.set_axis(_KEY, axis=1), standard.astype({"vocabulary": "str", "code": "str"})])
+    return standard.astype({"vocabulary": "str", "code": "str"})
+
+
+def _value_keys(cdm: Cdm, standard: pd.DataFrame, values: pd.Series) -> pd.DataFrame:
+    """A further column for each standard concept with a value, since "History of event" alone says little.
+
+    Its code is the concept's, "=" and the value's concept id. No concept stands for it.
+    """
+    keys = standard[(values != 0) & ~standard.vocabulary.map(has_tree).astype(bool)]
+    values = values.loc[keys.index]
+    found = vocabulary.concepts(cdm, values.tolist()).set_index("concept_id")
+    ids = values.astype("str")
+    value_names = values.map(vocabulary.shareable_names(found)).astype("str").fillna("Concept " + ids)
+    names = keys.name.mask(keys.name == "", "Concept " + keys.concept_id.astype("str"))
+    return keys.assign(code=keys.code + "=" + ids, name=names + ": " + value_names, concept_id=0)
 
 
 def _how_read(rows: pd.DataFrame, coding: Coding) -> pd.Series:
     how = pd.Series("read by their standard concept", rows.index)
     if coding == "source":
-        by_value = rows[(rows.source_code != "") & (rows.source_concept_id == 0)]
+        by_value = rows[(rows.source_code != "") & rows.is_found_by_value]
         unlisted = [
             code_tree(name).standing(code) == Standing.EXTENSION
             for name, code in zip(by_value.source_vocabulary, by_value.source_code, strict=True)
@@ -94,4 +127,5 @@ def _how_read(rows: pd.DataFrame, coding: Coding) -> pd.Series:
         how[rows.source_concept_id != 0] = "read by their source concept"
         how[by_value.index] = "read by their source value"
         how[by_value.index[unlisted]] = "read by their source value, as an unlisted subtype of a known code"
+        how[rows.is_set_aside] = SET_ASIDE
     return how

@@ -8,14 +8,21 @@ import numpy as np
 import pandas as pd
 import yaml
 
+from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
 from ohdsi_rarefeat.cohorts.settings import ConceptSet, Criterion
 from ohdsi_rarefeat.features.settings import Covariate
 
-MALE, FEMALE, WHITE, BLACK, HISPANIC = 8507, 8532, 8527, 8516, 38003563
+MALE = 8507
+FEMALE = 8532
+WHITE = 8527
+BLACK = 8516
+HISPANIC = 38003563
 EVER = 50_000
 # A study's own concept sets cannot have a colon in their names.
-_BY_CONCEPT, _BY_CODE_TOO = "score:{}", "score with codes:{}"
+_BY_CONCEPT = "score:{}"
+_BY_CODE_TOO = "score with codes:{}"
 
 
 @cache
@@ -37,6 +44,20 @@ def score_criteria(resolved: Mapping[str, ResolvedSet]) -> dict[str, Criterion]:
         for name in _conditions()
     }
     return {name: Criterion(event=form.format(name), to_day=EVER) for name, form in forms.items()}
+
+
+def with_broad_races(cdm: Cdm, members: pd.DataFrame) -> pd.DataFrame:
+    """The members, with White, Black or Hispanic in place of any concept under it, such as African American."""
+    pairs = vocabulary.descendants(cdm, [WHITE, BLACK, HISPANIC]).sort_values("ancestor")
+
+    def broad(concepts: pd.Series, wanted: list[int]) -> pd.Series:
+        under = pairs[pairs.ancestor.isin(wanted)]
+        return concepts.map(dict(zip(under.descendant, under.ancestor, strict=True))).fillna(concepts)
+
+    return members.assign(
+        race_concept_id=broad(members.race_concept_id, [WHITE, BLACK]),
+        ethnicity_concept_id=broad(members.ethnicity_concept_id, [HISPANIC]),
+    )
 
 
 def covariates(names: Sequence[Covariate], members: pd.DataFrame, age: np.ndarray, day: np.ndarray) -> pd.DataFrame:

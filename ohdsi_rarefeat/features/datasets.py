@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.inventory import Inventory
+from ohdsi_rarefeat.cdm.vocabulary import shareable_names
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import RarefeatWarning
@@ -17,7 +19,7 @@ from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.coding import Codebook, codebook
-from ohdsi_rarefeat.features.covariates import covariates
+from ohdsi_rarefeat.features.covariates import covariates, with_broad_races
 from ohdsi_rarefeat.features.events import fetch_events
 from ohdsi_rarefeat.features.records import FollowUp, cut_records
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
@@ -27,10 +29,13 @@ class DatasetBuilder:
     """Builds one cohort's data sets."""
 
     def __init__(self, cohort: Cohort, inventory: Inventory, coding: Coding) -> None:
-        self.cohort, self.inventory, self.coding = cohort, inventory, coding
+        self.cohort = cohort
+        self.inventory = inventory
+        self.coding = coding
 
     def build(self, name: str, settings: DatasetSettings) -> Dataset:
-        book, members = codebook(self.inventory, settings, self.coding), self.cohort.members
+        book = codebook(self.inventory, settings, self.coding)
+        members = self.cohort.members
         spelled, member, day = self._spelled(settings, book)
         links = book.links[np.isin(book.links.spelling, np.concatenate([_used(each) for each in spelled]))]
         _warn_of_empty_blocks(name, set(settings.blocks) - set(links.block))
@@ -41,14 +46,15 @@ class DatasetBuilder:
         rows.insert(2, "outcome", self._follow_up.labels(member, day) if settings.record_days else is_case)
         known = rows[[]]
         if settings.covariates:
-            known = covariates(settings.covariates, members.iloc[member], rows.age.to_numpy(), day)
+            known = covariates(settings.covariates, self._described.iloc[member], rows.age.to_numpy(), day)
         return Dataset(X, rows, known, hierarchy, book.counts)
 
     def _spelled(
         self, settings: DatasetSettings, book: Codebook
     ) -> tuple[list[sparse.csr_array], np.ndarray, np.ndarray]:
         """For each window, a matrix of rows by spellings; and each row's member and day."""
-        events, n_members = fetch_events(self.cohort, settings, book), len(self.cohort.members)
+        events = fetch_events(self.cohort, settings, book)
+        n_members = len(self.cohort.members)
         if settings.record_days:
             row, member, day = cut_records(events, n_members, settings.record_days)
             return [from_pairs(row, events.spelling, (len(member), len(book.spellings)))], member, day
@@ -56,6 +62,10 @@ class DatasetBuilder:
         shape = (n_members, len(book.spellings))
         spelled = [from_pairs(events.member[inside], events.spelling[inside], shape) for inside in insides]
         return spelled, np.arange(n_members), np.zeros(n_members, dtype=np.int64)
+
+    @cached_property
+    def _described(self) -> pd.DataFrame:
+        return with_broad_races(self.inventory.cdm, self.cohort.members)
 
     @cached_property
     def _follow_up(self) -> FollowUp:
@@ -66,14 +76,19 @@ class DatasetBuilder:
         links = links.sort_values([*KEY, "concept_id", "block"], ascending=[True, True, False, True], ignore_index=True)
         is_first = ~links.duplicated(KEY)
         column = is_first.cumsum().to_numpy() - 1
-        hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), self.coding)
-        standard = book.spellings.iloc[links.spelling].reset_index(drop=True).assign(node=column)
-        standard = standard[
-            (standard.concept_id != 0) & (links.block != "atc") & (standard.concept_id != links.concept_id)
-        ]
-        mappings = standard[["node", "concept_id", "name"]].drop_duplicates(["node", "concept_id"])
-        hierarchy = replace(hierarchy, mappings=mappings.sort_values(["node", "concept_id"], ignore_index=True))
+        standards = book.spellings.iloc[links.spelling].reset_index(drop=True).assign(node=column)
+        is_other = (standards.concept_id != 0) & (standards.concept_id != links.concept_id)
+        standards = standards[is_other & (links.block != "atc")]
+        hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), standards, self.coding)
+        hierarchy = replace(hierarchy, mappings=_mappings(standards))
         return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
+
+
+def _mappings(standards: pd.DataFrame) -> pd.DataFrame:
+    """Codes that map to one concept pass for equivalent, so a concept that needs its value to make sense stays out."""
+    whole = standards[(standards.value_concept_id == 0) & ~standards.concept_id.isin(BARE_CONTEXTS)]
+    mappings = whole[["node", "concept_id"]].assign(name=shareable_names(whole)).drop_duplicates(["node", "concept_id"])
+    return mappings.sort_values(["node", "concept_id"], ignore_index=True)
 
 
 def _used(X: sparse.csr_array) -> np.ndarray:
@@ -111,7 +126,8 @@ def _in_columns(
 ) -> tuple[sparse.csr_array, Hierarchy]:
     """The windows side by side, each with the columns that it uses."""
     windows = [""] if settings.record_days else [f"days {first} to {last}" for first, last in settings.windows]
-    matrices, hierarchies = [], []
+    matrices = []
+    hierarchies = []
     for X, window in zip(spelled, windows, strict=True):
         used = _used(to_columns[_used(X)])
         matrices.append(binary_product(X, to_columns[:, used]))
@@ -123,7 +139,8 @@ def _in_columns(
 
 def _in_window(hierarchy: Hierarchy, window: str, *, rename: bool) -> Hierarchy:
     suffix = f" ({window})" if rename else ""
-    nodes, mappings = hierarchy.nodes, hierarchy.mappings
+    nodes = hierarchy.nodes
+    mappings = hierarchy.mappings
     return replace(
         hierarchy,
         nodes=nodes.assign(name=nodes.name + suffix, window=window),

@@ -11,14 +11,14 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm, layout
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of, between
 from ohdsi_rarefeat.cdm.inventory import source_test
-from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS
+from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, value_column
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.core.errors import DatabaseError
 from ohdsi_rarefeat.features.coding import TABLE_NUMBER, Codebook
 from ohdsi_rarefeat.features.settings import DatasetSettings
 
-_SPELLING = {"table_number": int, "concept_id": int, "raw_source_id": int, "source_value": str}
+_SPELLING: dict[str, type] = {"table_number": int, "concept_id": int, "raw_source_id": int, "raw_value": str}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,14 +35,15 @@ class Events:
 
 def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str:
     cdm = rules.sources.cdm
-    catalog, visit_test = cdm.catalog, _visit_test(cdm, settings)
+    catalog = cdm.catalog
+    visit_test = _visit_test(cdm, settings)
     needs_discharges = bool(settings.record_days and set(settings.blocks) - {"drugs", "atc"})
     place, day_test = _place(settings)
     return catalog.sql(
         "code_events",
         rules=rules.sql(),
         distinct="" if catalog.dialect.name == "duckdb" else "DISTINCT",  # in this process, repeats cost nothing
-        place=place,
+        value_and_place=f"value_concept_id, {place}" if _needs_values(book) else place,
         needs_value=catalog.dialect.among("COALESCE(u.source_concept_id, 0)", _ids_read_by_value(book.spellings)),
         short_value=catalog.sql("short_value"),
         end_date=catalog.sql("discharge_date", drugs=TABLE_NUMBER[DRUGS]) if needs_discharges else "u.event_date",
@@ -63,21 +64,40 @@ def _place(settings: DatasetSettings) -> tuple[str, str]:
 
 
 def _ids_read_by_value(spellings: pd.DataFrame) -> pd.Series:
-    """The unusable source concept ids beside which some source value is a code."""
-    return spellings.raw_source_id[(spellings.source_concept_id == 0) & (spellings.source_code != "")]
+    """The source concept ids beside which some source value is a code."""
+    return spellings.raw_source_id[spellings.is_found_by_value & ((spellings.source_code != "") | spellings.is_icd)]
+
+
+def _needs_values(book: Codebook) -> bool:
+    """Whether any column depends on a value concept. If none does, they are not fetched."""
+    return bool(book.links.has_value.any())
+
+
+def _spelling_columns(book: Codebook) -> dict[str, type]:
+    """The fetched columns that tell a row's spelling."""
+    return {**_SPELLING, "value_concept_id": int} if _needs_values(book) else _SPELLING
 
 
 def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
     """Tables that are mostly of use are read whole. From the others, the database picks the few diagnoses."""
-    catalog, parts = cdm.catalog, []
+    catalog = cdm.catalog
     linked = book.spellings.iloc[book.links.spelling].assign(block=book.links.block.to_numpy())
+    tests = {}
     for table, number in TABLE_NUMBER.items():
         here = linked[linked.table_number == number]
         if len(here):
             only_icd = table != CONDITIONS and (here.block == "diagnoses").all()
-            test = source_test(catalog.dialect, here) if only_icd else ALWAYS
-            parts.append(catalog.sql("table_events", table_number=number, events=catalog.view(table), test=test))
-    return parts or [catalog.sql("table_events", table_number=0, events=catalog.view(CONDITIONS), test=NEVER)]
+            tests[table] = source_test(catalog.dialect, here) if only_icd else ALWAYS
+    return [
+        catalog.sql(
+            "table_events",
+            table_number=TABLE_NUMBER[table],
+            events=catalog.view(table),
+            value=value_column(table),
+            test=test,
+        )
+        for table, test in (tests or {CONDITIONS: NEVER}).items()
+    ]
 
 
 def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
@@ -99,12 +119,13 @@ def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
 
 def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> Events:
     places = ["day", "end_day"] if settings.record_days else ["windows"]
-    columns = layout(person_id=int, **_SPELLING, **dict.fromkeys(places, int))
+    columns = layout(person_id=int, **_spelling_columns(book), **dict.fromkeys(places, int))
     members = pd.Index(cohort.members.person_id)
     finder = _SpellingFinder(book)
 
     def convert(batch: pa.RecordBatch) -> np.ndarray:
-        member, spelling = members.get_indexer(batch["person_id"].to_numpy()), finder.find(batch)
+        member = members.get_indexer(batch["person_id"].to_numpy())
+        spelling = finder.find(batch)
         numbers = np.array([member, spelling, *(batch[name].to_numpy() for name in places)], dtype=np.int32)
         return numbers[:, (member >= 0) & (spelling >= 0)]
 
@@ -117,12 +138,13 @@ class _SpellingFinder:
     """Looks up the spelling of each fetched row, with no Python object per row."""
 
     def __init__(self, book: Codebook) -> None:
+        self.columns = _spelling_columns(book)
         spellings = book.spellings.iloc[np.unique(book.links.spelling)]
         has_value = spellings.raw_source_id.isin(_ids_read_by_value(book.spellings))
-        spellings = spellings.assign(source_value=spellings.source_value.where(has_value, ""))
-        spellings = spellings.drop_duplicates(list(_SPELLING))
-        known = pa.Table.from_pandas(spellings[list(_SPELLING)], layout(**_SPELLING), preserve_index=False)
-        self.values = {name: pc.unique(known[name]) for name in _SPELLING}
+        spellings = spellings.assign(raw_value=spellings.raw_value.where(has_value, ""))
+        spellings = spellings[list(self.columns)].drop_duplicates()
+        known = pa.Table.from_pandas(spellings, layout(**self.columns), preserve_index=False)
+        self.values = {name: pc.unique(known[name]) for name in self.columns}
         self.keys = pd.Index(self._keys(known))
         self.positions = np.append(spellings.index.to_numpy(), -1)
 
@@ -132,6 +154,6 @@ class _SpellingFinder:
     def _keys(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
         keys = np.zeros(len(rows), dtype=np.int64)
         for name, values in self.values.items():
-            filled = rows[name].fill_null("" if _SPELLING[name] is str else 0)
+            filled = rows[name].fill_null("" if self.columns[name] is str else 0)
             keys = keys * (len(values) + 1) + pc.index_in(filled, values).fill_null(len(values)).to_numpy()
         return keys

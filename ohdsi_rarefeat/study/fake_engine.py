@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
+from ohdsi_rarefeat.cdm.contexts import FAMILY
 from ohdsi_rarefeat.cdm.engines.base import Engine, first_line
 from ohdsi_rarefeat.cdm.tables import DIAGNOSIS_TABLES, EVENT_TABLES
 from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
@@ -19,6 +20,7 @@ _SOME_DIAGNOSIS: Row = {
     "source_vocabulary": "ICD10CM",
     "source_code": "Z95.1",
 }
+_SOME_FAMILY_HISTORY: Row = _SOME_DIAGNOSIS | {"concept_id": FAMILY.concepts[0]}
 
 
 class FakeEngine(Engine):
@@ -69,6 +71,7 @@ class FakeEngine(Engine):
         return [
             _SOME_CONCEPT,
             *([_SOME_DIAGNOSIS] if table in DIAGNOSIS_TABLES else []),
+            *([_SOME_FAMILY_HISTORY] if table == "observation" else []),
             *({"concept_id": concept} for concept in sorted(ids)),
             *({"source_value": code} for code in sorted(codes)),
         ]

@@ -13,7 +13,7 @@ from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.postgres import session_settings
-from ohdsi_rarefeat.cdm.tables import TABLES
+from ohdsi_rarefeat.cdm.tables import RELATIONSHIPS, TABLES
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
 from ohdsi_rarefeat.design.files import StudyLike, load_study
@@ -74,9 +74,9 @@ def _script(study: Study, spoken: Dialect, cdm: Cdm | None, cdm_schema: str, voc
     templates: dict[str, str] = {}
     if cdm:
         transcript = Transcript(cdm.engine, templates)
-        catalog = replace(cdm.catalog, found={}, engine=transcript).including(TABLES)
+        catalog = replace(cdm.catalog, found={}, engine=transcript).including(TABLES | RELATIONSHIPS)
     else:
-        catalog = Catalog.assumed(spoken, cdm_schema, vocabulary_schema)
+        catalog = Catalog.assumed(spoken, cdm_schema, vocabulary_schema).including(RELATIONSHIPS)
         transcript = Transcript(FakeEngine(catalog, study.concept_sets | score_sets(), templates), templates)
         find(transcript, cdm_schema, ["person"])
     ending = _rehearse(study, Cdm(transcript, LabellingCatalog.like(catalog, templates)))
