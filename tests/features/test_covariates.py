@@ -25,3 +25,17 @@ def test_covariates_and_characteristics(tmp_path):
         ["70-79", "Female", "Yes", "No", "No", "Yes"],
         ["50-59", "Male", "No", "No", "Yes", "No"],
     ]
+
+
+def test_race_and_ethnicity_include_their_descendants(tmp_path):
+    cdm = TinyCdm()
+    cdm.person(1, race=cdm.concept("Race:3.02", parents=[cdm.concept("Race:3", BLACK)]))
+    cdm.person(
+        2,
+        race=cdm.concept("Race:2"),
+        ethnicity=cdm.concept("Ethnicity:a", parents=[cdm.concept("Ethnicity:H", HISPANIC)]),
+    )
+    for person in (1, 2):
+        cdm.event(person, 0, "ICD10CM:G31.84")
+    covariates = extract_tiny(cdm, tmp_path)["history"].covariates
+    assert covariates[["white", "black", "hispanic"]].to_numpy().tolist() == [[0, 1, 0], [0, 0, 1]]

@@ -7,7 +7,7 @@ import pytest
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
 from tests.support import reference
-from tests.support.extractions import assert_same_extraction, code_sets, extract_quietly, outcomes
+from tests.support.extractions import ancestors_of, assert_same_extraction, code_sets, extract_quietly, outcomes
 from tests.support.generated import generated_cdm
 
 STEPS = {
@@ -71,6 +71,17 @@ def test_duckdb_equals_the_reference(case):
         assert list(ours) == [row[:4] for row in rows]
         assert data.covariates.to_numpy().ravel().tolist() == pytest.approx([x for row in rows for x in row[4]])
         assert data.X.shape[1] == len(set().union(*(row[3] for row in rows)))
+
+
+def test_the_hierarchy_is_clinical_and_holds_the_read_codes(case):
+    *_, found = case
+    for data in (found or {}).values():
+        assert not data.hierarchy.nodes.vocabulary.isin(["MedDRA", "SPL"]).any()
+        assert not data.hierarchy.nodes.duplicated(["vocabulary", "code", "window"]).any()
+        mappings = data.hierarchy.mappings
+        read = mappings[data.hierarchy.nodes.vocabulary.to_numpy()[mappings.node] == "Read"]
+        for node, name in zip(read.node, read.name, strict=True):
+            assert name.removeprefix("Name of ") in ancestors_of(data, data.features.code[node])
 
 
 def test_postgres_equals_duckdb(case, postgres):

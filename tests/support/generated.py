@@ -3,11 +3,23 @@
 import random
 from datetime import date, timedelta
 
-from tests.support.tiny_cdm import BLACK, FEMALE, HISPANIC, MALE, WHITE, TinyCdm
+from tests.support.tiny_cdm import (
+    BLACK,
+    EXCLUDED,
+    FAMILY_HISTORY,
+    FEMALE,
+    HISPANIC,
+    HISTORY_OF,
+    MALE,
+    SUSPECTED,
+    TABLES_WITH_VALUES,
+    WHITE,
+    TinyCdm,
+)
 
 # Concept: its id and its parents.
 VOCABULARY = {
-    "SNOMED:mci": (4297400, []),
+    "SNOMED:mci": (4297400, ["MedDRA:cognition"]),
     "SNOMED:amnestic mci": (None, ["SNOMED:mci"]),
     "SNOMED:alzheimers": (378419, []),
     "SNOMED:early alzheimers": (None, ["SNOMED:alzheimers"]),
@@ -24,12 +36,25 @@ VOCABULARY = {
     "SNOMED:tia": (373503, ["SNOMED:stroke"]),
     "SNOMED:stricture": (317305, []),
     "SNOMED:under stricture": (None, ["SNOMED:stricture"]),
+    "SNOMED:angiography": (4142645, []),
+    "SNOMED:ct angiography": (4306317, ["SNOMED:angiography"]),
+    "OMOP Extension:past": (HISTORY_OF, []),
+    "SNOMED:in the family": (FAMILY_HISTORY, []),
+    "SNOMED:in a parent": (None, ["SNOMED:in the family"]),
+    "SNOMED:possible": (SUSPECTED, []),
+    "SNOMED:not present": (EXCLUDED, []),
+    "Race:white": (WHITE, []),
+    "Race:black": (BLACK, []),
+    "Race:european": (None, ["Race:white"]),
+    "Race:haitian": (None, ["Race:black"]),
+    "Ethnicity:hispanic": (HISPANIC, []),
+    "Ethnicity:cuban": (None, ["Ethnicity:hispanic"]),
     "Visit:IP": (9201, []),
     "Visit:ICU": (32037, ["Visit:IP"]),
     "ATC:C07AB02": (None, []),
     "ATC:M01AB05": (None, []),
     "ATC:M02AA15": (None, []),
-    "RxNorm:metoprolol tablet": (None, ["ATC:C07AB02"]),
+    "RxNorm:metoprolol tablet": (None, ["ATC:C07AB02", "SPL:label"]),
     "RxNorm:diclofenac": (None, ["ATC:M01AB05", "ATC:M02AA15"]),
 }
 # Each choice is a source code and its standard concept.
@@ -38,6 +63,7 @@ ALZHEIMERS = [("ICD9CM:331.0", "SNOMED:alzheimers"), ("ICD10CM:G30.9", "SNOMED:e
 CAD = [("ICD9CM:414.01", "SNOMED:cad"), ("ICD10CM:I25.10", "SNOMED:cad")]
 STEMI = [("ICD9CM:410.11", "SNOMED:stemi"), ("ICD10CM:I21.3", "SNOMED:stemi")]
 CATHETERISATION = [(code, code) for code in ("CPT4:93454", "ICD9Proc:37.22", "ICD10PCS:B2111ZZ")]
+CATHETERISATION += [("Read:79z1x", "SNOMED:angiography"), ("Read:79z2x", "SNOMED:ct angiography")]
 OTHERS = [
     ("ICD9CM:410.71", "SNOMED:infarction"),
     ("ICD10CM:I21.4", "SNOMED:infarction"),
@@ -48,11 +74,22 @@ OTHERS = [
     ("ICD10CM:Z95.1", "SNOMED:graft"),
     ("ICD9CM:E880.1", "SNOMED:fall"),
     ("ICD10CM:E88.01", "SNOMED:deficiency"),
+    ("ICD10CM:Z85.3", "OMOP Extension:past"),
+    ("ICD10CM:Z82.49", "SNOMED:in the family"),
     ("Read:G65z", "SNOMED:tia"),
     ("Read:G76z", "SNOMED:stricture"),
     ("Read:G76y", "SNOMED:under stricture"),
 ]
 DRUGS = [("NDC:1", "RxNorm:metoprolol tablet"), ("NDC:2", "RxNorm:diclofenac"), ("ATC:M02AA15", "RxNorm:diclofenac")]
+# The standard concepts of rows that carry a code without being it.
+CONTEXTS = [
+    "OMOP Extension:past",
+    "SNOMED:in the family",
+    "SNOMED:in a parent",
+    "SNOMED:possible",
+    "SNOMED:not present",
+]
+PAIRS = ["E11.9+ Z95.1*", "G30.9+Z95.1*"]
 
 INDEX_DATES = ["2005-12-31", "2006-01-01", "2008-12-31", "2016-12-31", "2017-01-01", "2019-03-31", "2019-04-01"]
 INDEX_DATES += ["2009-01-01", "2012-02-29", "2016-12-31"] * 4
@@ -66,6 +103,7 @@ PERIODS = [[(-365, 1095)], [(-900, 1300)]] * 5 + [
     [(-900, -2), (0, 1300)],
     [(-365, 900), (-100, -50), (-365, -300), (901, 1095)],
     [(-365, 120), (1200, 100)],
+    [(-365, None)],  # still open
     [(1, 1300)],
     [],
 ]
@@ -81,7 +119,7 @@ class _Chart:
         self.index = date.fromisoformat(rng.choice(INDEX_DATES))
 
     def day(self, offset):
-        return self.index + timedelta(offset)
+        return date.max if offset is None else self.index + timedelta(offset)
 
     def enrol(self):
         pick = self.rng.choice
@@ -90,8 +128,8 @@ class _Chart:
             self.person,
             born=age and self.index.year - age,
             gender=pick([MALE, FEMALE, 0]),
-            race=pick([WHITE, BLACK, 0, None]),
-            ethnicity=pick([HISPANIC, 0, None]),
+            race=self.cdm.concept(pick([WHITE, BLACK, "Race:european", "Race:haitian", 0, None])),
+            ethnicity=self.cdm.concept(pick([HISPANIC, "Ethnicity:cuban", 0, None])),
             observed=[(self.day(start), self.day(end)) for start, end in pick(PERIODS)],
             died=[self.day(offset) for offset in pick(DEATHS)],
         )
@@ -110,9 +148,19 @@ class _Chart:
             here = table or pick(["condition_occurrence"] * 5 + ["observation", "procedure_occurrence", "measurement"])
             if table is None and here != "condition_occurrence" and (code[0].isdigit() or len(code) > 5):
                 values.pop(2)  # such a value may be a procedure's or a test's, which the table tests cover
-            row = (self.person, day, self.cdm.concept(pick([standard, standard, 0])))
-            row += (self.cdm.concept(pick([source, source, 0, None, 999])), pick(values), self.visit(day))
+            sources = [source, source, 0, None, 999]
+            if source.startswith("ICD") and table is None:
+                sources += [standard, "Hospital:any diagnosis"]
+            standards = [standard, standard, 0] * 3 + [pick(CONTEXTS)] * (here != "drug_exposure")
+            row = (self.person, day, self.cdm.concept(pick(standards)))
+            row += (self.cdm.concept(pick(sources)), pick(values), self.visit(day))
+            if here in TABLES_WITH_VALUES:
+                row += (self.cdm.concept(pick([None, 0, "SNOMED:stroke", "SNOMED:cad"])),)
             self.cdm.tables[here] += [row] * pick([1, 1, 2])
+
+    def add_pair(self):
+        if self.rng.random() < 0.2:
+            self.cdm.event(self.person, self.day(self.rng.choice(DAYS)), value=self.rng.choice(PAIRS))
 
 
 def generated_cdm(seed, persons, *, without=()):
@@ -129,6 +177,7 @@ def generated_cdm(seed, persons, *, without=()):
         chart.add(CAD, [-366, 0, 1, 30, 30, 31], [1, 2])
         chart.add(STEMI, [-8, -7, 1, 2], [0, 0, 1])
         chart.add(OTHERS, DAYS, [0, 3, 8, 12])
+        chart.add_pair()
         chart.add(DRUGS, DAYS, [0, 2, 5], "drug_exposure")
     cdm.person(10**6, observed=[("2015-01-01", "2019-12-31")], died=["2019-12-31"])
     cdm.event(None, 0, "ICD9CM:331.83")

@@ -6,8 +6,19 @@ It knows only the codes and concepts of `tests.support.generated`.
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, timedelta
+from functools import cached_property
 
-from tests.support.tiny_cdm import BLACK, EVENT_TABLES, FEMALE, HISPANIC, WHITE
+from tests.support.tiny_cdm import (
+    BLACK,
+    EVENT_TABLES,
+    EXCLUDED,
+    FAMILY_HISTORY,
+    FEMALE,
+    HISPANIC,
+    HISTORY_OF,
+    SUSPECTED,
+    WHITE,
+)
 
 CONDITIONS, PROCEDURES, DRUGS = "condition_occurrence", "procedure_occurrence", "drug_exposure"
 DIAGNOSIS_TABLES = (CONDITIONS, "observation", PROCEDURES, "measurement")
@@ -29,7 +40,19 @@ MEANINGS = {
     "I10": ["ICD10CM:I10"],
     "E119": ["ICD10CM:E11.9"],
     "Z951": ["ICD10CM:Z95.1"],
-    "E8801": ["ICD9CM:E880.1", "ICD10CM:E88.01"],
+    "Z853": ["ICD10CM:Z85.3"],
+    "Z8249": ["ICD10CM:Z82.49"],
+    "E119+Z951*": ["ICD10CM:E11.9", "ICD10CM:Z95.1"],
+    "G309+Z951*": ["ICD10CM:G30.9", "ICD10CM:Z95.1"],
+}
+# Without its dot, E8801 is either of these, and so neither.
+DOTTED_MEANINGS = {"E880.1": ["ICD9CM:E880.1"], "E88.01": ["ICD10CM:E88.01"]}
+# The standard concepts that deny a row's source code, each with the codes that say the same themselves.
+CONTEXTS = {
+    HISTORY_OF: {"ICD10CM:Z85.3", "ICD10CM:Z82.49", "ICD10CM:Z95.1"},
+    FAMILY_HISTORY: {"ICD10CM:Z82.49"},
+    SUSPECTED: set(),
+    EXCLUDED: set(),
 }
 # What a value can also be in one table.
 OTHER_MEANINGS = {
@@ -37,10 +60,10 @@ OTHER_MEANINGS = {
     DRUGS: {"M02AA15": "ATC:M02AA15"},
 }
 
-# Standard concepts with their descendants, and source codes with their sub-codes.
+# Standard concepts with their descendants, source codes with their sub-codes, and any excluded concepts.
 MCI = ({4297400, 439795}, ["ICD9CM:331.83", "ICD10CM:G31.84"])
 ALZHEIMERS = ({378419}, ["ICD9CM:331.0", "ICD10CM:G30", "ICD10:G30"])
-CATHETERISATION = (set(), ["CPT4:93454", "ICD9Proc:37.22", "ICD10PCS:B211"])
+CATHETERISATION = ({4142645}, ["CPT4:93454", "ICD9Proc:37.22", "ICD10PCS:B211"], 4306317)
 CAD = ({317576}, ["ICD9CM:414.0", "ICD10CM:I25.1", "ICD10:I25.1"])
 STEMI = ({4296653, 45766114}, ["ICD9CM:410.1", "ICD10CM:I21.3"])
 
@@ -65,8 +88,14 @@ class Event:
     table: str
     day: date
     standard: int
-    source: str | None
+    value: int | None
+    source_concept: int | None
+    sources: list[str]
+    is_diagnosis: bool
     visit: dict | None
+
+    def has_code(self, prefixes):
+        return any(source.startswith(prefixes) for source in self.sources)
 
 
 @dataclass
@@ -90,32 +119,53 @@ class Site:
     def under(self, concepts):
         return set(concepts) | {below for above, below in self.ancestry if above in concepts}
 
-    def source_of(self, table, concept, value):
-        if concept and concept in self.codes:
-            return self.codes[concept]
-        bare = (value or "").replace(".", "").replace(" ", "").upper()
-        meanings = MEANINGS.get(bare, [])
-        if "." in (value or ""):  # the place of the dot tells E880.1 from E88.01
-            meanings = [meaning for meaning in meanings if meaning.endswith(value.strip().upper())]
-        return meanings[0] if len(meanings) == 1 else OTHER_MEANINGS.get(table, {}).get(bare)
+    def sources_of(self, table, concept, value):
+        written = (value or "").replace(" ", "").upper()
+        bare = written.replace(".", "")
+        other = OTHER_MEANINGS.get(table, {}).get(bare)
+        read = DOTTED_MEANINGS.get(written) or MEANINGS.get(bare) or ([other] if other else [])
+        if concept not in self.codes:
+            return read
+        is_standard_or_local = self.codes[concept].startswith(("SNOMED:", "OMOP Extension:", "Hospital:"))
+        return read if read and is_standard_or_local else [self.codes[concept]]
+
+    def event(self, table, person, day, standard, source, value, visit, value_concept=None):
+        sources = self.sources_of(table, source, value)
+        is_diagnosis = table == CONDITIONS or any(code.startswith(("ICD9CM:", "ICD10CM:")) for code in sources)
+        for context, agreeing in CONTEXTS.items():
+            same = self.under({context})
+            if standard in same and not set(sources) <= agreeing | {self.codes.get(each) for each in same}:
+                source = None
+                sources = []
+        visit = self.visits.get((person, visit))
+        return Event(table, day, standard, value_concept, source, sources, is_diagnosis, visit)
 
     def events(self, person, tables=DIAGNOSIS_TABLES):
-        return [
-            Event(table, day, standard, self.source_of(table, source, value), self.visits.get((person, visit)))
-            for table in tables
-            for owner, day, standard, source, value, visit in self.cdm.tables.get(table, [])
-            if owner == person and day is not None
-        ]
+        rows = ((table, row) for table in tables for row in self.cdm.tables.get(table, []))
+        return [self.event(table, *row) for table, row in rows if row[0] == person and row[1] is not None]
+
+    def is_among(self, event, concepts):
+        return event.standard in concepts or (event.source_concept in self.codes and event.source_concept in concepts)
 
     def days(self, person, concept_set, tables=DIAGNOSIS_TABLES):
-        concepts, codes = self.under(concept_set[0]), tuple(concept_set[1])
+        roots, codes, *excluded = concept_set
+        concepts = self.under(roots) - self.under(excluded)
+        codes = tuple(codes)
         return sorted(
             event.day
             for event in self.events(person, tables)
-            if event.standard in concepts
-            or (event.source or "").startswith(codes)
+            if self.is_among(event, concepts)
+            or event.has_code(codes)
             or self.codes.get(event.standard, "").startswith(codes)
         )
+
+    @cached_property
+    def last_day(self):
+        """The last real day in the observation periods, or in the conditions of those whose period is still open."""
+        periods = self.cdm.tables["observation_period"]
+        still_observed = {person for person, _, end in periods if end == date.max}
+        days = [start if end == date.max else end for _, start, end in periods]
+        return max(days + [row[1] for row in self.cdm.tables[CONDITIONS] if row[0] in still_observed])
 
     def everyone(self):
         return sorted({row[0] for table in EVENT_TABLES for row in self.cdm.tables.get(table, [])} - {None})
@@ -126,7 +176,7 @@ class Site:
     def period(self, person, day):
         """The first and last day of the unbroken observation around a day, or None."""
         spans = [(start, end) for owner, start, end in self.cdm.tables["observation_period"] if owner == person]
-        death = self.death(person) or date.max
+        death = min(self.death(person) or date.max, self.last_day)
         observed = {n for start, end in spans for n in range(start.toordinal(), min(end, death).toordinal() + 1)}
         first = last = day.toordinal()
         if first not in observed:
@@ -144,15 +194,16 @@ class Site:
     def diagnoses(self, person, coding):
         """Each usable diagnosis and its feature."""
         for event in self.events(person):
-            if event.table == CONDITIONS or (event.source or "").startswith(("ICD9CM:", "ICD10CM:", "ICD10:")):
-                standard = self.standard_of(event)
-                if feature := (event.source or standard) if coding == "source" else standard:
-                    yield event, feature
+            if event.is_diagnosis:
+                features = event.sources if coding == "source" else []
+                if not features and (standard := self.standard_of(event)):
+                    features = [standard, f"{standard}={event.value}"] if event.value else [standard]
+                yield from ((event, feature) for feature in features)
 
     def drug_classes(self, person):
         for event in self.events(person, [DRUGS]):
             above = {self.codes.get(above, "") for above, below in self.ancestry if below == event.standard}
-            for candidates in ([event.source or ""], above):
+            for candidates in (event.sources, above):
                 if classes := [code for code in candidates if code.startswith("ATC:")]:
                     break
             for feature in classes or filter(None, [self.standard_of(event)]):
@@ -167,16 +218,16 @@ class Site:
         for points, concepts, exact, excluded, codes in categories:
             wanted = (self.under(concepts) | exact) - self.under(excluded)
             fallback = tuple(codes) if self.under(concepts) == concepts else ()
-            total += points * any(e.standard in wanted or (e.source or "").startswith(fallback) for e in earlier)
+            total += points * any(self.is_among(e, wanted) or e.has_code(fallback) for e in earlier)
         return total
 
     def covariates(self, person, index):
         row, age = self.persons[person], self.age(person, index)
         scaled, female = (age - 65) / 20, row["gender_concept_id"] == FEMALE
         race = [
-            row["race_concept_id"] == WHITE,
-            row["race_concept_id"] == BLACK,
-            row["ethnicity_concept_id"] == HISPANIC,
+            row["race_concept_id"] in self.under({WHITE}),
+            row["race_concept_id"] in self.under({BLACK}),
+            row["ethnicity_concept_id"] in self.under({HISPANIC}),
         ]
         chads2 = self.points(person, index, CHADS2) + (age >= 75)
         vasc = self.points(person, index, CHA2DS2_VASC) + (age >= 75) + (age >= 65) + female
@@ -212,7 +263,8 @@ def mci_ad(cdm, *, coding="source", include_all_outcomes=False):
         if not (entries := site.days(person, MCI)):
             continue
         index = entries[0]
-        onsets = [(day - index).days for day in site.days(person, ALZHEIMERS)]
+        death = site.death(person) or date.max
+        onsets = [(day - index).days for day in site.days(person, ALZHEIMERS) if day <= death]
         if failure := _mci_failure(site, person, index, onsets, include_all_outcomes):
             result.attrition[failure] += 1
             continue
@@ -244,8 +296,8 @@ def _records(coded, length):
 
 def _label(site, person, index, end, require_time_at_risk):
     eligible = max(index + timedelta(1), site.days(person, CAD)[0])
-    death, database_end = site.death(person), max(row[2] for row in site.cdm.tables["observation_period"])
-    if end < eligible or (death and death <= end) or (database_end - end).days < 90:
+    death = site.death(person)
+    if end < eligible or (death and death <= end) or (site.last_day - end).days < 90:
         return None
     if death and (death - end).days <= 90:
         return True

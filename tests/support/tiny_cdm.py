@@ -10,12 +10,14 @@ A day is a date, an ISO string, or a number of days after DAY_0. A concept is an
 """
 
 from datetime import date, timedelta
+from itertools import zip_longest
 
 import duckdb
 import pyarrow as pa
 
 DAY_0 = date(2010, 6, 1)
 MALE, FEMALE, WHITE, BLACK, HISPANIC = 8507, 8532, 8527, 8516, 38003563
+HISTORY_OF, FAMILY_HISTORY, SUSPECTED, EXCLUDED = 1340204, 4167217, 4219847, 4199812
 INPATIENT, EMERGENCY_INPATIENT, OUTPATIENT = 9201, 262, 9202
 
 # Table: the prefix of its columns, and its date column.
@@ -38,6 +40,8 @@ COLUMNS = {
     table: f"person_id {day} {prefix}_concept_id {prefix}_source_concept_id {prefix}_source_value visit_occurrence_id"
     for table, (prefix, day) in EVENT_TABLES.items()
 }
+TABLES_WITH_VALUES = ("observation", "measurement")
+COLUMNS |= {table: f"{COLUMNS[table]} value_as_concept_id" for table in TABLES_WITH_VALUES}
 
 
 def as_date(day):
@@ -91,12 +95,17 @@ class TinyCdm:
             value = source.split(":", 1)[1]
         self.tables[table].append((person, as_date(day), self.concept(standard), self.concept(source), value, visit))
 
+    def observe(self, person, day, standard, value_concept, source=0, *, value=None, table="observation"):
+        """Add an observation or a measurement that has a value_as_concept_id."""
+        self.event(person, day, source, value=value, standard=standard, table=table)
+        self.tables[table][-1] += (self.concept(value_concept),)
+
     def cohort(self, cohort_id, person, start, end=None):
         self.tables["cohort"].append((cohort_id, person, as_date(start), as_date(start if end is None else end)))
 
     def rows(self, table):
-        """A table's rows as dicts."""
-        return [dict(zip(COLUMNS[table].split(), row, strict=True)) for row in self.tables.get(table, [])]
+        """A table's rows as dicts. A row may leave out its last columns."""
+        return [dict(zip_longest(COLUMNS[table].split(), row)) for row in self.tables.get(table, [])]
 
     def write(self, path, *statements):
         """Write a DuckDB file, run any further SQL on it, and return its path."""
