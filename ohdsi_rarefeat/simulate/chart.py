@@ -86,6 +86,10 @@ class Chart:
         self.record(rows, self.habits.drugs.draw_first(self.rng, len(rows.person)))
         return contacts
 
+    def all_visits(self) -> Contacts:
+        person, start, end, _ = (np.concatenate(column) for column in zip(*self.visits, strict=True))
+        return Contacts(person, start, end, np.arange(len(person)))
+
     def record(self, at: Contacts, codes: np.ndarray, value_only: np.ndarray | None = None) -> None:
         flags = np.zeros(len(codes), bool) if value_only is None else value_only
         self.events.append((at.person, at.start, at.visit, codes, flags))

@@ -8,6 +8,7 @@ from ohdsi_rarefeat.simulate.chart import Chart
 from ohdsi_rarefeat.simulate.dates import FIRST_DAY, LAST_DAY
 from ohdsi_rarefeat.simulate.habits import Habits
 from ohdsi_rarefeat.simulate.memory_clinic import add_memory_clinic
+from ohdsi_rarefeat.simulate.other_records import add_other_records
 from ohdsi_rarefeat.simulate.sampling import between, chance, some_of_each
 
 _SHARES = (0.42, 0.30, 0.28)  # memory clinic, catheterisation, neither
@@ -21,6 +22,7 @@ def draw_chart(rng: Generator, habits: Habits, size: int) -> Chart:
     _add_others(chart, np.flatnonzero(kind == 2))
     _add_routine_care(chart, np.flatnonzero(kind != 1))
     _add_earlier_periods(chart)
+    add_other_records(chart, rng.spawn(1)[0])
     return chart
 
 

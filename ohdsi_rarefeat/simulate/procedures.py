@@ -29,6 +29,7 @@ class Procedures:
     coronary: dict[str, tuple[list[int], list[int]]]
     outpatient_catheterisation: list[int]
     background: tuple[list[int], list[int]]  # commonest first
+    catheterisation: int  # no code, but the concept above those of the catheterisations
 
 
 def add_procedures(concepts: Concepts) -> Procedures:
@@ -47,7 +48,7 @@ def add_procedures(concepts: Concepts) -> Procedures:
     names["CPT4"] = {str(code): f"Cardiac catheterisation with angiography, {code}" for code in range(93454, 93462)}
     outpatient = add("CPT4", list(names["CPT4"]), headings["catheterisation"])
     before, after = (add(vocabulary, _background(vocabulary, names[vocabulary]), root) for vocabulary in ICD_PROCEDURES)
-    return Procedures(coronary, outpatient, (before, after))
+    return Procedures(coronary, outpatient, (before, after), headings["catheterisation"])
 
 
 def _heading(name: str, key: str) -> Concept:

@@ -11,7 +11,8 @@ import pyarrow as pa
 from ohdsi_rarefeat.simulate import vocabulary as words
 from ohdsi_rarefeat.simulate.chart import Chart
 from ohdsi_rarefeat.simulate.concepts import with_constants
-from ohdsi_rarefeat.simulate.dates import NEVER
+from ohdsi_rarefeat.simulate.dates import NEVER, as_dates
+from ohdsi_rarefeat.simulate.eras import condition_eras, drug_eras
 
 # Domain: table, prefix of its columns, date column.
 _EVENT_TABLES = {
@@ -29,6 +30,7 @@ class _CodeColumns(NamedTuple):
 
     value: pa.Array
     source: np.ndarray
+    value_concept: np.ndarray
     standard: np.ndarray
     domain: np.ndarray
 
@@ -42,8 +44,13 @@ def _code_columns() -> _CodeColumns:
         [domains[concepts.by_id[target].domain_id if target else code.domain] for target in targets]
         for code, targets in zip(concepts.codes, standard, strict=True)
     ]
-    values, sources = pa.array([code.value for code in concepts.codes]), [code.source for code in concepts.codes]
-    return _CodeColumns(values, np.array(sources), np.array(standard).T, np.array(domain, np.int8).T)
+    return _CodeColumns(
+        value=pa.array([code.value for code in concepts.codes]),
+        source=np.array([code.source for code in concepts.codes]),
+        value_concept=np.array([code.value_concept for code in concepts.codes]),
+        standard=np.array(standard).T,
+        domain=np.array(domain, np.int8).T,
+    )
 
 
 def chart_tables(chart: Chart, written: Counter[str]) -> dict[str, pa.Table]:
@@ -52,14 +59,12 @@ def chart_tables(chart: Chart, written: Counter[str]) -> dict[str, pa.Table]:
     visits, visit_ids = _visits(chart, person_ids, written["visit_occurrence"])
     numbered = {"observation_period": _periods(chart, person_ids), "visit_occurrence": visits}
     numbered |= _events(chart, person_ids, visit_ids)
+    numbered["condition_era"] = condition_eras(numbered["condition_occurrence"])
+    numbered["drug_era"] = drug_eras(numbered["drug_exposure"])
     tables = {"person": _persons(chart, person_ids), "death": _deaths(chart, person_ids)}
     for name, table in numbered.items():
         tables[name] = table.append_column(f"{name}_id", pa.array(written[name] + 1 + np.arange(len(table))))
     return tables
-
-
-def _dates(days: np.ndarray) -> pa.Array:
-    return pa.array(days.astype(np.int32), pa.date32())
 
 
 def _typed(columns: dict, prefix: str) -> pa.Table:
@@ -92,7 +97,7 @@ def _persons(chart: Chart, ids: np.ndarray) -> pa.Table:
 
 def _deaths(chart: Chart, ids: np.ndarray) -> pa.Table:
     dead = chart.death != NEVER
-    return _typed({"person_id": ids[dead], "death_date": _dates(chart.death[dead])}, "death")
+    return _typed({"person_id": ids[dead], "death_date": as_dates(chart.death[dead])}, "death")
 
 
 def _periods(chart: Chart, ids: np.ndarray) -> pa.Table:
@@ -100,8 +105,8 @@ def _periods(chart: Chart, ids: np.ndarray) -> pa.Table:
     rows = _in_order(person, start, np.arange(len(person)))
     columns = {
         "person_id": ids[person[rows]],
-        "observation_period_start_date": _dates(start[rows]),
-        "observation_period_end_date": _dates(end[rows]),
+        "observation_period_start_date": as_dates(start[rows]),
+        "observation_period_end_date": as_dates(end[rows]),
     }
     return _typed(columns, "period")
 
@@ -115,8 +120,8 @@ def _visits(chart: Chart, ids: np.ndarray, written: int) -> tuple[pa.Table, np.n
     columns = {
         "person_id": ids[person[rows]],
         "visit_concept_id": concept[rows],
-        "visit_start_date": _dates(start[rows]),
-        "visit_end_date": _dates(np.minimum(end, chart.end[person])[rows]),
+        "visit_start_date": as_dates(start[rows]),
+        "visit_end_date": as_dates(np.minimum(end, chart.end[person])[rows]),
     }
     return _typed(columns, "visit"), visit_ids
 
@@ -131,16 +136,21 @@ def _events(chart: Chart, ids: np.ndarray, visit_ids: np.ndarray) -> Iterator[tu
     for number, (table, prefix, date_column) in enumerate(_EVENT_TABLES.values()):
         here = np.flatnonzero(domain == number)
         own = rows[here]
-        own_codes, mapped, own_visits = code[own], ~value_only[own], visit_ids[visit[own]]
+        own_codes = code[own]
+        own_visits = visit_ids[visit[own]]
+        mapped = ~value_only[own]
         columns = {
             "person_id": ids[person[own]],
             f"{prefix}_concept_id": codes.standard[is_second[here], own_codes] * mapped,
-            date_column: _dates(day[own]),
+            date_column: as_dates(day[own]),
             "visit_occurrence_id": pa.array(own_visits, mask=own_visits == 0),
             f"{prefix}_source_value": codes.value.take(own_codes),
             f"{prefix}_source_concept_id": codes.source[own_codes] * mapped,
         }
+        if prefix == "observation":
+            values = codes.value_concept[own_codes] * mapped
+            columns["value_as_concept_id"] = pa.array(values, mask=values == 0)
         if prefix == "drug":
             last = np.minimum(day[own] + _DAYS_SUPPLY - 1, chart.end[person[own]])
-            columns |= {"drug_exposure_end_date": _dates(last), "days_supply": np.full(len(own), _DAYS_SUPPLY)}
+            columns |= {"drug_exposure_end_date": as_dates(last), "days_supply": np.full(len(own), _DAYS_SUPPLY)}
         yield table, _typed(columns, prefix)

@@ -5,12 +5,14 @@ from functools import cache
 
 import pyarrow as pa
 
-from ohdsi_rarefeat.simulate.concepts import Concept, Concepts
+from ohdsi_rarefeat.simulate.classifications import add_classifications
+from ohdsi_rarefeat.simulate.concepts import REVERSE_RELATIONSHIPS, Code, Concept, Concepts, with_constants
 from ohdsi_rarefeat.simulate.diagnoses import Diagnoses, add_diagnoses
 from ohdsi_rarefeat.simulate.drugs import add_drugs
+from ohdsi_rarefeat.simulate.other_codes import OtherCodes, add_other_codes
 from ohdsi_rarefeat.simulate.procedures import Procedures, add_procedures
 
-VERSION = "ohdsi_rarefeat simulated vocabulary 1"
+VERSION = "ohdsi_rarefeat simulated vocabulary 2"
 INPATIENT, EMERGENCY_INPATIENT, OUTPATIENT, EMERGENCY = 9201, 262, 9202, 9203
 MALE, FEMALE, WHITE, BLACK, HISPANIC, NOT_HISPANIC = 8507, 8532, 8527, 8516, 38003563, 38003564
 
@@ -26,7 +28,7 @@ _REAL = {
     HISPANIC: ("Hispanic or Latino", "Ethnicity", "Hispanic"),
     NOT_HISPANIC: ("Not Hispanic or Latino", "Ethnicity", "Not Hispanic"),
 }
-_STAND_INS = ("SNOMED", "RxNorm")
+_STAND_INS = ("SNOMED", "RxNorm", "MedDRA", "SPL", "Read", "NDC")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,7 @@ class Vocabulary:
     drugs: dict[str, list[int]]
     procedures: Procedures
     local_codes: list[int]
+    other_codes: OtherCodes
     record_type: int  # the type concept of every row
     tables: dict[str, pa.Table]
 
@@ -49,10 +52,15 @@ def vocabulary() -> Vocabulary:
     for real_id, (name, domain, code) in _REAL.items():
         concepts.add(Concept(name, domain, domain, domain, "S", code), real_id=real_id)
     record_type = concepts.add(Concept("Simulated record", "Type Concept", "Type Concept", "Type Concept", "S", "SIM"))
-    diagnoses, drugs, procedures = add_diagnoses(concepts), add_drugs(concepts), add_procedures(concepts)
-    local_codes = [concepts.add_local_code(f"LOCAL-{number:03}", "Condition") for number in range(1, 41)]
+    diagnoses = add_diagnoses(concepts)
+    drugs = add_drugs(concepts)
+    procedures = add_procedures(concepts)
+    local_codes = [concepts.add_site_code(Code(f"LOCAL-{number:03}", 0, (), "Condition")) for number in range(1, 41)]
+    other_codes = add_other_codes(concepts, drugs, procedures)
+    add_classifications(concepts)
     tables = concepts.tables()
-    return Vocabulary(concepts, diagnoses, drugs, procedures, local_codes, record_type, tables | _look_ups(tables))
+    tables |= _look_ups(tables)
+    return Vocabulary(concepts, diagnoses, drugs, procedures, local_codes, other_codes, record_type, tables)
 
 
 def _look_ups(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
@@ -65,15 +73,16 @@ def _look_ups(tables: dict[str, pa.Table]) -> dict[str, pa.Table]:
     found["vocabulary"] = found["vocabulary"].append_column(
         "vocabulary_version", pa.repeat(VERSION, len(found["vocabulary"]))
     )
-    mappings = ["Maps to", "Mapped from"]
-    found["relationship"] = pa.table(
+    return found | {"relationship": _relationships()}
+
+
+def _relationships() -> pa.Table:
+    reverse = REVERSE_RELATIONSHIPS | {back: forth for forth, back in REVERSE_RELATIONSHIPS.items()}
+    names = pa.table(
         {
-            "relationship_id": mappings,
-            "relationship_name": mappings,
-            "is_hierarchical": ["0", "0"],
-            "defines_ancestry": ["0", "0"],
-            "reverse_relationship_id": mappings[::-1],
-            "relationship_concept_id": [0, 0],
+            "relationship_id": list(reverse),
+            "relationship_name": list(reverse),
+            "reverse_relationship_id": list(reverse.values()),
         }
     )
-    return found
+    return with_constants(names, {"is_hierarchical": "0", "defines_ancestry": "0", "relationship_concept_id": 0})

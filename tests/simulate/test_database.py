@@ -9,6 +9,8 @@ from ohdsi_rarefeat.core.codes import Standing, code_tree
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.features.covariates import score_sets
 from ohdsi_rarefeat.simulate import simulate
+from ohdsi_rarefeat.simulate.classifications import CLINICAL_FINDING
+from ohdsi_rarefeat.simulate.other_codes import FAMILY_HISTORY, HISTORY_OF
 from ohdsi_rarefeat.simulate.sampling import Lists
 
 SHARED = ("concept", "concept_ancestor", "concept_relationship", "planted_groups")
@@ -44,7 +46,8 @@ def test_events_agree_with_their_visit_vocabulary_and_death(ask, table):
         WHERE {day} > death_date
             OR e.visit_occurrence_id IS NOT NULL
                 AND (v.person_id, visit_start_date) IS DISTINCT FROM (e.person_id, {day})
-            OR {concept} > 0 AND (concept_id_1 IS NULL OR NOT starts_with('{table}', lower(domain_id)))
+            OR {concept} > 0 AND NOT starts_with('{table}', lower(domain_id))
+            OR {concept} NOT IN (0, {HISTORY_OF}, {FAMILY_HISTORY}) AND {source} > 0 AND concept_id_1 IS NULL
     """)
     assert faults == [(0,)]
 
@@ -52,7 +55,7 @@ def test_events_agree_with_their_visit_vocabulary_and_death(ask, table):
 def test_real_icd_codes_switch_in_october_2015(ask):
     used = ask("""
         SELECT vocabulary_id, concept_code, condition_start_date >= '2015-10-01' FROM condition_occurrence
-        JOIN concept ON concept_id = condition_source_concept_id WHERE concept_id > 0 GROUP BY ALL
+        JOIN concept ON concept_id = condition_source_concept_id WHERE vocabulary_id LIKE 'ICD%' GROUP BY ALL
     """)
     assert {(vocabulary, late) for vocabulary, _, late in used} == {("ICD9CM", False), ("ICD10CM", True)}
     assert {code_tree(vocabulary).standing(code) for vocabulary, code, _ in used} == {Standing.LISTED}
@@ -69,12 +72,13 @@ def test_the_only_real_concept_ids_are_those_that_the_studies_name(ask):
     sets = rf.load_study("mci_ad").concept_sets | rf.load_study("cad_mortality").concept_sets | score_sets()
     named = {each for s in sets.values() for each in (*s.concepts, *s.exact_concepts, *s.excluded_concepts)}
     query = "SELECT concept_id FROM concept WHERE concept_id < 2000000000 AND domain_id IN ('Condition', 'Drug')"
-    assert {concept for (concept,) in ask(query)} == named
+    assert {concept for (concept,) in ask(query)} - named == {CLINICAL_FINDING}
+    assert ask(f"FROM unnest({sorted(named)}) t(id) WHERE id NOT IN (SELECT concept_id FROM concept)") == []
 
 
 def test_a_seed_fixes_the_rows_and_a_site_changes_all_but_the_truth(tmp_path):
-    def checksums(name, seed, site):
-        simulate(tmp_path / name, 500, seed, site=site)
+    def checksums(name, seed, site, persons=500):
+        simulate(tmp_path / name, persons, seed, site=site)
         with rf.connect(tmp_path / name) as cdm:
             described = cdm.describe()
         assert described["is_simulated"]
@@ -82,7 +86,9 @@ def test_a_seed_fixes_the_rows_and_a_site_changes_all_but_the_truth(tmp_path):
             sums = [database.sql(f"SELECT sum(hash(t)) FROM {t} t").fetchall()[0] for t in (*SHARED, *EVENT_TABLES)]
         return sums[: len(SHARED)], sums[len(SHARED) :], described["database_id"]
 
-    first, again, *others = (checksums(*each) for each in (("a", 1, 0), ("b", 1, 0), ("c", 2, 0), ("d", 1, 1)))
+    first, again, *others = (
+        checksums(*each) for each in (("a", 1, 0), ("b", 1, 0), ("c", 2, 0), ("d", 1, 1), ("e", 1, 0, 400))
+    )
     assert first == again
     for shared, events, database_id in others:
         assert shared == first[0] and set(events).isdisjoint(first[1]) and database_id != first[2]
