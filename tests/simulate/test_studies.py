@@ -2,7 +2,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.simulate.habits import habits
+from tests.support.atlas import changed
 
 
 def has_any(data, members):
@@ -62,6 +64,46 @@ def test_comorbidities_occur_together(extractions):
     data = extractions["mci_ad"]["history"]
     retina, nerves = (has_any(data, {("ICD9CM", code)}) for code in ("362.01", "357.2"))
     assert retina[nerves].mean() > 5 * retina.mean()
+
+
+@pytest.mark.parametrize(
+    ("study", "plainer"),
+    [
+        ("mci_ad", "DELETE FROM observation WHERE value_as_concept_id > 0"),
+        (
+            "cad_mortality",
+            """DELETE FROM observation WHERE value_as_concept_id > 0;
+            DELETE FROM procedure_occurrence WHERE procedure_concept_id = 4306317;
+            UPDATE procedure_occurrence SET procedure_concept_id = concept_id, procedure_source_concept_id = concept_id
+            FROM concept WHERE procedure_concept_id = 4142645 AND concept_code = '93454'""",
+        ),
+    ],
+    ids=["mci_ad", "cad_mortality"],
+)
+def test_history_forms_and_bare_standard_concepts_change_no_cohort(simulated_cdm, tmp_path, study, plainer):
+    def members(path):
+        with rf.connect(path) as cdm:
+            return rf.extract(study, cdm).cohort.members
+
+    pd.testing.assert_frame_equal(
+        members(simulated_cdm), members(changed(simulated_cdm, tmp_path / "plain.duckdb", plainer))
+    )
+
+
+def test_standard_features_keep_to_the_clinical_hierarchies(simulated_cdm):
+    study = rf.load_study("mci_ad", {"codes": "standard", "datasets.history.blocks": ["diagnoses", "drugs"]})
+    with rf.connect(simulated_cdm) as cdm:
+        vocabularies = set(rf.extract(study, cdm)["history"].hierarchy.nodes.vocabulary)
+    assert {"SNOMED", "RxNorm"} <= vocabularies
+    assert vocabularies.isdisjoint({"MedDRA", "SPL"})
+
+
+def test_a_read_code_hangs_under_its_standard_concept(extractions):
+    hierarchy = extractions["mci_ad"]["history"].hierarchy
+    read = np.flatnonzero(hierarchy.nodes.vocabulary == "Read")
+    above = hierarchy.parents[read]
+    assert len(read) > 20 and above.sum(axis=1).min() == 1
+    assert set(hierarchy.nodes.vocabulary.iloc[above.tocoo().col]) == {"SNOMED"}
 
 
 def test_sites_favour_different_codes():

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-FEW = "person_id % 50 = 0"  # of both batches
+FEW = "person_id % 11 = 0"  # of both batches
 
 
 def eras_of(spans):
