@@ -15,13 +15,14 @@ from tests.support.atlas import run_as_atlas, start_dates
 
 @pytest.fixture(scope="module")
 def clean_cdm(simulated_cdm, tmp_path_factory):
-    """Without the two things that the export says ATLAS cannot do: merge periods, and read source values."""
+    """Without what the exported definitions cannot do: merge periods, read source values, and tell a history."""
     path = tmp_path_factory.mktemp("clean") / "cdm.duckdb"
     path.write_bytes(simulated_cdm.read_bytes())
     with duckdb.connect(path) as database:
         for table in ("condition_occurrence", "procedure_occurrence", "observation", "measurement"):
             prefix = table.split("_")[0]
-            database.execute(f"DELETE FROM {table} WHERE COALESCE({prefix}_source_concept_id, 0) = 0")
+            database.execute(f"DELETE FROM {table} WHERE {prefix}_source_concept_id = 0 AND {prefix}_concept_id = 0")
+        database.execute("DELETE FROM observation WHERE value_as_concept_id > 0")
         database.execute(
             """DELETE FROM observation_period a USING observation_period b WHERE a.person_id = b.person_id
             AND a.observation_period_id > b.observation_period_id

@@ -23,7 +23,8 @@ SPLIT_PERIODS = f"""(
 
 def dirty_column(name, kind):
     if name.endswith("_source_concept_id"):
-        return "CASE WHEN person_id % 2 = 0 THEN 0 END"
+        is_read = f"{name.replace('_concept_id', '_value')} LIKE 'SIM-R%'"  # only ICD can be told from a value alone
+        return f"CASE WHEN {is_read} THEN {name} WHEN person_id % 2 = 0 THEN 0 END"
     if name == "condition_source_value":
         return f"CASE WHEN person_id % 3 = 0 THEN lower(replace({name}, '.', '')) || '  ' ELSE {name} END"
     if kind == "DATE":
