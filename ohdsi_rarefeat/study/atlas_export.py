@@ -18,7 +18,12 @@ from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
 
-TARGET_ID, OUTCOME_ID = 1, 2
+TARGET_ID = 1
+OUTCOME_ID = 2
+_ANY_CONTEXT = (
+    "ATLAS counts a source code on any record. The study passes over a disease's code on a record of family history, "
+    "past history, suspicion or exclusion."
+)
 
 
 @dataclass(frozen=True)
@@ -73,7 +78,13 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
 
 def _exported(cohort_id: int, name: str, logic: str, definition: dict[str, Any], limits: list[str]) -> ExportedCohort:
     unshared = json.loads(json.dumps(definition))  # one criterion can stand in several rules
+    if _matches_source_concepts(unshared):
+        limits = [*limits, _ANY_CONTEXT]
     return ExportedCohort(cohort_id, name, logic, unshared, compile_definition(unshared), tuple(limits))
+
+
+def _matches_source_concepts(definition: dict[str, Any]) -> bool:
+    return any(each.get("name", "").endswith("(source codes)") for each in definition.get("ConceptSets") or [])
 
 
 def _unresolved_rules(study: Study) -> Rules:

@@ -101,6 +101,8 @@ def test_limits_say_what_is_lost(cdm):
     codes_only = rf.load_study("cad_mortality", {"concept_sets.cad.concepts": []})
     assert "No concept is left for coronary artery disease" in " ".join(export_cohorts(codes_only)[0].limits)
     assert "Only the standard" not in resolved
+    assert "family history" in resolved
+    assert "family history" not in without
     assert "the vocabulary lacks them: ICD10 I25.1" in resolved
 
 

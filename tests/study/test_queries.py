@@ -6,6 +6,8 @@ import sqlglot
 from sqlglot import exp
 
 import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.cdm.catalog import Catalog
+from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.study.queries import queries
 from tests.support.atlas import definition, rule
@@ -108,3 +110,11 @@ def test_an_odd_schema_name_stays_a_name(dialect):
 def test_a_dialect_that_cannot_be_translated_is_refused(dialect, message):
     with pytest.raises(InputError, match=message):
         queries("mci_ad", dialect)
+
+
+@pytest.mark.parametrize("dialect", READ_AS)
+def test_the_periods_of_a_database_with_open_ones_parse(dialect):
+    catalog = Catalog.assumed(Dialect.named(dialect), "cdm", "cdm")
+    periods = catalog.sql("closed_periods", horizon=catalog.dialect.fill("GETDATE()"))
+    (query,) = parsed(catalog.sql("database_end", periods=periods), dialect)
+    assert {table.name for table in query.find_all(exp.Table)} == {"observation_period", "condition_occurrence"}
