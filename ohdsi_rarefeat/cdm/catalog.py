@@ -50,11 +50,17 @@ class Catalog:
     def discover(cls, engine: Engine, cdm_schema: str | None, vocabulary_schema: str | None) -> Catalog:
         cdm_schema = cdm_schema or engine.default_schema()
         catalog = cls(engine.dialect, cdm_schema, vocabulary_schema or cdm_schema, {}, engine).including(TABLES)
-        if missing := [table for table in REQUIRED_TABLES if not catalog.has(table)]:
+        if not catalog.has("person"):
             schemas = ", ".join(sorted(_listing(engine, _split(engine, cdm_schema)[0], None, ["person"]))) or "none"
             raise DatabaseError(
-                f"The schema {cdm_schema!r} of {engine.label} has no {missing[0]} table that this user can read. "
+                f"The schema {cdm_schema!r} of {engine.label} has no person table that this user can read. "
                 f"Name the CDM's schema with --cdm-schema (schemas with a person table: {schemas})."
+            )
+        if missing := [table for table in REQUIRED_TABLES if not catalog.has(table)]:
+            raise DatabaseError(
+                f"The schema {cdm_schema!r} of {engine.label} has no {missing[0]} table that this user can read. "
+                "Every CDM needs one: load it, or ask for the SELECT right. "
+                "Without enrolment data, derive it from each person's first and last event."
             )
         if vocabulary_schema and not catalog.has("concept"):
             raise DatabaseError(

@@ -1,16 +1,28 @@
 """Resolves concept sets against one database's vocabulary and the codes that it really uses."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
 import pandas as pd
 
 from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.concept_details import concept_details
 from ohdsi_rarefeat.cdm.dialect import Dialect, any_of
 from ohdsi_rarefeat.cdm.inventory import Inventory, source_test
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, PROCEDURES
+from ohdsi_rarefeat.cohorts.code_lists import (
+    covered,
+    has_source_code,
+    in_use,
+    read_codes,
+    report_unseen,
+    require_known_vocabularies,
+)
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
-from ohdsi_rarefeat.core.codes import code_tree, compact, has_tree
+from ohdsi_rarefeat.core.codes import code_tree, has_tree
+from ohdsi_rarefeat.core.codes.patterns import CodePattern, Credit
 
 TABLES_OF_DOMAIN = {
     "diagnosis": DIAGNOSIS_TABLES,
@@ -31,80 +43,137 @@ class ResolvedSet:
     has_descendants: bool
     tests: Mapping[str, str]
     """By table, the SQL test for its rows. Tables without any are left out."""
-    n_rows: int
+    spellings: Mapping[str, pd.DataFrame] = field(default_factory=dict, compare=False, repr=False)
+    """By table, the inventory's spellings of those rows."""
+    code_concepts: frozenset[int] = frozenset()
+    """The concepts of its codes."""
+    unseen: tuple[CodePattern, ...] = ()
+    """Its codes that no bundled list, no concept and no row has."""
+
+    @property
+    def n_rows(self) -> int:
+        return sum(int(rows.n_rows.sum()) for rows in self.spellings.values())
+
+
+@dataclass(frozen=True)
+class _Members:
+    """Some concepts and some codes. A row belongs to them by either."""
+
+    ids: set[int]
+    patterns: Sequence[CodePattern]
+
+    def by_standard(self, spellings: pd.DataFrame) -> pd.Series:
+        return spellings.concept_id.isin(self.ids) | covered(self.patterns, spellings.vocabulary, spellings.code)
+
+    def by_source(self, spellings: pd.DataFrame) -> pd.Series:
+        return spellings.source_concept_id.isin(self.ids) | has_source_code(self.patterns, spellings)
 
 
 def resolve(sets: Mapping[str, ConceptSet], inventory: Inventory) -> dict[str, ResolvedSet]:
-    """Resolve the sets together, so that the vocabulary tables are read only once."""
-    cdm = inventory.cdm
-    codes = {name: spelled_codes(each) for name, each in sets.items()}
-    by_code = vocabulary.concepts_by_code(cdm, {code for keys in codes.values() for _, code in keys})
-    keyed = list(zip(by_code.vocabulary.str.upper(), by_code.code, by_code.concept_id, strict=True))
-    seeds = {
-        name: {*each.concepts, *(concept for *key, concept in keyed if tuple(key) in codes[name])}
-        for name, each in sets.items()
-    }
-    excluded = (concept for each in sets.values() for concept in each.excluded_concepts)
-    pairs = vocabulary.descendants(cdm, set(excluded).union(*seeds.values()))
+    """Resolve the sets together, so that the vocabulary tables are read only once.
 
-    def under(concepts: set[int]) -> set[int]:
-        return concepts | set(pairs.descendant[pairs.ancestor.isin(concepts)].tolist())
-
-    resolved = {}
-    for name, each in sets.items():
-        ids = (under(seeds[name]) | set(each.exact_concepts)) - under(set(each.excluded_concepts))
-        found = {
-            table: _match(cdm.catalog.dialect, inventory[table], ids, codes[name])
-            for table in TABLES_OF_DOMAIN[each.domain]
-        }
-        tests = {table: test for table, (test, n_rows) in found.items() if n_rows}
-        has_descendants = bool(pairs.ancestor.isin(each.concepts).any())
-        resolved[name] = ResolvedSet(frozenset(ids), has_descendants, tests, sum(n for _, n in found.values()))
-    return resolved
+    A malformed code is refused before any query, and an unknown one as soon as the database turns out to lack it.
+    """
+    resolver = _Resolver(sets, read_codes(sets), inventory)
+    return {name: resolver.resolve(name) for name in sets}
 
 
-def spelled_codes(concept_set: ConceptSet) -> set[tuple[str, str]]:
-    """Each vocabulary in capitals, with each of its codes as OMOP writes it."""
-    return {(v.upper(), code_tree(v).spell(code)) for v, codes in concept_set.codes.items() for code in codes}
+def with_standard_concepts(ids: set[int], domains: Iterable[str], inventory: Inventory) -> ResolvedSet:
+    """The rows whose standard concept is one of these, which is how ATLAS matches."""
+    tables = (table for domain in domains for table in TABLES_OF_DOMAIN[domain])
+    found = {table: inventory[table][inventory[table].concept_id.isin(ids)] for table in tables}
+    spellings = {table: rows for table, rows in found.items() if len(rows)}
+    dialect = inventory.cdm.catalog.dialect
+    tests = {table: dialect.among("concept_id", rows.concept_id) for table, rows in spellings.items()}
+    return ResolvedSet(frozenset(ids), has_descendants=False, tests=tests, spellings=spellings)
 
 
-def _match(dialect: Dialect, spellings: pd.DataFrame, ids: set[int], codes: set[tuple[str, str]]) -> tuple[str, int]:
-    by_concept = spellings.concept_id.isin(ids)
-    by_source = spellings.source_concept_id.isin(ids)
-    for name in {name for name, _ in codes}:
-        wanted = {code for of, code in codes if of == name}
-        by_concept |= _under_codes(spellings.vocabulary, spellings.code, name, wanted)
-        by_source |= has_code(spellings, name, wanted)
+@dataclass(frozen=True)
+class _Resolver:
+    sets: Mapping[str, ConceptSet]
+    patterns: Mapping[str, list[CodePattern]]
+    inventory: Inventory
+
+    def resolve(self, name: str) -> ResolvedSet:
+        concept_set = self.sets[name]
+        tables = {table: self.inventory[table] for table in TABLES_OF_DOMAIN[concept_set.domain]}
+        unseen = self._unseen(name, tables.values())
+        excluded = self._excluded(concept_set)
+        coded = self._concepts_of(self.patterns[name])
+        ids = (self._under({*concept_set.concepts, *coded}) | set(concept_set.exact_concepts)) - excluded.ids
+        wanted = _Members(ids, self.patterns[name])
+        dialect = self.inventory.cdm.catalog.dialect
+        found = {table: _match(dialect, spellings, wanted, excluded) for table, spellings in tables.items()}
+        return ResolvedSet(
+            concept_ids=frozenset(ids),
+            has_descendants=bool(self._ancestry.ancestor.isin(concept_set.concepts).any()),
+            tests={table: test for table, (test, rows) in found.items() if len(rows)},
+            spellings={table: rows for table, (_, rows) in found.items() if len(rows)},
+            code_concepts=frozenset(coded),
+            unseen=unseen,
+        )
+
+    def _unseen(self, name: str, tables: Collection[pd.DataFrame]) -> tuple[CodePattern, ...]:
+        patterns = self.patterns[name]
+        unsure = [each for each in patterns if each.credit is not Credit.SURE and not self._concepts_of([each])]
+        used = set().union(*(in_use(unsure, spellings) for spellings in tables))
+        unseen = tuple(each for each in unsure if each not in used)
+        require_known_vocabularies(name, patterns, unseen, self.inventory.cdm)
+        report_unseen(name, unseen)
+        return unseen
+
+    def _excluded(self, concept_set: ConceptSet) -> _Members:
+        """An excluded ICD concept also stands for its code, with the sub-codes that concept_ancestor does not hold."""
+        concepts = self._excluded_concepts
+        concepts = concepts[concepts.concept_id.isin(concept_set.excluded_concepts)]
+        keys = zip(concepts.vocabulary, concepts.code, strict=True)
+        patterns = [CodePattern(name, code_tree(name).spell(code)) for name, code in keys if has_tree(name)]
+        return _Members(self._under(set(concept_set.excluded_concepts)), patterns)
+
+    def _concepts_of(self, patterns: Sequence[CodePattern]) -> set[int]:
+        return set().union(*(self._concepts_by_pattern[pattern] for pattern in patterns))
+
+    def _under(self, concepts: set[int]) -> set[int]:
+        return concepts | set(self._ancestry.descendant[self._ancestry.ancestor.isin(concepts)].tolist())
+
+    @cached_property
+    def _concepts_by_pattern(self) -> dict[CodePattern, set[int]]:
+        """The concepts of the codes. Drugs reach an ATC range only through concept_ancestor, so it needs them all."""
+        cdm = self.inventory.cdm
+        patterns = {pattern for each in self.patterns.values() for pattern in each}
+        by_code = defaultdict(list)
+        for concept in vocabulary.concepts_by_code(cdm, {each.code for each in patterns if not each.last}).itertuples():
+            by_code[concept.code].append((concept.vocabulary, concept.concept_id))
+        found = {each: {id_ for name, id_ in by_code[each.code] if each.applies_to(name)} for each in patterns}
+        ranges = [each for each in patterns if each.last]
+        classes = concept_details(cdm, vocabularies={each.vocabulary for each in ranges} & {"ATC"})
+        for each in ranges:
+            found[each] = set(classes.index[covered([each], classes.vocabulary_id, classes.concept_code)].tolist())
+        return found
+
+    @cached_property
+    def _excluded_concepts(self) -> pd.DataFrame:
+        ids = {concept for each in self.sets.values() for concept in each.excluded_concepts}
+        return vocabulary.concepts(self.inventory.cdm, ids)
+
+    @cached_property
+    def _ancestry(self) -> pd.DataFrame:
+        listed = {concept for each in self.sets.values() for concept in (*each.concepts, *each.excluded_concepts)}
+        return vocabulary.descendants(self.inventory.cdm, listed.union(*self._concepts_by_pattern.values()))
+
+
+def _match(dialect: Dialect, spellings: pd.DataFrame, wanted: _Members, excluded: _Members) -> tuple[str, pd.DataFrame]:
+    """The SQL test for one table's rows, and their spellings."""
+    by_standard = wanted.by_standard(spellings)
+    matches = by_standard | wanted.by_source(spellings)
+    is_excluded = matches & excluded.by_source(spellings)
     # A source that leads to a matching standard concept wherever it is used adds nothing to the test.
     test = any_of(
         [
-            dialect.among("concept_id", spellings.concept_id[by_concept]),
-            source_test(dialect, spellings[by_source & ~by_concept]),
+            dialect.among("concept_id", spellings.concept_id[by_standard]),
+            source_test(dialect, spellings[matches & ~by_standard]),
         ]
     )
-    return test, int(spellings.n_rows[by_concept | by_source].sum())
-
-
-def has_code(spellings: pd.DataFrame, name: str, codes: set[str]) -> pd.Series:
-    """Which spellings are one of a vocabulary's codes, or a sub-code of one."""
-    found = _under_codes(spellings.source_vocabulary, spellings.source_code, name, codes)
-    if has_tree(name):
-        return found
-    # No list can vouch for such a value, so it must be the very code and nothing else that is known.
-    values = spellings.source_value.str.strip(" ").str.upper()
-    return found | ((spellings.source_vocabulary == "") & values.isin({code.upper() for code in codes}))
-
-
-def _under_codes(vocabularies: pd.Series, codes: pd.Series, name: str, wanted: set[str]) -> pd.Series:
-    """Which codes are of the vocabulary `name`, and are wanted or lie under a wanted code or range."""
-    of_vocabulary = vocabularies.str.upper() == name
-    if not has_tree(name):
-        return of_vocabulary & codes.isin(wanted)
-    prefixes = tuple(compact(code) for code in wanted if "-" not in code)
-    ranges = [compact(code).split("-", 1) for code in wanted if "-" in code]
-    hits = [
-        code
-        for code in codes[of_vocabulary].unique().tolist()
-        if (bare := compact(code)).startswith(prefixes) or any(a <= bare and bare[: len(b)] <= b for a, b in ranges)
-    ]
-    return of_vocabulary & codes.isin(hits)
+    if is_excluded.any():  # NOT would also drop the rows whose source is NULL
+        test = f"({test} AND CASE WHEN {source_test(dialect, spellings[is_excluded])} THEN 1 ELSE 0 END = 0)"
+    return test, spellings[matches & ~is_excluded]

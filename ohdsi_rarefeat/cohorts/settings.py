@@ -5,14 +5,13 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, WithJsonSchema, model_validator
 
-from ohdsi_rarefeat.core.codes import compact, has_tree
 from ohdsi_rarefeat.core.settings import Settings
 
 ConceptId = Annotated[int, Field(gt=0, lt=2**63)]
 Day = Annotated[int, Field(ge=-50_000, le=50_000)]
 Code = Annotated[
     str,
-    StringConstraints(strip_whitespace=True, pattern=r"^[A-Za-z0-9][A-Za-z0-9 ._/-]{0,49}$"),
+    StringConstraints(strip_whitespace=True, pattern="^[A-Za-z0-9][A-Za-z0-9 ._/*%+!†\N{EN DASH}-]{0,49}$"),
     WithJsonSchema({"type": ["string", "number"]}),
 ]
 DEATH = "death"
@@ -39,23 +38,19 @@ class ConceptSet(Settings):
     exact_concepts: tuple[ConceptId, ...] = ()
     """Standard concepts without their descendants."""
     excluded_concepts: tuple[ConceptId, ...] = ()
-    """Taken out of the standard concepts above, with their descendants."""
+    """Taken out of the concepts above, with their descendants. A source concept takes out the rows of its code."""
     codes: dict[str, tuple[Code, ...]] = Field(default_factory=dict)
-    """Codes by vocabulary, with their sub-codes."""
+    """Codes by vocabulary, with their sub-codes. ICD and ATC codes may be ranges."""
+
+    @property
+    def listed_concepts(self) -> tuple[int, ...]:
+        """Every concept id that the set names, the excluded ones too."""
+        return (*self.concepts, *self.exact_concepts, *self.excluded_concepts)
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:
         if not (self.concepts or self.exact_concepts or any(self.codes.values())):
             raise ValueError("a concept set needs concepts or codes")
-        return self
-
-    @model_validator(mode="after")
-    def _ranges_run_forward(self) -> Self:
-        for code in (code for name, codes in self.codes.items() if has_tree(name) for code in codes if "-" in code):
-            first, last, *more = compact(code).split("-")
-            # Ends are compared as text, so 410.0-6 would take in every code from 410 to 699.
-            if more or len(last) < min(len(first), 3) or first[: len(last)] > last:
-                raise ValueError(f"{code} is no range. Write both ends in full, the lower first, as in 410.0-410.6")
         return self
 
 

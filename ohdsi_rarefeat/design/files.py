@@ -15,6 +15,7 @@ from pydantic_core import to_jsonable_python
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.design import frozen, yaml_text
+from ohdsi_rarefeat.design.atlas_files import inline_atlas
 from ohdsi_rarefeat.design.problems import explain
 from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
@@ -48,7 +49,7 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
         _override(content, key, _plain(value))
-    _inline_atlas(content, path.parent)
+    inline_atlas(content, path.parent)
     loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
     return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)
@@ -129,17 +130,3 @@ def _override(content: Any, key: str, value: Any) -> None:
         content[last] = value
     except (AttributeError, LookupError, TypeError):
         raise InputError(f"The study has no setting {key}. Items of a list are numbered from 0.") from None
-
-
-def _inline_atlas(content: Any, folder: Path, depth: int = 4) -> None:
-    """Replace the path of each ATLAS definition by its JSON, so that a study stands alone."""
-    if isinstance(content, dict) and isinstance(content.get("atlas"), str):
-        path = folder / content["atlas"]
-        text = read_file(path, "ATLAS definition")
-        try:
-            content["atlas"] = json.loads(text)
-        except (ValueError, RecursionError):
-            raise InputError(f"{path} is not JSON. Export the cohort from ATLAS's JSON tab.") from None
-    elif depth and isinstance(content, dict | list):
-        for item in content.values() if isinstance(content, dict) else content:
-            _inline_atlas(item, folder, depth - 1)

@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import product
 from typing import Any
 
+from ohdsi_rarefeat.cohorts.code_lists import read_codes
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.design.settings import SelectionSettings, Study
@@ -69,7 +70,8 @@ class Plan:
 
 
 def plan(study: Study) -> dict[str, Plan]:
-    """By data set. Raises for a wrong method, parameter or ATLAS definition, so call it before any query."""
+    """By data set. Raises for a wrong method, parameter, code or ATLAS definition, so call it before any query."""
+    read_codes(study.concept_sets)
     for event in study.events():
         if isinstance(event, AtlasCohort):
             from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition  # takes a second to import

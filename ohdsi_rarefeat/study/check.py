@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.faults import count_faults
 from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
 from ohdsi_rarefeat.core.dataset import Dataset
@@ -21,8 +21,8 @@ from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import memory
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
+from ohdsi_rarefeat.study.check_table import Counts, Finding
 from ohdsi_rarefeat.study.extraction import Extraction
-from ohdsi_rarefeat.study.findings import Counts, Finding
 
 FEW_CASES = 100
 Section = Callable[[], Iterator[Finding]]
@@ -44,13 +44,30 @@ class SiteCheck:
         return "\n".join(entry.replace("\n", "\n    ") for entry in entries)
 
 
-def check(study: StudyLike, cdm: Cdm, *, min_cell_count: int | None = None) -> SiteCheck:
-    """Read the database as a run would, fit nothing, and report. What would stop a run is a row, not an error.
+def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None) -> SiteCheck:
+    """Read the database as a run would, fit nothing, and report.
 
-    `min_cell_count` is the site's own threshold, as in `run`.
+    Parameters
+    ----------
+    study : Study, path, name or dict
+        Anything that `load_study` takes.
+    cdm : Cdm, path or URL
+        The database.
+    min_cell_count : int, optional
+        The site's own threshold, as in `run`. It counts where it is above the study's.
+
+    Returns
+    -------
+    SiteCheck
+        A row for each finding. What would stop a run is a row, not an error.
     """
     study = load_study(study)
-    site = _Check(study, cdm, Counts(Gate.stricter(study.min_cell_count, min_cell_count)))
+    counts = Counts(Gate.stricter(study.min_cell_count, min_cell_count))
+    with opened(cdm) as database:
+        return SiteCheck(pd.DataFrame(_findings(_Check(study, database, counts))))
+
+
+def _findings(site: "_Check") -> list[Finding]:
     findings: list[Finding] = []
     with (
         stage("Checking the database", len(site.sections())) as advance,
@@ -64,7 +81,7 @@ def check(study: StudyLike, cdm: Cdm, *, min_cell_count: int | None = None) -> S
                 if is_needed_later:
                     break
             advance()
-    return SiteCheck(pd.DataFrame(findings))
+    return findings
 
 
 class _Check(DatabaseCheck):
@@ -73,11 +90,13 @@ class _Check(DatabaseCheck):
     def sections(self) -> list[tuple[str, Section, bool]]:
         """Each with the item under which its failure is shown, and whether the rest would only fail in the same way."""
         return [
+            ("Concept sets", self.typed_codes, True),
             ("Methods", self.methods, False),
             ("Database", self.version, True),
             ("Tables", self.tables, True),
             ("Vocabulary", self.vocabularies, True),
             ("Concept sets", self.concept_sets, True),
+            ("ATLAS sets", self.atlas_sets, True),
             ("Outcome", self.deaths, False),
             ("Codes", self.codes, True),
             ("Attrition", self.attrition, True),

@@ -9,16 +9,19 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cdm.tables import EVENT_TABLES
-from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN, ResolvedSet
+from ohdsi_rarefeat.cohorts.code_lists import read_codes
+from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
 from ohdsi_rarefeat.cohorts.rules import Rules
-from ohdsi_rarefeat.cohorts.settings import ConceptSet
-from ohdsi_rarefeat.core.codes import has_tree
+from ohdsi_rarefeat.cohorts.settings import AtlasCohort, ConceptSet
+from ohdsi_rarefeat.core.codes import has_tree, vocabulary_key
+from ohdsi_rarefeat.core.codes.vocabularies import usual_name
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.atc import ATC, OUTSIDE_ATC
 from ohdsi_rarefeat.features.coding import LOST, TABLES_OF_BLOCK, Codebook, codebook
 from ohdsi_rarefeat.features.settings import Block
+from ohdsi_rarefeat.study.check_concepts import ConceptCheck
+from ohdsi_rarefeat.study.check_table import Counts, Finding
 from ohdsi_rarefeat.study.extraction import rules_of
-from ohdsi_rarefeat.study.findings import Counts, Finding
 
 MOST_LOST = 0.05
 """The share of a block's rows that may be unusable without a warning."""
@@ -52,8 +55,20 @@ class DatabaseCheck:
         return {name: each for name, each in self.study.concept_sets.items() if name in named}
 
     @cached_property
+    def _loaded(self) -> set[str]:
+        return vocabulary.vocabularies(self.cdm)
+
+    @cached_property
+    def _concepts(self) -> ConceptCheck:
+        return ConceptCheck(self.inventory, self.count, self._loaded)
+
+    @cached_property
     def _blocks(self) -> list[Block]:
         return list(dict.fromkeys(block for each in self.study.datasets.values() for block in each.blocks))
+
+    def typed_codes(self) -> Iterator[Finding]:
+        read_codes(self.study.concept_sets)
+        yield from ()
 
     def version(self) -> Iterator[Finding]:
         described = self.cdm.describe()
@@ -83,8 +98,8 @@ class DatabaseCheck:
             yield Finding("Tables", "ok", "Every table that the study reads has rows")
 
     def vocabularies(self) -> Iterator[Finding]:
-        loaded = {name.upper() for name in vocabulary.vocabularies(self.cdm)}
-        absent = sorted(name for name in self._wanted_vocabularies() if name.upper() not in loaded)
+        loaded = set(map(vocabulary_key, self._loaded))
+        absent = sorted(name for name in self._wanted_vocabularies() if vocabulary_key(name) not in loaded)
         faults = [f"concept lacks {', '.join(absent)}"] if absent else []
         if not loaded:
             faults = ["concept is missing or empty, so concepts have no names and codes are read from source values"]
@@ -97,28 +112,24 @@ class DatabaseCheck:
 
     def _wanted_vocabularies(self) -> set[str]:
         """ICD codes need no concepts of their own, since their lists come with the package."""
-        wanted = {"SNOMED"} | {name for each in self._sets.values() for name in each.codes if not has_tree(name)}
+        wanted = {"SNOMED"} | {
+            usual_name(name) for each in self._sets.values() for name in each.codes if not has_tree(name)
+        }
         return wanted | ({ATC} if "atc" in self._blocks else set())
 
     def concept_sets(self) -> Iterator[Finding]:
-        listed = (concept for each in self._sets.values() for concept in (*each.concepts, *each.exact_concepts))
-        known = set(vocabulary.concepts(self.cdm, listed).concept_id.tolist())
+        cohort = self.study.cohort
+        needed = [cohort.entry, self.study.outcome.event, *(criterion.event for criterion in cohort.require)]
         for name, each in self._sets.items():
-            unknown = [concept for concept in (*each.concepts, *each.exact_concepts) if concept not in known]
-            yield self._concept_set(name, self.rules.sources.resolved[name], unknown)
+            yield self._concepts.of_set(name, each, self.rules.sources.resolved[name], is_needed=name in needed)
 
-    def _concept_set(self, name: str, resolved: ResolvedSet, unknown: list[int]) -> Finding:
-        item, n_concepts = f"Concept set {name}", len(resolved.concept_ids)
-        text = f"{n_concepts:,} concept{'s' * (n_concepts != 1)}, {self.count.rows(resolved.n_rows)}"
-        if unknown:
-            text += f". Not in the vocabulary: {', '.join(map(str, unknown[:5]))}{' and more' * (len(unknown) > 5)}"
-        if resolved.n_rows == 0:
-            needed = [self.study.cohort.entry, self.study.outcome.event, *(c.event for c in self.study.cohort.require)]
-            remedy = f"Add the concepts or codes that this site uses to concept_sets.{name}."
-            return Finding(item, "problem" if name in needed else "warning", text, remedy)
-        if unknown:
-            return Finding(item, "warning", text, "Their descendants are missed. Check the ids, and the vocabulary.")
-        return Finding(item, "ok", text)
+    def atlas_sets(self) -> Iterator[Finding]:
+        cohorts = [event for event in self.study.events() if isinstance(event, AtlasCohort)]
+        if cohorts:
+            from ohdsi_rarefeat.cohorts.atlas.contents import used_sets  # takes a second to import
+
+            sets = dict.fromkeys(each for cohort in cohorts for each in used_sets(cohort.atlas))
+            yield from map(self._concepts.of_atlas_set, sets)
 
     def codes(self) -> Iterator[Finding]:
         for block in self._blocks:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date
 from typing import Any
 
@@ -34,19 +35,32 @@ def compile_definition(definition: Mapping[str, Any]) -> str:
     >>> "FROM @cdm_database_schema.DEATH" in sql
     True
     """
-    definition = expression_of(definition)
-    _require_modest_size(definition)
-    try:
-        checked = Definition.model_validate(definition)
+    checked = checked_definition(definition)
+    with _explained():
         sql = str(build_cohort_query(CohortExpression.model_validate(checked.plain())))
         _require_meaning(sql, {each.id for each in checked.concept_sets})
+    return sql
+
+
+def checked_definition(definition: Mapping[str, Any]) -> Definition:
+    """A download from ATLAS, once it is known to hold only what can be compiled."""
+    expression = expression_of(definition)
+    _require_modest_size(expression)
+    with _explained():
+        return Definition.model_validate(expression)
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    """Turns the errors of pydantic and of Circe into messages."""
+    try:
+        yield
     except ValidationError as error:
         first = error.errors()[0]
         fault = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
         raise InputError(f"The ATLAS definition cannot be used. At {fault[:500].rstrip('.')}. {_REMEDY}") from None
     except (ValueError, RuntimeError, OverflowError) as error:
         raise InputError(f"The ATLAS definition cannot be used: {str(error)[:300].rstrip('.')}. {_REMEDY}") from None
-    return sql
 
 
 def _require_modest_size(definition: dict[str, Any]) -> None:

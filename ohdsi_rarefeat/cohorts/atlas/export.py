@@ -151,6 +151,8 @@ class DefinitionWriter:
             elif unknown := self.vocabulary.unknown_codes(concept_set):
                 yield f"These codes of {label} are left out, since the vocabulary lacks them: {', '.join(unknown)}."
             yield f"ATLAS cannot read source values, so it misses records of {label} that have no concept."
+        if excluded := ", ".join(map(str, self.vocabulary.excluded_codes(concept_set))):
+            yield f"ATLAS keeps the records of {excluded} in {label} where their standard concept matches."
         if is_empty:
             yield f"No concept is left for {label}, so ATLAS finds no record of it."
 

@@ -78,6 +78,7 @@ class _Items(_Named):
 
 class _ConceptSet(_Named):
     id: _Number = Field(alias="id")
+    name: Any = Field(None, alias="name", exclude=True)
     expression: _Items = Field(alias="expression")
 
 
@@ -148,6 +149,8 @@ def _require_sound_test(name: str, test: dict[str, Any]) -> None:
         if given & needed and not needed <= given:
             raise ValueError(f"{name} lacks its {min(needed - given).title()}")
         return
+    if "\N{REPLACEMENT CHARACTER}" in str(test["text"]):
+        raise ValueError(f"the text of {name} has a character that could not be read. Save the file as UTF-8")
     if not _TEXT.fullmatch(str(test["text"])):
         raise ValueError(f"the text of {name} may hold up to 255 letters, digits, spaces and .,:/%+<>=()- but no --")
     if test.get("op") not in _TEXT_TESTS:

@@ -40,6 +40,7 @@ _TREES: dict[str, CodeTree] = {
 _FLAT = CodeTree()
 
 
+@cache
 def vocabulary_key(vocabulary: str) -> str:
     """What all ways of writing one vocabulary's name have in common.
 

@@ -1,4 +1,4 @@
-"""The lines of a site check, and how they spell counts. People send the table on, so no small count may show."""
+"""The rows of a site check's table, and how they write counts. People send the table on, so no small count may show."""
 
 import re
 from collections.abc import Mapping
