@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from ohdsi_rarefeat.cohorts.atlas.contents import AtlasSet, Item
 
 N_LISTED = 5
-_LICENSED = ("CPT4", "MedDRA")
-"""People send the check on, so it leaves out these vocabularies' names."""
 _DOMAIN_OF_TABLE = {
     "condition_occurrence": "Condition",
     "procedure_occurrence": "Procedure",
@@ -172,7 +170,8 @@ def _code_name(pattern: CodePattern, details: pd.DataFrame) -> str:
 
 
 def _label(code: str, name: str, vocabulary_id: str) -> str:
-    return code if vocabulary_id in _LICENSED or code.endswith(name) else f"{code} ({name})"
+    """People send the check on, so it leaves out the names that need a licence."""
+    return code if vocabulary_id in vocabulary.LICENSED or code.endswith(name) else f"{code} ({name})"
 
 
 def _some(names: Sequence[str]) -> str:

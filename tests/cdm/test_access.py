@@ -91,10 +91,9 @@ def test_a_duckdb_path_and_schema_stay_text(tiny, tmp_path):
 
 
 def test_a_study_files_text_stays_text(file):
-    assert (
-        codes_in(file, {"concept_sets.mci.label": HOSTILE, "concept_sets.alzheimers.codes": {HOSTILE: ["1"]}})
-        == EXPECTED
-    )
+    assert codes_in(file, {"concept_sets.mci.label": HOSTILE}) == EXPECTED
+    with pytest.raises(InputError, match="no vocabulary named"):
+        codes_in(file, {"concept_sets.alzheimers.codes": {HOSTILE: ["1"]}})
     with pytest.raises(InputError):
         codes_in(file, {"concept_sets.mci.codes.ICD9CM": ["1') OR ('1' = '1"]})
     with pytest.raises(DatabaseError, match="no cohort table"):
