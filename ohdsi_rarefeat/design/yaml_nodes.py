@@ -43,7 +43,7 @@ def compose(text: str | bytes, source: str) -> Node | None:
         return _document(text, source)
     except InputError:
         raise
-    except (yaml.reader.ReaderError, UnicodeError) as error:
+    except (yaml.reader.ReaderError, UnicodeEncodeError) as error:
         raise InputError(f"{source} is not UTF-8 text ({error.reason}). Save it as UTF-8.") from None
     except (ValueError, OverflowError):
         raise InputError(f"{source} has a backslash escape that is no character. Use single quotes there.") from None

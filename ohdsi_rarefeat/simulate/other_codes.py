@@ -99,7 +99,7 @@ def _add_primary_care(concepts: Concepts) -> list[int]:
 
 def _add_packages(concepts: Concepts, drugs: dict[str, list[int]]) -> dict[int, int]:
     """A stand-in for NDC, with one package for each product of a real drug."""
-    packages = {}
+    packages: dict[int, int] = {}
     for number in (number for drug, numbers in drugs.items() if not is_invented(drug) for number in numbers):
         product = concepts.codes[number].source
         if concepts.by_id[product].concept_class_id == "Clinical Drug":

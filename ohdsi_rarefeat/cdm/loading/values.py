@@ -53,7 +53,7 @@ class Converter:
     def __init__(self, label: str) -> None:
         self.label = label
         self._rows_done = 0
-        self._day_orders: dict[str, DayOrder | None] = {}
+        self._day_orders: dict[str, DayOrder] = {}
 
     def typed(self, rows: pa.Table, types: dict[str, pa.DataType]) -> pa.Table:
         """Convert the columns that `types` names. The others keep their type."""
@@ -72,16 +72,15 @@ class Converter:
         return pa.table(columns)
 
     def _converted(self, column: pa.Array, name: str, wanted: pa.DataType) -> pa.Array:
-        if pa.types.is_temporal(wanted) and column.type in _TEXT_TYPES:
-            column = column.cast(pa.string())
-            self._day_orders[name] = self._day_orders.get(name) or day_order(column)
         convert = partial(_convert, wanted=wanted, order=self._day_orders.get(name))
-        try:
+        with suppress(*_FAILURES):  # their messages quote the value
             return _without_nan(convert(column))
-        except _FAILURES:  # their messages quote the value
-            place = self._place(column, name, _first_failure(column, convert))
-            expected = _EXPECTED.get(wanted, "text. Export the column as text")
-            raise InputError(f"{place}, which is not {expected}.") from None
+        may_show_order = pa.types.is_temporal(wanted) and column.type in _TEXT_TYPES and name not in self._day_orders
+        if may_show_order and (order := day_order(column.cast(pa.string()))):
+            self._day_orders[name] = order
+            return self._converted(column, name, wanted)
+        place = self._place(column, name, _first_failure(column, convert))
+        raise InputError(f"{place}, which is not {_EXPECTED.get(wanted, 'text. Export the column as text')}.")
 
     def _with_decimal_point(self, text: pa.Array, name: str) -> pa.Array:
         row = pc.index(pc.match_substring_regex(text, r"^-?[1-9]\d{0,2}\.\d{3}$"), True).as_py()
