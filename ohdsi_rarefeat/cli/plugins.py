@@ -12,7 +12,7 @@ app = typer.Typer(rich_markup_mode=None)
 
 @app.callback(invoke_without_command=True)
 def plugins(context: typer.Context) -> None:
-    """List the installed selectors, aggregators and models."""
+    """List the installed selectors, aggregators, models and evaluations."""
     if context.invoked_subcommand:
         return
     from textwrap import fill
@@ -20,7 +20,8 @@ def plugins(context: typer.Context) -> None:
     from ohdsi_rarefeat.plugin.registry import KINDS, installed
 
     registry = installed()
-    for entry in sorted(registry.entries.values(), key=lambda entry: (list(KINDS).index(entry.kind), entry.name)):
+    entries = {*registry.evaluations.values(), *registry.entries.values()}
+    for entry in sorted(entries, key=lambda entry: (list(KINDS).index(entry.kind), entry.name)):
         parameters = ", ".join(f"{name}={value!r}" for name, value in entry.parameters.items())
         print(f"{entry.name}  ({entry.kind}, {entry.origin})")
         for text in filter(None, (entry.description, parameters)):

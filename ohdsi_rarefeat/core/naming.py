@@ -1,12 +1,8 @@
-"""How columns and groups are named in the results."""
-
-from collections.abc import Sequence
+"""How columns are named in the results."""
 
 import pandas as pd
 
 from ohdsi_rarefeat.core.dataset import Dataset
-
-LEADING = 3
 
 
 def feature_columns(data: Dataset) -> pd.DataFrame:
@@ -24,13 +20,3 @@ def feature_columns(data: Dataset) -> pd.DataFrame:
             "code_level": features.level,
         }
     )
-
-
-def by_members(members: Sequence[int], code_names: Sequence[str]) -> str:
-    """A name for some columns.
-
-    >>> by_members([0, 1, 2, 3], "abcd")
-    'a; b; c and 1 more'
-    """
-    more = len(members) - LEADING
-    return "; ".join(code_names[j] for j in members[:LEADING]) + (f" and {more} more" if more > 0 else "")

@@ -1,8 +1,11 @@
 """Describes a results table, so that the export gate knows how to protect each of its columns."""
 
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
+
+import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
 
@@ -64,6 +67,17 @@ class Table:
 
     def names_of(self, *kinds: Kind) -> list[str]:
         return [column.name for column in self.columns if not kinds or column.kind in kinds]
+
+
+Row = dict[str, Any]
+Piece = tuple[Table, pd.DataFrame | list[Row]]
+"""A table and some of its rows."""
+
+
+def with_columns(pieces: Iterable[Piece], **values: Any) -> Iterator[Piece]:
+    """The pieces, with these values added to every row."""
+    for table, rows in pieces:
+        yield table, rows.assign(**values) if isinstance(rows, pd.DataFrame) else [row | values for row in rows]
 
 
 def _check_name(name: str) -> None:

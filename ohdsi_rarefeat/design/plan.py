@@ -13,6 +13,8 @@ from ohdsi_rarefeat.cohorts.code_lists import read_codes
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.design.settings import SelectionSettings, Study
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
+from ohdsi_rarefeat.plugin.offers import Predicts
 from ohdsi_rarefeat.plugin.registry import Entry, installed
 
 MAX_ANALYSES = 200
@@ -39,6 +41,12 @@ class Recipe:
         taken = {key: value for key, value in defaults.items() if key in self.entry.parameters}
         return self.entry.cls(**(taken | dict(self.parameters) | settled))
 
+    @property
+    def described_by_name(self) -> str:
+        """As in "the model 'ann' of ohdsi-rarefeat 0.1.0"."""
+        entry = self.entry
+        return f"the {entry.kind} {entry.name!r} of {entry.origin}" if entry else self.name
+
     def described(self, seed: int) -> str:
         """Every setting that shapes the result, as JSON."""
         settings = self.make({"random_state": seed}).get_params(deep=False)
@@ -55,9 +63,21 @@ class Analysis:
     model: Recipe | None
 
     @property
+    def recipes(self) -> list[Recipe]:
+        return [recipe for recipe in (self.aggregator, self.model) if recipe]
+
+    @property
     def name(self) -> str:
-        parts = (self.aggregator and self.aggregator.name, self.model and self.model.name)
-        return "+".join([self.selection or "covariates", *(part for part in parts if part)])
+        return "+".join([self.selection or "covariates", *(recipe.name for recipe in self.recipes)])
+
+    @property
+    def about(self) -> dict[str, str | None]:
+        """The names of its parts, as the results give them."""
+        return {
+            "selection": self.selection,
+            "aggregator": self.aggregator.name if self.aggregator else None,
+            "model": self.model.name if self.model else None,
+        }
 
 
 @dataclass(frozen=True)
@@ -67,6 +87,7 @@ class Plan:
     selections: dict[str, Recipe]
     """Each comes after those that it refers to."""
     analyses: list[Analysis]
+    evaluations: dict[str, Evaluation]
 
 
 def plan(study: Study) -> dict[str, Plan]:
@@ -82,12 +103,13 @@ def plan(study: Study) -> dict[str, Plan]:
     order = _in_order(selections)
     analyses = {dataset: _analyses(study, dataset, selections) for dataset in study.datasets}
     unused = selections.keys() - {each.selection for found in analyses.values() for each in found}
+    evaluations = {name: _evaluation(name) for name in study.evaluations}
     plans = {}
     for dataset, found in analyses.items():
         needed = unused | {each.selection for each in found}
         for name in reversed(order):
             needed |= set(selections[name].same_as.values()) if name in needed else set()
-        plans[dataset] = Plan({name: selections[name] for name in order if name in needed}, found)
+        plans[dataset] = Plan({name: selections[name] for name in order if name in needed}, found, evaluations)
     return plans
 
 
@@ -95,7 +117,21 @@ def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:
     """Every method that the plans fit, as often as it is used."""
     for each in plans:
         yield from each.selections.values()
-        yield from (recipe for one in each.analyses for recipe in (one.aggregator, one.model) if recipe)
+        yield from (recipe for one in each.analyses for recipe in one.recipes)
+
+
+def _evaluation(name: str) -> Evaluation:
+    registry = installed()
+    try:
+        return registry.find("evaluation", name).cls()
+    except PluginError as error:
+        raise _with_suggestion(error, name, registry.evaluations) from None
+
+
+def _with_suggestion(error: PluginError, name: str, known: Iterable[str]) -> PluginError:
+    """The error already lists the choices, so only a near match is worth adding."""
+    hint = suggest(name, known)
+    return PluginError(f"{error} {hint}" if hint.endswith("?") else str(error))
 
 
 def _selection(study: Study, name: str) -> Recipe:
@@ -126,8 +162,7 @@ def _find(kind: str, name: str, parameters: dict[str, Any], defined: list[str]) 
             # It may be the broken plugin's. The other analyses need not wait for that to be mended.
             return None, f"The {kind} {name!r} is not available: {', '.join(registry.failures)} failed to load."
         known = [*defined, *(each for of_kind, each in registry.entries if of_kind == kind)]
-        hint = suggest(name, known)
-        raise PluginError(f"{error} {hint}" if hint.endswith("?") else str(error)) from None
+        raise _with_suggestion(error, name, known) from None
     return registry.find(kind, name), ""
 
 
@@ -153,7 +188,7 @@ def _analyses(study: Study, dataset: str, selections: Mapping[str, Recipe]) -> l
         if len(found) > MAX_ANALYSES:
             raise InputError(f"The analyses multiply out to over {MAX_ANALYSES}. Split them over several studies.")
         entry = selections[analysis.selection].entry if analysis.selection else None
-        if entry and not analysis.model and not hasattr(entry.cls, "decision_function"):
+        if entry and not analysis.model and not issubclass(entry.cls, Predicts):
             raise InputError(f"The selector {entry.name!r} does not predict by itself. Give its analysis a model.")
     return list(found.values())
 

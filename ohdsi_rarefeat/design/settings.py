@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
 
@@ -21,7 +21,6 @@ Names = Annotated[
         lambda value: [value] if isinstance(value, str) else value, json_schema_input_type=Name | list[Name]
     ),
 ]
-Evaluation = Literal["discrimination", "calibration", "classification", "relative_risk", "reconstruction", "shap"]
 
 
 class SelectionSettings(Settings):
@@ -111,8 +110,9 @@ class Study(Settings):
     """Models with their parameters, by name."""
     analyses: tuple[AnalysisSettings, ...] = ()
     """What is fitted and scored; 200 at most for a data set."""
-    evaluations: tuple[Evaluation, ...] = ("discrimination", "calibration")
-    """Which measures are computed."""
+    evaluations: tuple[Name, ...] = ("discrimination", "calibration")
+    """Which measures are computed. Built in: `discrimination`, `calibration`, `classification`, `relative_risk`, \
+`reconstruction`, `shap`."""
     saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
     """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
     _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)

@@ -1,11 +1,24 @@
-"""Turns a run's patient-level pieces into exact aggregates. Only the gate may let them out."""
+"""Turns a run's patient-level fits into exact aggregates, which only the gate may let out.
 
-from collections.abc import Iterator
-from typing import Any
+This package is also the plugin of the built-in evaluations.
+"""
 
-import pandas as pd
+from ohdsi_rarefeat.plugin.hookspecs import Register, hookimpl
 
-from ohdsi_rarefeat.core.tables import Table
 
-Rows = Iterator[tuple[str | Table, pd.DataFrame | list[dict[str, Any]]]]
-"""Pieces of tables: a built-in table's name or a plugin's table, and some of its rows."""
+@hookimpl
+def register_evaluations(register: Register) -> None:
+    # Imported here, since a program that only fits a selector loads this plugin too.
+    from ohdsi_rarefeat.evaluation.calibration import Calibration
+    from ohdsi_rarefeat.evaluation.classification import Classification
+    from ohdsi_rarefeat.evaluation.discrimination import Discrimination
+    from ohdsi_rarefeat.evaluation.reconstruction import Reconstruction
+    from ohdsi_rarefeat.evaluation.relative_risk import RelativeRisk
+    from ohdsi_rarefeat.evaluation.shap import Shap
+
+    register("discrimination", Discrimination)
+    register("calibration", Calibration)
+    register("classification", Classification)
+    register("relative_risk", RelativeRisk)
+    register("reconstruction", Reconstruction)
+    register("shap", Shap)

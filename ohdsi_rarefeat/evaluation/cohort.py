@@ -1,5 +1,7 @@
 """The tables about the run, the cohort and the data sets."""
 
+from collections.abc import Iterable, Iterator
+
 import numpy as np
 import pandas as pd
 
@@ -7,19 +9,22 @@ from ohdsi_rarefeat import __version__
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.cohorts.events import label_of
 from ohdsi_rarefeat.core.naming import feature_columns
-from ohdsi_rarefeat.core.tables import SMALLEST_CELL, total_of
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row, total_of
+from ohdsi_rarefeat.design.plan import Plan, recipes_of
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.evaluation import Rows
 from ohdsi_rarefeat.features.covariates import characteristics
 from ohdsi_rarefeat.features.settings import DatasetSettings
-from ohdsi_rarefeat.fitting.splitting import Split
-from ohdsi_rarefeat.results.gate import Gate, smallest_cell
-from ohdsi_rarefeat.results.schema import FORMAT_VERSION
+from ohdsi_rarefeat.fitting.splitter import method_seed
+from ohdsi_rarefeat.plugin.registry import METHOD_KINDS
+from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in
 
-N_COMMON, RARE = 20, 0.001
+N_COMMON = 20
+RARE = 0.001
 
 
-def study_rows(study: Study, gate: Gate, failure: str = "") -> Rows:
+def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]:
     row = {
         "format_version": FORMAT_VERSION,
         "study_name": study.name,
@@ -38,44 +43,64 @@ def study_rows(study: Study, gate: Gate, failure: str = "") -> Rows:
         "seed": study.seed,
         "min_cell_count": gate.min_cell_count,
     }
-    yield "study", [row]
+    yield built_in("study"), [row]
 
 
-def cohort_rows(cohort: Cohort, gate: Gate) -> Rows:
+def method_pieces(study: Study, plans: Iterable[Plan]) -> Iterator[Piece]:
+    rows = {}
+    for recipe in recipes_of(plans):
+        if entry := recipe.entry:
+            rows[entry.kind, recipe.name] = {
+                "kind": entry.kind,
+                "name": recipe.name,
+                "method": entry.name,
+                "origin": entry.origin,
+                "description": entry.description,
+                "parameters": recipe.described(method_seed(study.seed)),
+            }
+    yield built_in("methods"), sorted(rows.values(), key=lambda row: METHOD_KINDS.index(row["kind"]))
+
+
+def cohort_pieces(cohort: Cohort, gate: Gate) -> Iterator[Piece]:
     n_members = len(cohort.members)
-    yield "attrition", cohort.attrition
+    yield built_in("attrition"), cohort.attrition
     if n_members < gate.min_cell_count:
         return
     for name, values in characteristics(cohort.members).items():
         counts = values.value_counts(sort=False).items()
-        yield "cohort_characteristics", [{"characteristic": name, "category": each, "persons": n} for each, n in counts]
+        yield (
+            built_in("cohort_characteristics"),
+            [{"characteristic": name, "category": each, "persons": n} for each, n in counts],
+        )
     faults = cohort.counts.items()
     yield (
-        "data_quality",
+        built_in("data_quality"),
         [{"dataset": "(cohort)", "measure": text, "n": n, total_of("n"): n_members} for text, n in faults],
     )
 
 
-def dataset_rows(split: Split, settings: DatasetSettings, n_members: int, gate: Gate) -> Rows:
-    data = split.data
-    dataset, everyone = data.dataset, np.ones(len(data.y), dtype=bool)
-    yield "data_quality", [{"measure": text, "n": n} for text, n in dataset.counts.items()]
+def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int) -> Iterator[Piece]:
+    dataset = split.dataset
+    yield built_in("data_quality"), [{"measure": text, "n": n} for text, n in dataset.counts.items()]
     blocks = dict.fromkeys(settings.blocks, 0) | dataset.features.block.value_counts().sort_index().to_dict()
-    yield "dataset_blocks", [{"block": block, "n_codes": n} for block, n in blocks.items()]
-    parts = {"training": split.training(), "validation": split.validation()}
+    yield built_in("dataset_blocks"), [{"block": block, "n_codes": n} for block, n in blocks.items()]
+    yield built_in("splits"), [_part(split, "training", split.training), _part(split, "validation", split.validation)]
+    yield built_in("datasets"), [described(settings) | _sizes(split, n_members, settings.record_days is not None)]
+    yield built_in("common_codes"), _common_codes(split, n_members)
+
+
+def _part(split: Split, name: str, rows: np.ndarray) -> Row:
+    n_cases = int(split.outcome.is_case[rows].sum())
     # The sizes of the parts follow from their total, so one small part hides them all.
-    least = smallest_cell(*(n for rows in parts.values() for n in split.cells(rows)))
-    counted = [
-        {"part": part, "cases": data.y[rows].sum(), "non_cases": (1 - data.y[rows]).sum()}
-        for part, rows in parts.items()
-    ]
-    yield "splits", pd.DataFrame(counted).assign(**{SMALLEST_CELL: least})
-    yield "datasets", [described(settings) | _sizes(split, settings, n_members, gate, hide_cases=gate.is_small(least))]
-    persons = data.persons_by_column(dataset.X, everyone)
+    return {"part": name, "cases": n_cases, "non_cases": rows.sum() - n_cases, SMALLEST_CELL: split.smallest_cell}
+
+
+def _common_codes(split: Split, n_members: int) -> pd.DataFrame:
+    persons = split.count_persons(split.dataset.X, np.ones(len(split.outcome), dtype=bool))
     top = np.argsort(-persons, kind="stable")[:N_COMMON]
-    top = top[persons[top] >= gate.min_cell_count]
+    top = top[persons[top] >= split.min_cell_count]
     counts = {"persons": persons[top], total_of("persons"): n_members}
-    yield "common_codes", feature_columns(dataset).iloc[top].assign(**counts)
+    return feature_columns(split.dataset).iloc[top].assign(**counts)
 
 
 def described(settings: DatasetSettings) -> dict[str, str]:
@@ -91,26 +116,32 @@ def described(settings: DatasetSettings) -> dict[str, str]:
     }
 
 
-def _sizes(
-    split: Split, settings: DatasetSettings, n_members: int, gate: Gate, *, hide_cases: bool
-) -> dict[str, object]:
-    data, X = split.data, split.data.dataset.X
-    with_codes, cases = data.n_persons(np.diff(X.indptr) > 0), int(data.persons.is_case.sum())
-    of_row = data.persons.of_row
+def _sizes(split: Split, n_members: int, has_records: bool) -> Row:
+    gate = Gate(split.min_cell_count)
+    outcome = split.outcome
+    X = split.dataset.X
+    n_with_codes = outcome.n_persons(np.diff(X.indptr) > 0)
+    n_cases = outcome.n_persons(outcome.is_case)
+    would_reveal_a_part = gate.is_small(split.smallest_cell) and n_cases >= gate.min_cell_count
     sizes = {
-        "n_without_codes": n_members - with_codes,
+        "n_without_codes": n_members - n_with_codes,
         total_of("n_without_codes"): n_members,
-        "n_case_persons": None if hide_cases and cases >= gate.min_cell_count else cases,
+        "n_case_persons": None if would_reveal_a_part else n_cases,
         total_of("n_case_persons"): n_members,
         "n_codes": X.shape[1],
         "n_rare_codes": int((np.bincount(X.indices, minlength=X.shape[1]) < RARE * X.shape[0]).sum()),
         "mean_codes": X.nnz / max(X.shape[0], 1),
-        SMALLEST_CELL: with_codes,
-        "persons_in_both_parts": len(np.intersect1d(of_row[split.held_out], of_row[~split.held_out])),
+        SMALLEST_CELL: n_with_codes,
+        "persons_in_both_parts": len(np.intersect1d(outcome.persons[split.held_out], outcome.persons[~split.held_out])),
     }
-    if settings.record_days and not gate.is_small(with_codes):
-        # The labelled records are counted exactly, so even a rounded total could pin down a few unlabelled ones.
-        n_records = None if gate.is_small((~data.labelled).sum()) else X.shape[0]
-        sizes |= {"n_records": n_records, "n_persons": with_codes, total_of("n_persons"): n_members}
-        sizes |= {"n_without_outcome": int((~data.labelled).sum()), total_of("n_without_outcome"): X.shape[0]}
-    return sizes
+    if not has_records or gate.is_small(n_with_codes):
+        return sizes
+    n_unknown = int((~outcome.is_known).sum())
+    return sizes | {
+        # The records with an outcome are counted exactly, so even a rounded total could pin down a few without one.
+        "n_records": None if gate.is_small(n_unknown) else X.shape[0],
+        "n_persons": n_with_codes,
+        total_of("n_persons"): n_members,
+        "n_without_outcome": n_unknown,
+        total_of("n_without_outcome"): X.shape[0],
+    }

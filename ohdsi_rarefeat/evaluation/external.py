@@ -1,59 +1,70 @@
-"""External validation: the tables about how other sites' models do on this site's whole cohort."""
+"""External validation: how other sites' models do on this site's whole cohort."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import group_matrix
-from ohdsi_rarefeat.evaluation import Rows
-from ohdsi_rarefeat.evaluation.prediction import Scored, prediction_rows
-from ohdsi_rarefeat.fitting.fits import NOT_ESTIMABLE, WITHHELD, ModelFit
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.core.tables import Piece, Row
+from ohdsi_rarefeat.evaluation.assembly import evaluation_pieces
+from ohdsi_rarefeat.evaluation.performance import performance_pieces, screened
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
-from ohdsi_rarefeat.fitting.splitting import Split
-from ohdsi_rarefeat.results.gate import Gate, smallest_cell
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
+from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, WITHHELD, AnalysisFit, FittedSplit, Group
+from ohdsi_rarefeat.results.schema import built_in
 
-_TABLES = {"performance": "external_validation", "risk_strata": "external_strata"}
+_EXTERNAL_TABLES = {"performance": "external_validation", "risk_strata": "external_strata"}
 
 
-def external_rows(
-    models: Mapping[str, SavedModel], split: Split, site: Mapping[str, Any], evaluations: Collection[str], gate: Gate
-) -> Rows:
-    """`models` are those of the split's data set. Nothing is learned here, so every row with an outcome is scored."""
-    data = split.data
-    scored = Scored(data.y[data.labelled], data.persons.of_row[data.labelled], gate)
+def external_pieces(
+    models: Mapping[str, SavedModel], own: FittedSplit, site: Mapping[str, Any], evaluations: Mapping[str, Evaluation]
+) -> Iterator[Piece]:
+    """`models` are those of the same data set as `own`. Nothing is learned, so every row with an outcome is scored."""
+    split = own.split
+    everyone = replace(split, held_out=np.ones(len(split.outcome), dtype=bool))
+    measuring = {name: each for name, each in evaluations.items() if built_in("performance") in each.tables}
     for name, model in models.items():
-        fit, about = _refusal(model, split, site, gate), _about(model)
+        fit = _refusal(model, split, site)
+        coverage: Row = {}
         if fit is None:
-            X = model.code_matrix(data.view(model.file.with_ancestors))
-            scores = model.log_odds(X[data.labelled], data.dataset.covariates[data.labelled])
-            fit = ModelFit(sources=[each.tolist() for each in model.sources], scores=scores)
-            about |= _coverage(model, X)
-            yield "missing_features", model.codes[model.is_missing(X)].drop(columns="block").assign(analysis=name)
-        for table, rows in prediction_rows(scored, {name: fit}, {name: about}, evaluations):
-            if table in _TABLES:
-                yield _TABLES[str(table)], rows
+            X = model.code_matrix(split.view(model.file.with_ancestors))
+            scores = model.log_odds(X[everyone.validation], split.dataset.covariates[everyone.validation])
+            fit = AnalysisFit(scores=scores, features=[Group(each.tolist()) for each in model.sources])
+            coverage = _coverage(model, X)
+            missing = model.codes[model.is_missing(X)].drop(columns="block")
+            yield built_in("missing_features"), missing.assign(analysis=name)
+        fit.about = _about(model) | coverage
+        fitted = screened(FittedSplit(own.name, everyone, analyses={name: fit}, failures=own.failures))
+        for table, rows in chain(performance_pieces(fitted), evaluation_pieces(fitted, measuring)):
+            if table.name in _EXTERNAL_TABLES:
+                yield built_in(_EXTERNAL_TABLES[table.name]), rows
 
 
-def _refusal(model: SavedModel, split: Split, site: Mapping[str, Any], gate: Gate) -> ModelFit | None:
-    file, k = model.file, gate.min_cell_count
+def _refusal(model: SavedModel, split: Split, site: Mapping[str, Any]) -> AnalysisFit | None:
+    file = model.file
+    k = split.min_cell_count
     same_source = (file.cdm_source_name, file.cdm_holder) == (site["cdm_source_name"], site["cdm_holder"])
     if file.database_id == site["database_id"] or (file.cdm_source_name and same_source):
-        return ModelFit(NOT_ESTIMABLE, ["The model was fitted to this database, so it is not external here."])
+        return AnalysisFit(NOT_ESTIMABLE, ["The model was fitted to this database, so it is not external here."])
     # The whole cohort's cases would give away those of a small part, since the split's shares are known.
-    if smallest_cell(*split.cells(split.training()), *split.cells(split.validation())) < k:
-        return ModelFit(WITHHELD, [f"A part of the split has fewer than {k} persons with or without the outcome."])
+    if split.smallest_cell < k:
+        return AnalysisFit(WITHHELD, [f"A part of the split has fewer than {k} persons with or without the outcome."])
     return None
 
 
-def _about(model: SavedModel) -> dict[str, Any]:
+def _about(model: SavedModel) -> Row:
     file = model.file
     selection = file.analysis.partition("+")[0] if file.aggregator else None
     return {"selection": selection, "aggregator": file.aggregator, "model": file.model, "fitted_at": file.database_id}
 
 
-def _coverage(model: SavedModel, X: sparse.csr_array) -> dict[str, int]:
-    missing, members = model.is_missing(X), group_matrix(model.sources, X.shape[1]).T
+def _coverage(model: SavedModel, X: sparse.csr_array) -> Row:
+    missing = model.is_missing(X)
+    members = group_matrix(model.sources, X.shape[1]).T
     n_lost = np.sum((members @ missing > 0) & (members @ (model.in_use & ~missing) == 0))
     return {"n_codes": int(model.in_use.sum()), "n_missing_codes": int(missing.sum()), "n_empty_features": int(n_lost)}

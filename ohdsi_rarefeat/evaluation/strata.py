@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ohdsi_rarefeat.core.outcomes import smallest_cell
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL
-from ohdsi_rarefeat.results.gate import smallest_cell
 from ohdsi_rarefeat.stats import net_benefit
 
 LEAST_STEP = 0.025  # along the ROC curve, as the share of the cases plus the share of the others

@@ -20,8 +20,8 @@ from ohdsi_rarefeat.core.matrices import from_pairs, group_matrix
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.design.settings import FileName, Name, Study
 from ohdsi_rarefeat.features.settings import Covariate, DatasetSettings
-from ohdsi_rarefeat.fitting.selecting import checked_scores
 from ohdsi_rarefeat.plugin.base import Aggregator
+from ohdsi_rarefeat.plugin.offers import Loadable, checked_scores
 from ohdsi_rarefeat.plugin.registry import installed, make_aggregator
 
 CODE_KEY = ["vocabulary", "code", "time_window"]
@@ -168,7 +168,7 @@ def parse_model(content: bytes, source: str) -> SavedModel:
 
 def _estimator(file: ModelFile) -> Any:
     entry = installed().find("model", file.model)
-    if not hasattr(entry.cls, "from_json"):
+    if not issubclass(entry.cls, Loadable):
         raise PluginError(f"The model {entry.name!r} of {entry.origin} has no from_json, so it cannot be read back.")
     return entry.cls.from_json(file.fitted)
 

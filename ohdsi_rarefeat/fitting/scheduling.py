@@ -1,197 +1,235 @@
 """Runs every fit of a study once: from its checkpoint if there is one, else on the workers."""
 
-import errno
 import shutil
-import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import astuple, dataclass, field
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ohdsi_rarefeat.core import checkpoints
-from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
-from ohdsi_rarefeat.core.parallel import for_each_task, in_processes, is_lost_worker
+from ohdsi_rarefeat.core.parallel import for_each_task, in_processes
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.design.plan import Analysis, Plan, Recipe
-from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.fitting import fingerprints
-from ohdsi_rarefeat.fitting.fits import FAILED, NOT_ESTIMABLE, Fit, ModelFit, ReconstructionFit, SelectionFit
+from ohdsi_rarefeat.fitting.attempts import as_measurement, attempt
 from ohdsi_rarefeat.fitting.modelling import fit_model
-from ohdsi_rarefeat.fitting.selecting import Needs, fit_reconstruction, fit_selection
-from ohdsi_rarefeat.fitting.splitting import Split
-from ohdsi_rarefeat.plugin.adapters import RefusedError
-from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.fitting.selecting import fit_selection
+from ohdsi_rarefeat.fitting.storing import load_fit, save_fit
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
+from ohdsi_rarefeat.plugin.fits import (
+    FAILED,
+    NOT_ESTIMABLE,
+    AnalysisFit,
+    Fit,
+    FittedSplit,
+    Measurement,
+    SelectionFit,
+)
 
 # Threads start at once, but small networks and most plugins hold the GIL. A process takes seconds to start.
 FITS_FOR_PROCESSES = 24
-SEE_THE_LOG = "The message is in private/run.log."
-
-
-@dataclass(eq=False)
-class Round:
-    """One split of one data set, and its fits by name."""
-
-    dataset: str
-    plan: Plan
-    split: Split
-    fingerprint: str
-    selections: dict[str, SelectionFit] = field(default_factory=dict)
-    models: dict[str, ModelFit] = field(default_factory=dict)
-    reconstructions: dict[str, ReconstructionFit] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Task:
-    """`function(splits[split], *arguments)`, which returns a `kind` of fit."""
+    """One fit, in a form that can travel to a worker."""
 
-    function: Callable[..., Fit]
+    work: Callable[[Split], Fit]
     kind: type[Fit]
     split: int
-    arguments: tuple[Any, ...]
-    methods: str
+    """The position of its split among the study's."""
+    culprit: str
     """Whom to name if it fails."""
-
-
-@dataclass(frozen=True)
-class Job:
-    task: Task
     key: str
-    fits: dict[str, Any]
-    name: str
-    """The result becomes `fits[name]`."""
-    is_parallel: bool = False
-    """Whether the method spreads its own work over the workers."""
+    """A digest of all that its result depends on, which names its checkpoint."""
+    own_stage: str = ""
+    """Set for a method that spreads its own work over the workers, and so runs alone under this label."""
+
+
+Keep = Callable[[Any], None]
+"""Puts a task's result in its place."""
 
 
 class Scheduler:
+    """Fills in the fits of some splits. `plans` are by data set."""
+
     def __init__(
-        self, study: Study, rounds: Sequence[Round], gate: Gate, folder: Path, spill: Path, n_jobs: int
+        self, fitted: Sequence[FittedSplit], plans: Mapping[str, Plan], folder: Path, spill: Path, n_jobs: int
     ) -> None:
-        self.rounds = rounds
+        self.fitted = fitted
+        self.plans = plans
         self.folder = folder
         self.spill = spill
         self.n_jobs = n_jobs
-        self.needs = Needs(gate.min_cell_count, "classification" in study.evaluations, "shap" in study.evaluations)
-        self.reconstructs = "reconstruction" in study.evaluations
         self.software = fingerprints.Software()
-        self.used: set[str] = set()
+        datasets = {each.name: each.split.dataset for each in fitted}
+        self.data_digests = {name: fingerprints.of_dataset(dataset) for name, dataset in datasets.items()}
+        self.used_keys: set[str] = set()
 
     def run(self) -> None:
-        """Fill in every round's fits, then delete the checkpoints that belong to other settings or data."""
-        while any(each.plan.selections.keys() - each.selections.keys() for each in self.rounds):
-            self._do([job for n in range(len(self.rounds)) for job in self._selection_jobs(n)], "Selecting")
-        self._do([job for n in range(len(self.rounds)) for job in self._later_jobs(n)], "Fitting models")
+        """Make or restore every fit, then delete the checkpoints that belong to other settings or data."""
+        positions = range(len(self.fitted))
+        while any(self.plans[each.name].selections.keys() - each.selections.keys() for each in self.fitted):
+            self._do([task for at in positions for task in self._selection_tasks(at)], "Selecting")
+        later = [task for at in positions for task in (*self._model_tasks(at), *self._measuring_tasks(at))]
+        self._do(later, "Fitting models")
+        for each in self.fitted:
+            _label_and_order(each, self.plans[each.name])
+        self._delete_unused_checkpoints()
+
+    def _selection_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
+        """The selections that wait for no other."""
+        fitted = self.fitted[at]
+        done = fitted.selections
+        for name, recipe in self.plans[fitted.name].selections.items():
+            if name in done or not set(recipe.same_as.values()) <= done.keys():
+                continue
+            needed = {other: done[other] for other in recipe.same_as.values()}
+            if obstacle := _obstacle([recipe], needed) or _empty_example(needed):
+                done[name] = SelectionFit(obstacle.status, obstacle.notes)
+                continue
+            settled = {parameter: len(done[other].columns) for parameter, other in recipe.same_as.items()}
+            is_parallel = recipe.entry is not None and "n_jobs" in recipe.entry.parameters
+            evaluations = self._evaluations(at, "measure")
+            n_jobs = self.n_jobs if is_parallel else 1
+            work = partial(fit_selection, recipe=recipe, settled=settled, evaluations=evaluations, n_jobs=n_jobs)
+            key = self._key(at, [recipe], evaluations, settled)
+            own_stage = f"Selecting: {name}, {fitted.name}" if is_parallel else ""
+            task = Task(work, SelectionFit, at, recipe.described_by_name, key, own_stage)
+            yield task, partial(_keep_selection, done, name, recipe)
+
+    def _model_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
+        fitted = self.fitted[at]
+        for analysis in self.plans[fitted.name].analyses:
+            selection = fitted.selections[analysis.selection] if analysis.selection else SelectionFit()
+            if obstacle := _obstacle(analysis.recipes, {analysis.selection or "": selection}):
+                fitted.analyses[analysis.name] = AnalysisFit(obstacle.status, obstacle.notes)
+            elif analysis.model is None:
+                assert selection.prediction is not None  # the plan has checked that this selector predicts
+                fitted.analyses[analysis.name] = replace(selection.prediction)
+            else:
+                yield self._model_task(at, analysis, selection), partial(fitted.analyses.__setitem__, analysis.name)
+
+    def _model_task(self, at: int, analysis: Analysis, selection: SelectionFit) -> Task:
+        evaluations = self._evaluations(at, "measure")
+        groups = [group.columns for group in selection.groups]
+        with_ancestors = selection.with_ancestors
+        work = partial(
+            fit_model, analysis=analysis, groups=groups, with_ancestors=with_ancestors, evaluations=evaluations
+        )
+        culprit = " or ".join(recipe.described_by_name for recipe in analysis.recipes)
+        return Task(
+            work, AnalysisFit, at, culprit, self._key(at, analysis.recipes, evaluations, groups, with_ancestors)
+        )
+
+    def _measuring_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
+        for name, evaluation in self._evaluations(at, "measure_selection").items():
+            for selection in self.fitted[at].selections.values():
+                if selection.ok and not selection.keeps_every_code:
+                    # Other tasks fill in the measurements meanwhile, so the worker gets a copy without them.
+                    work = partial(_measure_selection, evaluation, replace(selection, measurements={}))
+                    key = self._key(at, [], {name: evaluation}, repr(selection.groups), selection.with_ancestors)
+                    task = Task(work, Measurement, at, f"the evaluation {name!r}", key)
+                    yield task, partial(selection.measurements.__setitem__, name)
+
+    def _evaluations(self, at: int, method: str) -> dict[str, Evaluation]:
+        """Those that have this method. A fold is only scored."""
+        fitted = self.fitted[at]
+        if fitted.split.is_fold:
+            return {}
+        return {name: each for name, each in self.plans[fitted.name].evaluations.items() if each.implements(method)}
+
+    def _key(self, at: int, recipes: Sequence[Recipe], evaluations: Mapping[str, Evaluation], *inputs: Any) -> str:
+        fitted = self.fitted[at]
+        split = fitted.split
+        return fingerprints.digest(
+            self.software.core,
+            [self.software.of_recipe(recipe) for recipe in recipes],
+            {name: self.software.of_module(type(each).__module__) for name, each in evaluations.items()},
+            self.data_digests[fitted.name],
+            split.held_out,
+            [split.seed, split.min_cell_count, split.is_fold],
+            *inputs,
+        )
+
+    def _do(self, tasks: Sequence[tuple[Task, Keep]], label: str) -> None:
+        splits = [each.split for each in self.fitted]
+        waiting = []
+        for task, keep in tasks:
+            self.used_keys.add(task.key)
+            if stored := load_fit(self._checkpoint(task), task.kind):
+                keep(stored)
+            elif task.own_stage:
+                with stage(task.own_stage), checkpoints.kept_in(self.folder / task.key):
+                    self._finish(task, keep, _run_task(splits, task))
+            else:
+                waiting.append((task, keep))
+        with in_processes(self.spill) if len(waiting) >= FITS_FOR_PROCESSES else nullcontext():
+            for_each_task(
+                _run_task,
+                splits,
+                [task for task, _ in waiting],
+                lambda at, fit: self._finish(*waiting[at], fit),
+                n_jobs=self.n_jobs,
+                label=label,
+            )
+
+    def _finish(self, task: Task, keep: Keep, fit: Fit) -> None:
+        if fit.status != FAILED:
+            save_fit(self._checkpoint(task), fit)
+        keep(fit)
+
+    def _checkpoint(self, task: Task) -> Path:
+        return self.folder / f"{task.key}.npz"
+
+    def _delete_unused_checkpoints(self) -> None:
         for path in self.folder.glob("*"):
             if path.is_dir():
                 shutil.rmtree(path)
-            elif path.stem not in self.used:
+            elif path.stem not in self.used_keys:
                 path.unlink()
 
-    def _selection_jobs(self, n: int) -> Iterator[Job]:
-        """Those that wait for no other."""
-        fits = self.rounds[n].selections
-        for name, recipe in self.rounds[n].plan.selections.items():
-            if name in fits or not set(recipe.same_as.values()) <= fits.keys():
-                continue
-            if blocked := _blocked([recipe], {other: fits[other] for other in recipe.same_as.values()}):
-                fits[name] = SelectionFit(*blocked)
-                continue
-            settled = {parameter: len(fits[other].columns) for parameter, other in recipe.same_as.items()}
-            is_parallel = recipe.entry is not None and "n_jobs" in recipe.entry.parameters
-            arguments = (recipe, settled, self.needs, self.n_jobs if is_parallel else 1)
-            task = Task(fit_selection, SelectionFit, n, arguments, _named(recipe))
-            yield Job(task, self._key(task, [recipe], settled), fits, name, is_parallel)
 
-    def _later_jobs(self, n: int) -> Iterator[Job]:
-        this = self.rounds[n]
-        for analysis in this.plan.analyses:
-            yield from self._model_job(n, analysis)
-        for name, selection in this.selections.items():
-            if self.reconstructs and selection.ok and not (selection.keeps_every_code or this.split.is_fold):
-                recipe, columns = this.plan.selections[name], selection.columns
-                task = Task(
-                    fit_reconstruction, ReconstructionFit, n, (recipe, columns, self.needs), "The reconstruction"
-                )
-                yield Job(task, self._key(task, [], columns, recipe.with_ancestors), this.reconstructions, name)
-
-    def _model_job(self, n: int, analysis: Analysis) -> Iterator[Job]:
-        this, name = self.rounds[n], analysis.selection
-        selection = this.selections[name] if name else SelectionFit()
-        recipes = [recipe for recipe in (analysis.aggregator, analysis.model) if recipe]
-        if blocked := _blocked(recipes, {name or "": selection}):
-            this.models[analysis.name] = ModelFit(*blocked)
-        elif analysis.model is None:
-            this.models[analysis.name] = ModelFit(
-                sources=selection.groups, scores=selection.scores, threshold=selection.threshold
-            )
-        else:
-            inputs = (selection.groups, bool(name and this.plan.selections[name].with_ancestors))
-            task = Task(fit_model, ModelFit, n, (analysis, *inputs, self.needs), " or ".join(map(_named, recipes)))
-            yield Job(task, self._key(task, recipes, *inputs), this.models, analysis.name)
-
-    def _key(self, task: Task, recipes: Sequence[Recipe], *inputs: Any) -> str:
-        this = self.rounds[task.split]
-        split = (this.fingerprint, this.split.held_out, this.split.seed, this.split.is_fold)
-        methods = [self.software.of_recipe(recipe) for recipe in recipes]
-        return fingerprints.digest(
-            self.software.core, task.kind.__name__, astuple(self.needs), methods, *split, *inputs
-        )
-
-    def _do(self, jobs: list[Job], label: str) -> None:
-        self.used |= {job.key for job in jobs}
-        waiting = [job for job in jobs if not self._restore(job)]
-        splits = [each.split for each in self.rounds]
-        for job in (job for job in waiting if job.is_parallel):
-            where = self.rounds[job.task.split]
-            with stage(f"{label}: {job.name}, {where.dataset}"), checkpoints.kept_in(self.folder / job.key):
-                self._keep(job, attempt(splits, job.task))
-        single = [job for job in waiting if not job.is_parallel]
-        tasks = [job.task for job in single]
-        with in_processes(self.spill) if len(tasks) >= FITS_FOR_PROCESSES else nullcontext():
-            for_each_task(
-                attempt, splits, tasks, lambda at, fit: self._keep(single[at], fit), n_jobs=self.n_jobs, label=label
-            )
-
-    def _restore(self, job: Job) -> bool:
-        if stored := checkpoints.load(self.folder / f"{job.key}.npz"):
-            job.fits[job.name] = job.task.kind.from_arrays(stored)
-        return bool(stored)
-
-    def _keep(self, job: Job, fit: Fit) -> None:
-        job.fits[job.name] = fit
-        if fit.status != FAILED:
-            checkpoints.save(self.folder / f"{job.key}.npz", fit.to_arrays())
+def _run_task(splits: Sequence[Split], task: Task) -> Fit:
+    return attempt(partial(task.work, splits[task.split]), task.kind, task.culprit)
 
 
-def attempt(splits: Sequence[Split], task: Task) -> Fit:
-    """Do a task. A method that raises costs the study only its own results."""
-    start = time.perf_counter()
-    try:
-        fit = task.function(splits[task.split], *task.arguments)
-    except RefusedError as error:
-        fit = task.kind(NOT_ESTIMABLE, [f"{error.summary} {SEE_THE_LOG}"], trace=traceback.format_exc())
-    except NotEstimableError as error:
-        fit = task.kind(NOT_ESTIMABLE, [str(error)])
-    except Exception as error:
-        if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOSPC or is_lost_worker(error):
-            raise
-        detail = str(error) if isinstance(error, PluginError) else SEE_THE_LOG
-        note = f"{task.methods[0].upper()}{task.methods[1:]} raised {type(error).__name__}. {detail}"
-        fit = task.kind(FAILED, [note], trace=traceback.format_exc())
-    fit.seconds = time.perf_counter() - start
-    return fit
+def _measure_selection(evaluation: Evaluation, selection: SelectionFit, split: Split) -> Measurement:
+    return as_measurement(evaluation.measure_selection(selection, split))
 
 
-def _named(recipe: Recipe) -> str:
-    entry = recipe.entry
-    return f"the {entry.kind} {entry.name!r} of {entry.origin}" if entry else recipe.name
+def _keep_selection(selections: dict[str, SelectionFit], name: str, recipe: Recipe, fit: SelectionFit) -> None:
+    selections[name] = replace(fit, with_ancestors=recipe.with_ancestors)
 
 
-def _blocked(recipes: Sequence[Recipe], needed: Mapping[str, Fit]) -> tuple[str, list[str]] | None:
-    """The status and the note of a fit that cannot start."""
-    for name, fit in needed.items():
-        if not fit.ok:
-            return fit.status, [f"It needs the selection {name!r}.", *fit.notes]
-    return next(((FAILED, [recipe.problem]) for recipe in recipes if recipe.problem), None)
+def _obstacle(recipes: Sequence[Recipe], needed: Mapping[str, SelectionFit]) -> Fit | None:
+    """Why a fit cannot start, if it cannot."""
+    for name, selection in needed.items():
+        if not selection.ok:
+            return Fit(selection.status, [f"It needs the selection {name!r}.", *selection.notes])
+    for recipe in recipes:
+        if recipe.problem:
+            return Fit(FAILED, [recipe.problem])
+    return None
+
+
+def _empty_example(needed: Mapping[str, SelectionFit]) -> Fit | None:
+    for name, selection in needed.items():
+        if not selection.groups:
+            return Fit(NOT_ESTIMABLE, [f"It should choose as many codes as {name!r}, which chose none."])
+    return None
+
+
+def _label_and_order(fitted: FittedSplit, plan: Plan) -> None:
+    """Fits finish in any order, and a checkpoint does not know what the study file calls it."""
+    fitted.selections = {name: fitted.selections[name] for name in plan.selections}
+    fitted.analyses = {each.name: fitted.analyses[each.name] for each in plan.analyses}
+    for name, recipe in plan.selections.items():
+        fitted.selections[name].with_ancestors = recipe.with_ancestors
+        if recipe.entry:
+            fitted.selections[name].about = {"selector": recipe.entry.name, "origin": recipe.entry.origin}
+    for analysis in plan.analyses:
+        fitted.analyses[analysis.name].about = analysis.about

@@ -1,129 +1,101 @@
-"""Fits one selector to the training rows of one split, and rebuilds the other columns from its choice."""
+"""Fits one selector to the training rows of one split."""
 
-from dataclasses import asdict, dataclass
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
-from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
 from ohdsi_rarefeat.core.matrices import first_equal_column
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.design.plan import Recipe
-from ohdsi_rarefeat.fitting.fits import ReconstructionFit, SelectionFit
-from ohdsi_rarefeat.fitting.splitting import Split
+from ohdsi_rarefeat.fitting.scoring import scored, training_rows
+from ohdsi_rarefeat.plugin.base import Selector
+from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
+from ohdsi_rarefeat.plugin.fits import Group, OwnTable, SelectionFit
+from ohdsi_rarefeat.plugin.offers import Predicts, group_statistics, notes_of, per_group
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.stats import best_f1_threshold
 
-LEAST_FREQUENCY, MAX_PAIRS = 0.1, 50_000
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a study asks of every fit."""
-
-    min_cell_count: int
-    threshold: bool
-    shap: bool
-
-    def require_training(self, split: Split, *, labelled: bool) -> np.ndarray:
-        """The training rows. What is learned from fewer persons than the threshold would describe those persons."""
-        rows, k = split.training(labelled=labelled), self.min_cell_count
-        if labelled and min(split.cells(rows)) < k:
-            raise NotEstimableError(
-                f"Training needs at least {k} persons with the outcome and {k} without it. "
-                "Widen the cohort or the outcome."
-            )
-        if split.data.n_persons(rows) < k:
-            raise NotEstimableError(f"Training needs at least {k} persons with codes. Widen the cohort.")
-        return rows
+LEAST_FREQUENCY = 0.1
+MAX_PAIRS = 50_000
 
 
-def fit_selection(split: Split, recipe: Recipe, settled: dict[str, int], needs: Needs, n_jobs: int) -> SelectionFit:
+def fit_selection(
+    split: Split, recipe: Recipe, settled: dict[str, int], evaluations: Mapping[str, Evaluation], n_jobs: int
+) -> SelectionFit:
     """`settled` holds the values of the parameters that refer to other selections."""
-    selector = recipe.make({"random_state": split.seed, "n_jobs": n_jobs}, **settled)
-    fit = SelectionFit()
-    rows = needs.require_training(split, labelled=selector.supervised)
-    view = split.data.view(recipe.with_ancestors)
+    selector: Selector = recipe.make({"random_state": split.seed, "n_jobs": n_jobs}, **settled)
+    rows = training_rows(split, supervised=selector.supervised)
+    view = split.view(recipe.with_ancestors)
     train = view.take_rows(rows)
-    stand_in = first_equal_column(train.X)
-    fit.stand_in = np.where(stand_in < 0, -1, np.arange(len(stand_in))) if selector.keeps_duplicates else stand_in
-    kept = np.flatnonzero(fit.stand_in == np.arange(len(stand_in)))
-    if not len(kept):
+    stand_in = _stand_ins(train.X, selector.keeps_duplicates)
+    offered = np.flatnonzero(stand_in == np.arange(len(stand_in)))
+    if not len(offered):
         raise NotEstimableError(
             "The training rows hold no codes. `rarefeat check` shows how the database's rows are read."
         )
-    train = train.take_columns(kept)
-    y = split.data.y[rows] if selector.supervised else None
+    train = train.take_columns(offered)
+    y = split.outcome.y[rows] if selector.supervised else None
     selector.fit(train.X, y, covariates=train.covariates, hierarchy=train.hierarchy, person_ids=train.rows.person_id)
-    _copy_offers(selector, kept, fit)
-    fit.tables = [_plugin_table(table, frame, needs) for table, frame in getattr(selector, "tables_", {}).items()]
-    if hasattr(selector, "decision_function"):
-        fit.scores = _own_scores(selector, view, split.validation(), kept)
-        if needs.threshold:
-            labelled = split.training()
-            fit.threshold = best_f1_threshold(split.data.y[labelled], _own_scores(selector, view, labelled, kept))
+    fit = SelectionFit(
+        notes=notes_of(selector),
+        groups=_groups(selector, offered),
+        keeps_every_code=selector.keeps_every_code,
+        stand_in=stand_in,
+        frequency=_frequency(selector, offered),
+        coselection=_coselection(selector, offered),
+        tables=[_own_table(table, frame, split) for table, frame in getattr(selector, "tables_", {}).items()],
+    )
+    if isinstance(selector, Predicts):
+        trained = TrainedAnalysis(selector, view.X[:, offered], view.covariates.to_numpy(), split)
+        fit.prediction = scored(trained, evaluations)
+        fit.prediction.features = fit.groups
     return fit
 
 
-def _copy_offers(selector: Any, kept: np.ndarray, fit: SelectionFit) -> None:
-    fit.groups = [list(dict.fromkeys(kept[group].tolist())) for group in selector.groups_]
-    fit.keeps_every_code = selector.keeps_every_code
-    fit.notes = [str(note) for note in getattr(selector, "notes_", [])]
-    names = _per_group(selector, "group_names_", object)
-    fit.names = None if names is None else [str(name) for name in names]
-    fit.directions = _per_group(selector, "group_directions_", np.int64)
-    fit.stability = _per_group(selector, "group_stability_", np.float64)
-    if hasattr(selector, "selection_frequency_"):
-        fit.frequency = np.zeros(kept[-1] + 1)
-        fit.frequency[kept] = selector.selection_frequency_
-    if hasattr(selector, "coselection_frequency_"):
-        pairs = sparse.triu(sparse.coo_array(selector.coselection_frequency_), k=1)
-        order = np.lexsort((pairs.col, pairs.row, -pairs.data))[:MAX_PAIRS]
-        order = order[pairs.data[order] >= LEAST_FREQUENCY]
-        fit.coselection = np.column_stack([kept[pairs.row[order]], kept[pairs.col[order]], pairs.data[order]])
+def _stand_ins(X: sparse.csr_array, keep_duplicates: bool) -> np.ndarray:
+    """For each column, the one that the selector sees in its place; -1 for an empty one."""
+    first_equal = first_equal_column(X)
+    return np.where(first_equal < 0, -1, np.arange(X.shape[1])) if keep_duplicates else first_equal
 
 
-def _per_group(selector: Any, attribute: str, dtype: type) -> np.ndarray | None:
-    if getattr(selector, attribute, None) is None:
+def _groups(selector: Selector, offered: np.ndarray) -> list[Group]:
+    names = per_group(selector, "group_names_")
+    statistics = group_statistics(selector)
+    return [
+        Group(
+            columns=list(dict.fromkeys(offered[members].tolist())),
+            name=str(names[at]) if names else "",
+            statistics={name: float(values[at]) for name, values in statistics.items()},
+        )
+        for at, members in enumerate(selector.groups_)
+    ]
+
+
+def _frequency(selector: Selector, offered: np.ndarray) -> np.ndarray | None:
+    given = getattr(selector, "selection_frequency_", None)
+    if given is None:
         return None
-    values: np.ndarray = np.asarray(getattr(selector, attribute), dtype=dtype)
-    if values.shape != (len(selector.groups_),):
-        raise PluginError(f"{attribute} must have one entry for each group.")
-    return values
+    frequency = np.zeros(offered[-1] + 1)
+    frequency[offered] = given
+    return frequency
 
 
-def _plugin_table(table: Any, frame: Any, needs: Needs) -> dict[str, Any]:
+def _coselection(selector: Selector, offered: np.ndarray) -> np.ndarray | None:
+    given = getattr(selector, "coselection_frequency_", None)
+    if given is None:
+        return None
+    pairs = sparse.triu(sparse.coo_array(given), k=1)
+    order = np.lexsort((pairs.col, pairs.row, -pairs.data))[:MAX_PAIRS]
+    order = order[pairs.data[order] >= LEAST_FREQUENCY]
+    return np.column_stack([offered[pairs.row[order]], offered[pairs.col[order]], pairs.data[order]])
+
+
+def _own_table(table: Table, frame: pd.DataFrame, split: Split) -> OwnTable:
     if {"database_id", "dataset", "selection"} & set(table.names_of()):
         raise PluginError("A table in tables_ must leave database_id, dataset and selection to the study.")
-    Gate(needs.min_cell_count).release(table, frame)  # a table that the gate refuses fails this selection alone
-    return {"table": asdict(table), "rows": frame.astype(object).where(frame.notna(), None).to_dict("list")}
-
-
-def _own_scores(selector: Any, view: Dataset, rows: np.ndarray, kept: np.ndarray) -> np.ndarray:
-    return checked_scores(selector, view.X[rows][:, kept], view.covariates[rows])
-
-
-def checked_scores(method: Any, X: sparse.csr_array, covariates: Any) -> np.ndarray:
-    """`decision_function`, which must give a finite number for each row."""
-    scores = np.asarray(method.decision_function(X, covariates=covariates) if X.shape[0] else [], dtype=np.float64)
-    if scores.shape != (X.shape[0],) or not np.isfinite(scores).all():
-        raise PluginError(f"{type(method).__name__} must give one finite log-odds for each row.")
-    return scores
-
-
-def fit_reconstruction(split: Split, recipe: Recipe, columns: np.ndarray, needs: Needs) -> ReconstructionFit:
-    from ohdsi_rarefeat.numerics.reconstruction import reconstruct
-
-    X = split.data.view(recipe.with_ancestors).X
-    train = X[needs.require_training(split, labelled=False)]
-    if not len(columns) or split.data.n_persons(split.held_out) < needs.min_cell_count:
-        raise NotEstimableError(f"It needs a selected code, and at least {needs.min_cell_count} validation persons.")
-    seen = np.flatnonzero(np.bincount(train.indices, minlength=X.shape[1]))
-    found = reconstruct(train[:, seen], X[split.held_out][:, seen], np.searchsorted(seen, columns), seed=split.seed)
-    return ReconstructionFit(
-        cross_entropy=float(found.cross_entropy),
-        baseline_cross_entropy=float(found.mode_cross_entropy),
-        accuracy=found.column_accuracy,
-        baseline_accuracy=found.mode_accuracy,
-    )
+    # Try the gate now, so that a table which it refuses fails this selection and not the whole run.
+    Gate(split.min_cell_count).release(table, frame)
+    return OwnTable(table, frame.astype(object).where(frame.notna(), None).to_dict("list"))

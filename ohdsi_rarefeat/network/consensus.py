@@ -17,7 +17,7 @@ from scipy.sparse.csgraph import connected_components
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import from_pairs, presence
-from ohdsi_rarefeat.core.naming import by_members
+from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.pooling import Pieces, stacked
@@ -147,7 +147,7 @@ def _groups(votes: Sequence[Vote], codes: pd.DataFrame, thresholds: Thresholds) 
     return [
         rows.assign(
             group_id=number,
-            group_name=by_members(range(len(rows)), rows.code_name.tolist()),
+            group_name=first_few(rows.code_name.tolist()),
             direction=int(np.sign(rows.direction.sum())) or None,
             stability=rows.frequency.mean(),
         )

@@ -20,6 +20,7 @@ def distributions_of(study: Study, models: Iterable[SavedModel]) -> list[str]:
     """This project, then the plugins whose methods the study or its saved models use."""
     named = {(kind, getattr(model.file, kind)) for model in models for kind in ("model", "aggregator")}
     entries = [installed().find(kind, name) for kind, name in named if name]
+    entries += [installed().find("evaluation", name) for name in study.evaluations]
     for recipe in recipes_of(plan(study).values()):
         if recipe.entry is None:
             raise PluginError(f"{recipe.problem} Mend it first, so that its version can be pinned.")

@@ -2,7 +2,8 @@
 
 from ohdsi_rarefeat.plugin.adapters import from_sklearn
 from ohdsi_rarefeat.plugin.base import Aggregator, Model, Selector
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.hookspecs import Register, hookimpl
 from ohdsi_rarefeat.plugin.training import TrainingData
 
-__all__ = ["Aggregator", "Model", "Register", "Selector", "TrainingData", "from_sklearn", "hookimpl"]
+__all__ = ["Aggregator", "Evaluation", "Model", "Register", "Selector", "TrainingData", "from_sklearn", "hookimpl"]

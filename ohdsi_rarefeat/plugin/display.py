@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ohdsi_rarefeat.core.wording import first_few
+from ohdsi_rarefeat.plugin.offers import group_statistics, per_group
+
 SHOWN_GROUPS = 40
 NAMED_MEMBERS = 2
-_OFFERED = {"direction": "group_directions_", "stability": "group_stability_"}
 
 
 def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
@@ -18,11 +20,14 @@ def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
         codes = names = np.array(getattr(selector, "feature_names_in_", numbered))
     else:
         codes, names = features["code"].to_numpy(), features["name"].to_numpy()
-    groups, own_names = selector.groups_, getattr(selector, "group_names_", None)
+    groups = selector.groups_
+    own_names = per_group(selector, "group_names_")
     columns = {
-        "name": [_name(names[group]) for group in groups] if own_names is None else list(own_names),
+        "name": [first_few([str(name) for name in names[group]], NAMED_MEMBERS) for group in groups]
+        if own_names is None
+        else own_names,
         "n_codes": [len(group) for group in groups],
-        **{key: list(getattr(selector, name)) for key, name in _OFFERED.items() if hasattr(selector, name)},
+        **group_statistics(selector),
         "codes": [", ".join(map(str, codes[group])) for group in groups],
     }
     return pd.DataFrame(columns).rename_axis("group")
@@ -34,8 +39,3 @@ def notebook_views(selector: Any) -> dict[str, str]:
     title = f"{selector!r}: {len(table):,} groups covering {selector.get_support().sum():,} codes"
     with pd.option_context("display.max_rows", SHOWN_GROUPS, "display.min_rows", SHOWN_GROUPS):
         return {"text/plain": f"{title}\n{table!r}", "text/html": f"<p>{escape(title)}</p>{table._repr_html_() or ''}"}
-
-
-def _name(members: np.ndarray) -> str:
-    others = len(members) - NAMED_MEMBERS
-    return "; ".join(map(str, members[:NAMED_MEMBERS])) + (f" and {others} more" if others > 0 else "")

@@ -23,3 +23,8 @@ def register_aggregators(register: Register) -> None:
 @hookspec
 def register_models(register: Register) -> None:
     """Call `register(name, cls)` for each subclass of `Model`."""
+
+
+@hookspec
+def register_evaluations(register: Register) -> None:
+    """Call `register(name, cls)` for each subclass of `Evaluation`. This is called only once a study needs them."""

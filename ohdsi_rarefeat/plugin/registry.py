@@ -1,9 +1,10 @@
 """Finds the installed methods, built-in ones included, through pluggy."""
 
 import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoint, entry_points
 from typing import Any, cast
 
 import pluggy
@@ -12,46 +13,77 @@ from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.plugin import hookspecs
 from ohdsi_rarefeat.plugin.adapters import from_sklearn
 from ohdsi_rarefeat.plugin.base import Aggregator, Method, Model, Selector
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
 
-KINDS: dict[str, type[Method]] = {"selector": Selector, "aggregator": Aggregator, "model": Model}
+KINDS: dict[str, type] = {"selector": Selector, "aggregator": Aggregator, "model": Model, "evaluation": Evaluation}
+METHOD_KINDS = ("selector", "aggregator", "model")
 UNPACKAGED = "rf.register"
 """The origin of a method that no distribution installed."""
 
 
+def description_of(cls: type) -> str:
+    """The first paragraph of a class's docstring, on one line."""
+    return " ".join((cls.__doc__ or "").strip().split("\n\n")[0].split())
+
+
 @dataclass(frozen=True)
 class Entry:
-    """One registered method."""
+    """One registered method or evaluation."""
 
     kind: str
     name: str
-    cls: type[Method]
+    cls: type[Any]
     origin: str
 
     @property
     def description(self) -> str:
-        return " ".join((self.cls.__doc__ or "").strip().split("\n\n")[0].split())
+        return description_of(self.cls)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The defaults, by name."""
-        return self.cls().get_params(deep=False)
+        return self.cls().get_params(deep=False) if issubclass(self.cls, Method) else {}
 
 
 class Registry:
-    """The methods of every installed plugin. One that fails to load is set aside in `failures`."""
+    """What every installed plugin offers. A plugin that fails to load is set aside in `failures`."""
 
     def __init__(self) -> None:
         self.entries: dict[tuple[str, str], Entry] = {}
         self.failures: dict[str, str] = {}
+        self._have_evaluations: list[tuple[pluggy.PluginManager, str]] = []
         for point in sorted(entry_points(group="rarefeat"), key=lambda point: point.name):
             origin = f"{point.dist.name} {point.dist.version}" if point.dist else point.value
-            try:
-                offered = _offered_by(point.load(), origin)
-            except (Exception, SystemExit) as error:
-                self.failures[origin] = f"{type(error).__name__}: {error}"
-                continue
-            for entry in offered:
-                self.add(entry)
+            self._add_from(origin, partial(self._methods_of, point, origin))
+
+    @property
+    def evaluations(self) -> dict[str, Entry]:
+        """By name. They are loaded on first use, since they import the report."""
+        while self._have_evaluations:
+            manager, origin = self._have_evaluations.pop(0)
+            self._add_from(origin, partial(_offered, manager, origin, ["evaluation"]))
+        return {name: entry for (kind, name), entry in self.entries.items() if kind == "evaluation"}
+
+    def _methods_of(self, point: EntryPoint, origin: str) -> list[Entry]:
+        manager = pluggy.PluginManager("rarefeat")
+        manager.add_hookspecs(hookspecs)
+        manager.register(point.load())
+        manager.check_pending()
+        methods = _offered(manager, origin, METHOD_KINDS)
+        if manager.hook.register_evaluations.get_hookimpls():
+            self._have_evaluations.append((manager, origin))
+        elif not methods:
+            raise PluginError("It registers no method. Mark its register_* functions with @hookimpl.")
+        return methods
+
+    def _add_from(self, origin: str, load: Callable[[], list[Entry]]) -> None:
+        try:
+            offered = load()
+        except (Exception, SystemExit) as error:
+            self.failures[origin] = f"{type(error).__name__}: {error}"
+            return
+        for entry in offered:
+            self.add(entry)
 
     def add(self, entry: Entry) -> None:
         if taken := self.entries.get((entry.kind, entry.name)):
@@ -63,13 +95,16 @@ class Registry:
 
     def put(self, entry: Entry) -> None:
         """Add an unpackaged method. It replaces an earlier one, as when a notebook's cell is run again."""
-        taken = self.entries.get((entry.kind, entry.name))
+        taken = self._lookup(entry.kind, entry.name)
         if taken and taken.origin != UNPACKAGED:
             raise PluginError(f"{taken.origin} already has a {entry.kind} named {entry.name!r}. Choose another name.")
         self.entries[entry.kind, entry.name] = entry
 
+    def _lookup(self, kind: str, name: str) -> Entry | None:
+        return self.evaluations.get(name) if kind == "evaluation" else self.entries.get((kind, name))
+
     def find(self, kind: str, name: str) -> Entry:
-        if entry := self.entries.get((kind, name)):
+        if entry := self._lookup(kind, name):
             return entry
         installed = sorted(known for of_kind, known in self.entries if of_kind == kind)
         broken = "".join(f" The plugin {origin} failed to load ({why})." for origin, why in self.failures.items())
@@ -92,20 +127,14 @@ class Registry:
         return method
 
 
-def _offered_by(plugin: object, origin: str) -> list[Entry]:
-    manager = pluggy.PluginManager("rarefeat")
-    manager.add_hookspecs(hookspecs)
-    manager.register(plugin)
-    manager.check_pending()
+def _offered(manager: pluggy.PluginManager, origin: str, kinds: Iterable[str]) -> list[Entry]:
     offered = []
 
     def register(kind: str, name: str, cls: type) -> None:
         offered.append(_checked_entry(kind, name, cls, origin))
 
-    for kind in KINDS:
+    for kind in kinds:
         getattr(manager.hook, f"register_{kind}s")(register=partial(register, kind))
-    if not offered:
-        raise PluginError("It registers no method. Mark its register_* functions with @hookimpl.")
     return offered
 
 
@@ -114,14 +143,16 @@ def _checked_entry(kind: str, name: str, cls: type, origin: str) -> Entry:
         raise PluginError(f"{name!r} cannot name a {kind}. Use a letter, then up to 49 letters, digits, _ and -.")
     if not (isinstance(cls, type) and issubclass(cls, KINDS[kind])):
         raise PluginError(f"The {kind} {name!r} must be a subclass of {KINDS[kind].__name__}.")
+    entry = Entry(kind, name, cls, origin)
     try:
-        cls().get_params()
+        cls()
+        _ = entry.parameters
     except Exception as error:
         raise PluginError(
             f"The {kind} {name!r} cannot be built ({error}). "
             "Its __init__ must give every parameter a default and store it under its own name."
         ) from error
-    return Entry(kind, name, cls, origin)
+    return entry
 
 
 @cache
@@ -133,7 +164,7 @@ def installed() -> Registry:
 def register(name: str, method: Any) -> None:
     """Let this process's studies and `make_*` calls use a method that is in no package.
 
-    `method` is a subclass of `Selector`, `Aggregator` or `Model`, or a scikit-learn selector or classifier.
+    `method` subclasses `Selector`, `Aggregator`, `Model` or `Evaluation`, or is a scikit-learn selector or classifier.
     Registering a name again replaces the method. An installed method's name is refused.
     """
     if isinstance(method, Method):

@@ -16,7 +16,10 @@ Another report can be made of the same pieces:
 ['report.html', 'figures/auroc.svg']
 """
 
-from ohdsi_rarefeat.report.blocks import Section
+import re
+from collections import defaultdict
+
+from ohdsi_rarefeat.report.blocks import Block, Section
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections import cohort, findings, groups, methods, models, prediction
@@ -26,15 +29,16 @@ from ohdsi_rarefeat.results.bundle import Results
 def report_files(results: Results) -> dict[str, bytes]:
     """`report.html` and its figures, by their paths in a run's folder."""
     run = Run(results)
+    evaluated = _blocks_by_title(run)
     sections = [
         Section("findings", "Findings", findings.findings(run)),
         Section("cohort", "Cohort", cohort.cohort(run)),
         Section("data", "Data", cohort.data(run)),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
-        Section("prediction", "Performance", prediction.prediction(run)),
+        Section("prediction", "Performance", prediction.prediction(run, evaluated.pop("Performance", []))),
         Section("external", "External validation", prediction.external(run)),
-        Section("models", "Models", models.models(run)),
-        Section("reconstruction", "Reconstruction", models.reconstruction(run)),
+        Section("models", "Models", models.models(run, evaluated.pop("Models", []))),
+        *(Section(_section_id(title), title, blocks) for title, blocks in evaluated.items()),
         Section("missing", "Missing results", prediction.missing(run)),
         Section("tables", "Further tables", models.further_tables(run)),
         Section("methods", "Methods", methods.methods(run)),
@@ -46,3 +50,14 @@ def report_files(results: Results) -> dict[str, bytes]:
         f"ohdsi_rarefeat {run.study.package_version}",
     ]
     return page_files(run.study.title, about, sections, simulated=bool(run.site.is_simulated))
+
+
+def _blocks_by_title(run: Run) -> dict[str, list[Block]]:
+    blocks: dict[str, list[Block]] = defaultdict(list)
+    for name, evaluation in run.evaluations.items():
+        blocks[evaluation.title or name] += evaluation.section(run)
+    return blocks
+
+
+def _section_id(title: str) -> str:
+    return "evaluation-" + re.sub(r"\W+", "-", title.lower())

@@ -7,12 +7,14 @@ from types import SimpleNamespace as Row
 from typing import Any
 
 import pandas as pd
-import yaml
 
+from ohdsi_rarefeat.design.files import parse_study
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
+from ohdsi_rarefeat.plugin.fits import OK
+from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.formats import Number, rounded_count
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 
-OK = "ok"
 FEATURED = 4  # more curves than this cannot be told apart in one panel
 Columns = dict[str, Callable[[Row], str]]
 """A table's headings, each with the function that gives a row's cell."""
@@ -47,7 +49,7 @@ class Run:
         self._indexes: dict[tuple[str, ...], dict[tuple, list[Row]]] = {}
         self.study, self.site = self.rows("study")[0], self.rows("database_meta_data")[0]
         self.study_file = results.files[STUDY].decode("utf-8")
-        self.settings: dict[str, Any] = yaml.safe_load(self.study_file)
+        self.settings = parse_study(results.files[STUDY], "The study in the results")
         self.parts = [Part(self, row) for row in self.rows("datasets")]
 
     def rows(self, table: str, **where: Any) -> list[Row]:
@@ -56,6 +58,12 @@ class Run:
             every = self.rows(table) if where else rows_of(self.results.get(table, pd.DataFrame()))
             self._indexes[key] = grouped(every, *where)
         return self._indexes[key].get(tuple(where.values()), [])
+
+    @cached_property
+    def evaluations(self) -> dict[str, Evaluation]:
+        """Those of the study that are installed here. Any other's tables are still shown, plainly."""
+        entries = installed().evaluations
+        return {name: entries[name].cls() for name in self.settings.evaluations if name in entries}
 
     def rounded(self, n: int | None) -> Number:
         return rounded_count(n, self.study.min_cell_count)
@@ -69,8 +77,7 @@ class Run:
     def horizon(self) -> str:
         """When the outcome counts."""
         start, end = self.study.risk_window_start, self.study.risk_window_end
-        of_records = any(each["record_days"] for each in self.settings["datasets"].values())
-        return f"on days {start:,} to {end:,} after {'a record' if of_records else 'the index date'}"
+        return f"on days {start:,} to {end:,} after {'a record' if self.settings.has_records else 'the index date'}"
 
 
 class Part:
@@ -138,6 +145,11 @@ class Part:
         places = {name: at for at, (name,) in enumerate(grouped(self.ranked, "selection"))}
         listed = (row for row in self.rows("selections") if self.rows("selected_groups", selection=row.selection))
         return sorted(listed, key=lambda row: places.get(row.selection, len(places)))
+
+    def analyses_in(self, table: str) -> list[str]:
+        """The analyses that have rows in a table, from the leading one."""
+        names = dict.fromkeys(row.analysis for row in (*self.featured[:1], *self.ranked, *self.rows("performance")))
+        return [name for name in names if self.rows(table, analysis=name)]
 
     def groups(self, selection: str) -> list[Row]:
         """Each group's first row, with its `members`, its risk `ratio` and its number of codes."""

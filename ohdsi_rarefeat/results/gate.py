@@ -14,16 +14,6 @@ DIGITS = 4
 DTYPES = {"text": "str", "number": "float64", "derived": "float64"}  # every other kind is Int64
 
 
-def smallest_cell(*cells: Any) -> Any:
-    """The smallest of some counts, or arrays of counts, passing over zeros. 0 if all are 0.
-
-    >>> int(smallest_cell(0, 7, 3))
-    3
-    """
-    counts = np.array(np.broadcast_arrays(*cells), dtype=np.int64)
-    return np.where(counts > 0, counts, counts.max(axis=0)).min(axis=0)
-
-
 @dataclass(frozen=True)
 class Gate:
     min_cell_count: int

@@ -34,6 +34,16 @@ def built_in_tables() -> dict[str, Table]:
     return tables_from_yaml((files(__package__) / "tables.yaml").read_text(encoding="utf-8"))
 
 
+def built_in(name: str) -> Table:
+    return built_in_tables()[name]
+
+
+def as_plugin_table(table: Table, *keys: str) -> Table:
+    """A plugin's table as the results hold it: under a name of its own, and with these further keys."""
+    added = tuple(Column(key, "text", f"The {key.replace('dataset', 'data set')}.", key=True) for key in keys)
+    return replace(table, name=f"plugin_{table.name}"[:55], columns=(*added, *table.columns))
+
+
 def tables_from_yaml(text: str) -> dict[str, Table]:
     """Tables described as in `tables.yaml`."""
     return {name: _table(name, described) for name, described in yaml.load(text, _InOrder).items()}

@@ -9,6 +9,7 @@ import psutil
 from ohdsi_rarefeat.core.errors import RarefeatError
 from ohdsi_rarefeat.design.plan import plan
 from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.plugin.offers import DeclaresMemory
 from ohdsi_rarefeat.study.extraction import Extraction
 
 # Fitted from above to the peaks of both built-in studies.
@@ -35,7 +36,7 @@ def _declared_bytes(study: Study, extraction: Extraction) -> Iterator[int]:
     with suppress(RarefeatError):  # a wrong method is reported elsewhere
         for name, planned in plan(study).items():
             for recipe in planned.selections.values():
-                if recipe.entry and hasattr(recipe.entry.cls, "working_bytes"):
+                if recipe.entry and issubclass(recipe.entry.cls, DeclaresMemory):
                     yield recipe.make({}).working_bytes(*extraction[name].X.shape)
 
 

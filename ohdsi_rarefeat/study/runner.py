@@ -3,9 +3,9 @@
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -14,29 +14,33 @@ import pandas as pd
 from joblib import cpu_count
 from scipy.special import expit
 
-from ohdsi_rarefeat.cdm.connect import connect
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cohorts.builder import Cohort
+from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
 from ohdsi_rarefeat.core.files import replacing, user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.core.tables import Piece, with_columns
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.design.plan import Plan, plan
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.evaluation import Rows
-from ohdsi_rarefeat.evaluation.assembly import gathered, labelled, method_rows, round_rows
-from ohdsi_rarefeat.evaluation.cohort import cohort_rows, study_rows
-from ohdsi_rarefeat.evaluation.external import external_rows
-from ohdsi_rarefeat.fitting import fingerprints
-from ohdsi_rarefeat.fitting.fits import FAILED
+from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
+from ohdsi_rarefeat.evaluation.cohort import cohort_pieces, dataset_pieces, method_pieces, study_pieces
+from ohdsi_rarefeat.evaluation.external import external_pieces
+from ohdsi_rarefeat.evaluation.performance import screened
+from ohdsi_rarefeat.evaluation.selection import with_group_names
 from ohdsi_rarefeat.fitting.model_files import model_files
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
-from ohdsi_rarefeat.fitting.scheduling import Round, Scheduler
-from ohdsi_rarefeat.fitting.splitting import Data, splits_of
+from ohdsi_rarefeat.fitting.scheduling import Scheduler
+from ohdsi_rarefeat.fitting.splitter import Splitter
+from ohdsi_rarefeat.plugin.fits import FAILED, FittedSplit
 from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.schema import built_in
 from ohdsi_rarefeat.study import memory
 from ohdsi_rarefeat.study.extraction import Extraction, extract
 from ohdsi_rarefeat.study.folder import RunFolder
@@ -44,7 +48,7 @@ from ohdsi_rarefeat.study.folder import RunFolder
 
 def run(
     study: StudyLike,
-    cdm: Cdm | str | os.PathLike[str] | None = None,
+    cdm: CdmLike | None = None,
     out: str | os.PathLike[str] = "out",
     *,
     database_id: str | None = None,
@@ -65,12 +69,12 @@ def run(
     _check_options(database_id, n_jobs)
     gate = Gate.stricter(study.min_cell_count, min_cell_count)
     with ExitStack() as stack:
-        database = cdm if isinstance(cdm, Cdm) else stack.enter_context(connect(cdm))
+        database = stack.enter_context(opened(cdm))
         stack.enter_context(on_cluster(scheduler))
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe() | ({"database_id": database_id} if database_id else {})
-        return _Run(study, gate, folder, site, saved).complete(database, plans, n_jobs or cpu_count(), bool(scheduler))
+        return _Run(study, plans, gate, folder, site, saved).complete(database, n_jobs or cpu_count(), bool(scheduler))
 
 
 def _check_options(database_id: str | None, n_jobs: int | None) -> None:
@@ -83,82 +87,80 @@ def _check_options(database_id: str | None, n_jobs: int | None) -> None:
 @dataclass(frozen=True)
 class _Run:
     study: Study
+    plans: Mapping[str, Plan]
     gate: Gate
     folder: RunFolder
     site: dict[str, Any]
     """The database's description, with its id."""
     saved: Mapping[str, SavedModel]
 
-    def complete(self, cdm: Cdm, plans: Mapping[str, Plan], n_jobs: int, on_cluster: bool) -> Results:
+    def complete(self, cdm: Cdm, n_jobs: int, on_cluster: bool) -> Results:
         self.folder.log(f"Running {self.study.name}, design {self.study.design_hash}")
         extraction = self._extract(cdm)
-        fitting = memory.workers_that_fit(self.study, extraction, 1 if on_cluster else n_jobs, memory.available_bytes())
-        rounds = {name: self._rounds(name, extraction, plans[name]) for name in extraction}
-        everything = [each for of_dataset in rounds.values() for each in of_dataset]
-        Scheduler(
-            self.study, everything, self.gate, self.folder.checkpoints, self.folder.spill, -1 if on_cluster else fitting
-        ).run()
-        self._log_failures(everything)
+        workers = memory.workers_that_fit(self.study, extraction, 1 if on_cluster else n_jobs, memory.available_bytes())
+        fitted = self._fit(extraction, -1 if on_cluster else workers)
         with stage("Writing the results and the report"):
             models: dict[str, str] = {}
-            for main, *_ in rounds.values():
-                self._keep_predictions(main)
-                models.update(model_files(self.study, main, self.site))
-            return self._publish(self._rows(extraction, rounds), models)
+            for each in fitted:
+                self._keep_predictions(each)
+                models.update(model_files(self.study, each, self.plans[each.name], self.site))
+            pieces = list(self._pieces(extraction.cohort, fitted))
+            self._log_failures(fitted)
+            return self._publish(pieces, models)
 
     def _extract(self, cdm: Cdm) -> Extraction:
         try:
             return extract(self.study, cdm)
         except EmptyCohortError as error:
             if not self.folder.has_complete_results():  # a coordinator wants to know why a site has none
-                self._publish(iter([("attrition", error.attrition)]), {}, failure=str(error))
+                self._publish([(built_in("attrition"), error.attrition)], {}, failure=str(error))
             raise
 
-    def _rounds(self, name: str, extraction: Extraction, plan: Plan) -> list[Round]:
-        fingerprint = fingerprints.of_dataset(extraction[name])
-        return [Round(name, plan, split, fingerprint) for split in splits_of(Data(extraction[name]), self.study)]
+    def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> list[FittedSplit]:
+        splitter = Splitter(self.study.validation, self.study.seed)
+        fitted = []
+        for name, dataset in datasets.items():
+            main, *folds = (FittedSplit(name, split) for split in splitter.splits(dataset, self.gate.min_cell_count))
+            fitted.append(replace(main, folds=folds, n_folds=self.study.validation.folds))
+        every_split = [each for main in fitted for each in (main, *main.folds)]
+        Scheduler(every_split, self.plans, self.folder.checkpoints, self.folder.spill, n_jobs).run()
+        return fitted
 
-    def _log_failures(self, rounds: Sequence[Round]) -> None:
-        fits = [
-            fit
-            for each in rounds
-            for kind in (each.selections, each.models, each.reconstructions)
-            for fit in kind.values()
-        ]
-        for refusal in dict.fromkeys(fit.trace for fit in fits if fit.trace and fit.status != FAILED):
-            self.folder.log(refusal)
-        failures = {
-            fit.notes[-1]: fit.trace for fit in sorted(fits, key=lambda fit: bool(fit.trace)) if fit.status == FAILED
-        }
-        for note, trace in failures.items():
+    def _log_failures(self, fitted: Sequence[FittedSplit]) -> None:
+        fits = [fit for each in fitted for fit in each.every_fit()]
+        for note, trace in {fit.notes[-1]: fit.trace for fit in fits if fit.trace}.items():
             self.folder.log(f"{note}\n{trace}")
+        for note in dict.fromkeys(fit.notes[-1] for fit in fits if fit.status == FAILED):
             warnings.warn(note, RarefeatWarning, stacklevel=4)
 
-    def _keep_predictions(self, main: Round) -> None:
+    def _keep_predictions(self, fitted: FittedSplit) -> None:
         """Who was held out, and each analysis's risk for them."""
-        rows = main.split.data.dataset.rows
-        risks = np.full((len(rows), len(main.plan.analyses)), np.nan, dtype=np.float32)
-        for at, analysis in enumerate(main.plan.analyses):
-            if (scores := main.models[analysis.name].scores) is not None:
-                risks[main.split.validation(), at] = expit(scores)
-        named = {f"risk:{analysis.name}": risks[:, at] for at, analysis in enumerate(main.plan.analyses)}
-        with replacing(self.folder.private / f"predictions_{main.dataset}.parquet", 0o600) as file:
-            pd.concat([rows.assign(held_out=main.split.held_out), pd.DataFrame(named)], axis=1).to_parquet(file)
+        split = fitted.split
+        risks = {f"risk:{name}": np.full(len(split.outcome), np.nan, dtype=np.float32) for name in fitted.analyses}
+        for name, scores in fitted.scores.items():
+            risks[f"risk:{name}"][split.validation] = expit(scores)
+        table = pd.concat([split.dataset.rows.assign(held_out=split.held_out), pd.DataFrame(risks)], axis=1)
+        with replacing(self.folder.private / f"predictions_{fitted.name}.parquet", 0o600) as file:
+            table.to_parquet(file)
 
-    def _rows(self, extraction: Extraction, rounds: Mapping[str, Sequence[Round]]) -> Rows:
-        yield from cohort_rows(extraction.cohort, self.gate)
-        yield from method_rows(self.study, (main.plan for main, *_ in rounds.values()))
-        for name, each in rounds.items():
-            yield from labelled(round_rows(self.study, each, len(extraction.cohort.members), self.gate), dataset=name)
-            saved = {key: model for key, model in self.saved.items() if model.dataset == name}
-            external = external_rows(saved, each[0].split, self.site, self.study.evaluations, self.gate)
-            yield from labelled(external, dataset=name)
+    def _pieces(self, cohort: Cohort, fitted: Sequence[FittedSplit]) -> Iterator[Piece]:
+        yield from cohort_pieces(cohort, self.gate)
+        yield from method_pieces(self.study, self.plans.values())
+        for each in fitted:
+            evaluations = self.plans[each.name].evaluations
+            saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
+            pieces = chain(
+                dataset_pieces(each.split, self.study.datasets[each.name], len(cohort.members)),
+                fit_pieces(screened(with_group_names(each)), evaluations),
+                external_pieces(saved, each, self.site, evaluations),
+            )
+            yield from with_columns(pieces, dataset=each.name)
 
-    def _publish(self, rows: Rows, models: Mapping[str, str], failure: str = "") -> Results:
+    def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], failure: str = "") -> Results:
         site = dict(self.site)
         database_id = site.pop("database_id")
-        pieces = chain([("database_meta_data", [site])], study_rows(self.study, self.gate, failure), rows)
-        results = Results.released(gathered(pieces), {STUDY: as_yaml(self.study), **models}, database_id, self.gate)
-        beside = report_files(results) | zip_with_contents(results)
-        self.folder.publish(results.files, beside)
+        about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
+        tables = gathered(chain(about, pieces))
+        results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, self.gate)
+        self.folder.publish(results.files, report_files(results) | zip_with_contents(results))
         return results

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.cdm.connect import CdmLike
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
@@ -20,7 +20,7 @@ FOR_NEW_PATIENTS = {"cohort.index_end": None, "outcome.require_time_at_risk": Fa
 class LoadedModel(SavedModel):
     """What `load_model` returns: a saved model that can also read a database."""
 
-    def score(self, cdm: Cdm, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def score(self, cdm: CdmLike, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
         """person_id, index_date and risk for everyone in a database who enters the model's cohort.
 
         New patients have no follow-up yet, so neither that nor the end of the study period is asked of them.

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
-from ohdsi_rarefeat.evaluation.prediction import Scored
+from ohdsi_rarefeat.core.outcomes import Outcome
+from ohdsi_rarefeat.evaluation.performance import rests_on
 from ohdsi_rarefeat.evaluation.strata import risk_strata
 from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
 from ohdsi_rarefeat.plugin.registry import installed
@@ -170,8 +171,8 @@ class Unsaved(Model):
 def test_every_band_of_risk_holds_enough_persons(seed, n, levels, with_cut):
     rng = np.random.default_rng(seed)
     y, persons, scores = (rng.random(n) < 0.4) * 1.0, rng.integers(n, size=n), rng.integers(levels, size=n) / levels
-    scored, cut = Scored(y, persons, Gate(5)), 0.5 if with_cut else None
-    assume(scored.rests_on(scores) >= 5 and (not with_cut or scored.least(scores >= cut, scores < cut) >= 5))
+    scored, cut = Outcome(y, persons), 0.5 if with_cut else None
+    assume(rests_on(scored, scores) >= 5 and (not with_cut or scored.smallest_cell(scores >= cut, scores < cut) >= 5))
     strata = risk_strata(y, scores, persons, 5, cut)
     band = (1 / (1 + np.exp(-scores[:, None])) < strata.threshold.to_numpy()).sum(axis=1)
     rows = pd.DataFrame({"band": band, "y": y, "person": persons})
@@ -182,7 +183,7 @@ def test_every_band_of_risk_holds_enough_persons(seed, n, levels, with_cut):
 def test_the_auroc_of_one_rare_code_is_withheld_since_it_would_count_its_cases():
     y, scores = np.repeat([1.0, 0.0], [20, 80]), np.zeros(100)
     scores[:3] = scores[-10:] = 1
-    assert Scored(y, np.arange(100), Gate(5)).rests_on(scores) == 3
+    assert rests_on(Outcome(y, np.arange(100)), scores) == 3
 
 
 def test_a_shared_model_has_no_term_for_a_covariate_of_three_persons(tmp_path):

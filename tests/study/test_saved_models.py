@@ -8,9 +8,9 @@ from scipy.special import expit
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
-from ohdsi_rarefeat.evaluation.external import external_rows
-from ohdsi_rarefeat.fitting.splitting import Data, Split
-from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.evaluation.external import external_pieces
+from ohdsi_rarefeat.plugin.fits import FittedSplit
 
 ELSEWHERE = {"database_id": "away", "cdm_source_name": "Away", "cdm_holder": ""}
 
@@ -76,6 +76,11 @@ def test_new_patients_are_scored_from_a_database_without_any_follow_up(out, cdm)
     np.testing.assert_allclose(both.risk, kept["risk:given+sum+logistic"].dropna(), rtol=1e-5)
 
 
+def validated_elsewhere(model, data, held_out):
+    fitted = FittedSplit("history", Split.of(data, held_out, min_cell_count=5))
+    return {table.name: rows for table, rows in external_pieces({"m": model}, fitted, ELSEWHERE, {})}
+
+
 def test_a_missing_code_counts_as_absent_and_is_reported(out, data):
     model = rf.load_model(path_of(out))
     gone = model.codes.code.iloc[[*model.groups[2], model.groups[0][0]]]
@@ -84,8 +89,7 @@ def test_a_missing_code_counts_as_absent_and_is_reported(out, data):
     zeroed = rf.Dataset((data.X * stays).tocsr(), data.rows, data.covariates, data.hierarchy)
     np.testing.assert_array_equal(model.predict(without), model.predict(zeroed))
     assert set(model.missing_codes(without).code) == set(gone)
-    split = Split(Data(without), np.arange(len(data.y)) % 2 == 0, 0)
-    tables = dict(external_rows({"m": model}, split, ELSEWHERE, ["discrimination"], Gate(5)))
+    tables = validated_elsewhere(model, without, np.arange(len(data.y)) % 2 == 0)
     assert set(tables["missing_features"].code) == set(gone)
     assert [tables["external_validation"][0][key] for key in ("n_codes", "n_missing_codes", "n_empty_features")] == [
         13,
@@ -99,10 +103,8 @@ def test_a_missing_code_counts_as_absent_and_is_reported(out, data):
 def test_external_validation_shares_nothing_where_a_part_of_the_split_is_small(out, data):
     held_out = data.y == 0
     held_out[::2], held_out[np.flatnonzero(data.y)[:3]] = False, True
-    rows = list(
-        external_rows({"m": rf.load_model(path_of(out))}, Split(Data(data), held_out, 0), ELSEWHERE, [], Gate(5))
-    )
-    assert [(table, each[0]["status"]) for table, each in rows] == [("external_validation", "withheld")]
+    tables = validated_elsewhere(rf.load_model(path_of(out)), data, held_out)
+    assert [(table, rows[0]["status"]) for table, rows in tables.items()] == [("external_validation", "withheld")]
 
 
 def test_data_of_other_windows_is_refused(out, study, cdm):

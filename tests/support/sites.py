@@ -7,7 +7,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL
 from ohdsi_rarefeat.design.files import as_yaml
-from ohdsi_rarefeat.evaluation.cohort import study_rows
+from ohdsi_rarefeat.evaluation.cohort import study_pieces
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import built_in_tables
@@ -21,7 +21,7 @@ def write_site(folder, database_id, study=None, *, failure="", **tables):
     tables = {
         "database_meta_data": [{"cdm_source_name": f"Source {database_id}", "is_simulated": True}],
         "attrition": [{"step": 1, "description": "Everyone", "persons": 0 if failure else 1000, "removed": 0}],
-        **dict(study_rows(study, gate, failure)),
+        **{table.name: rows for table, rows in study_pieces(study, gate, failure)},
         **tables,
     }
     frames = {}

@@ -6,6 +6,8 @@ from typing import Any
 
 import yaml
 
+from ohdsi_rarefeat.cohorts.settings import ConceptSet
+from ohdsi_rarefeat.plugin.registry import description_of
 from ohdsi_rarefeat.report.blocks import Block, Fold, Listing, Section, Table, Text
 from ohdsi_rarefeat.report.formats import capital, listed, plural
 from ohdsi_rarefeat.report.page import asset
@@ -19,7 +21,7 @@ def methods(run: Run) -> Iterator[Block]:
     if run.parts:
         yield Text(_predictors(run, words["covariates"]), "Predictors.")
         yield Text(_validation(run), "Validation.")
-    measures = [words["evaluations"][name] for name in run.settings["evaluations"] if name in words["evaluations"]]
+    measures = [description_of(type(each)) for each in run.evaluations.values()]
     if measures and run.parts:
         yield Text(" ".join([*measures, words["tests"]]), "Statistics.")
     study = run.study
@@ -58,7 +60,7 @@ def _participants(run: Run) -> str:
 
 
 def _predictors(run: Run, meanings: dict[str, str]) -> str:
-    coding = "standard concept" if run.settings["codes"] == "standard" else "source code"
+    coding = "standard concept" if run.settings.codes == "standard" else "source code"
     text = f"Every {coding} in a data set is a candidate, coded as present or absent."
     for (names,), datasets in grouped([part.about for part in run.parts], "covariates").items():
         where = f" of {listed([each.dataset for each in datasets])}" if len(datasets) < len(run.parts) else ""
@@ -86,18 +88,20 @@ def _validation(run: Run) -> str:
 
 
 def _event_table(run: Run) -> Table:
-    def concepts(described: dict[str, Any]) -> str:
-        kinds = {"concepts": "with descendants", "exact_concepts": "alone", "excluded_concepts": "excluded"}
-        return "; ".join(f"{_joined(described[key])} ({kind})" for key, kind in kinds.items() if described.get(key))
-
+    sets = run.settings.concept_sets
     columns = {
-        "Event": lambda item: capital(item[1].get("label") or item[0]),
-        "Standard concepts": lambda item: concepts(item[1]),
-        "Source codes, with their sub-codes": lambda item: "; ".join(
-            f"{vocabulary} {_joined(codes)}" for vocabulary, codes in item[1].get("codes", {}).items()
+        "Event": lambda name: capital(sets[name].label or name),
+        "Standard concepts": lambda name: _concepts(sets[name]),
+        "Source codes, with their sub-codes": lambda name: "; ".join(
+            f"{vocabulary} {_joined(codes)}" for vocabulary, codes in sets[name].codes.items()
         ),
     }
-    return Table.of("How events were defined", list(run.settings["concept_sets"].items()), columns, sortable=False)
+    return Table.of("How events were defined", list(sets), columns, sortable=False)
+
+
+def _concepts(event: ConceptSet) -> str:
+    kinds = {"with descendants": event.concepts, "alone": event.exact_concepts, "excluded": event.excluded_concepts}
+    return "; ".join(f"{_joined(concepts)} ({kind})" for kind, concepts in kinds.items() if concepts)
 
 
 def _joined(values: Collection[Any]) -> str:

@@ -1,12 +1,9 @@
-"""What the models learned, and how well the selected codes stand for the rest."""
+"""What the models learned, and the tables that no other section shows."""
 
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from math import exp
 
 from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Table, Text
-from ohdsi_rarefeat.report.figures.estimates import by_importance, shap_figure, shap_form
-from ohdsi_rarefeat.report.figures.histogram import histogram_figure
 from ohdsi_rarefeat.report.formats import (
     DASH,
     Number,
@@ -14,12 +11,10 @@ from ohdsi_rarefeat.report.formats import (
     exact_count,
     listed,
     number,
-    p_value,
     plural,
-    whole,
 )
+from ohdsi_rarefeat.report.paired import MOST_PAIRS, TEST
 from ohdsi_rarefeat.report.run import OK, Columns, Part, Row, Run, grouped, rows_of, spaced
-from ohdsi_rarefeat.report.sections.prediction import MOST_PAIRS, TEST
 
 HOW_TO_PREDICT = (
     "Add the intercept and each coefficient times its term. The risk is 1 / (1 + exp(\N{MINUS SIGN}total)). A code's "
@@ -29,19 +24,14 @@ HOW_TO_PREDICT = (
 COMPARED = {"depth": "the depth of the selected codes", "shap": "the features' mean absolute SHAP values"}
 
 
-def models(run: Run) -> Iterator[Block]:
-    if run.rows("shap"):
-        yield Heading("What drives the predictions")
-        yield Text("A SHAP value is what one feature adds to the log-odds of one prediction, or takes from them.")
-    for part in run.parts:
-        names = _best_first(part, "shap")
-        yield from islice((figure for name in names for figure in shap_figure(part, name)), 1)
-        yield from (_shap_values(part, name) for name in names)
+def models(run: Run, evaluated: Iterable[Block]) -> Iterator[Block]:
+    """`evaluated` is what the evaluations add."""
+    yield from evaluated
     if run.rows("coefficients"):
         yield Heading("The linear models in full")
         yield Text(HOW_TO_PREDICT, see="methods")
     for part in run.parts:
-        yield from (_linear_model(part, name) for name in _best_first(part, "coefficients"))
+        yield from (_linear_model(part, name) for name in part.analyses_in("coefficients"))
     alike = grouped([row for row in run.rows("performance", status=OK) if row.notes], "notes", "dataset")
     columns = {
         "Remark": lambda rows: rows[0].notes,
@@ -49,26 +39,6 @@ def models(run: Run) -> Iterator[Block]:
         "Analyses": lambda rows: listed([spaced(row.analysis) for row in rows], len(rows)),
     }
     yield Table.of("Remarks from the models", list(alike.values()), columns, sortable=False)
-
-
-def _best_first(part: Part, table: str) -> list[str]:
-    """The analyses that have rows in a table."""
-    names = dict.fromkeys(row.analysis for row in (*part.featured[:1], *part.ranked, *part.rows("performance")))
-    return [name for name in names if part.rows(table, analysis=name)]
-
-
-def _shap_values(part: Part, analysis: str) -> Fold:
-    rows = by_importance(part, analysis)
-    form = shap_form(rows)
-    columns: Columns = {
-        "Feature": lambda row: row.term,
-        "Code": lambda row: row.feature_id,
-        "Mean |SHAP|": lambda row: number(row.mean_absolute, form),
-        "Mean if present": lambda row: number(row.mean_present, f"+{form}"),
-        "Mean if absent": lambda row: number(row.mean_absent, f"+{form}"),
-    }
-    summary = f"Every feature of {spaced(analysis)}{part.suffix}"
-    return Fold(summary, [Table.of("", rows, columns, most=len(rows))], [plural(len(rows), "feature")])
 
 
 def _linear_model(part: Part, analysis: str) -> Block:
@@ -93,31 +63,6 @@ def _odds_ratio(row: Row) -> float | None:
         if row.kind != "intercept" and row.coefficient is not None and row.coefficient < 20
         else None
     )
-
-
-def reconstruction(run: Run) -> Iterator[Block]:
-    parts = [part for part in run.parts if part.rows("reconstruction", status=OK)]
-    if parts:
-        yield Text(
-            "A neural network was trained to rebuild every code from the selected ones, and scored on the validation "
-            "data. The better it does, the less the selection has lost. The baseline knows only each code's frequency."
-        )
-    columns: Columns = {
-        "Selection": lambda row: row.selection,
-        "Codes rebuilt": lambda row: whole(row.n_columns),
-        "Cross-entropy": lambda row: number(row.cross_entropy, ",.2f"),
-        "Baseline cross-entropy": lambda row: number(row.baseline_cross_entropy, ",.2f"),
-        "Accuracy": lambda row: number(None if row.error_rate is None else 1 - row.error_rate, ".3%"),
-        "Baseline accuracy": lambda row: number(
-            None if row.baseline_error_rate is None else 1 - row.baseline_error_rate, ".3%"
-        ),
-        "p": lambda row: p_value(row.p_value),
-    }
-    note = "Cross-entropy is in nats per row; lower is better. p is from a paired t test of the accuracies over codes."
-    for part in parts:
-        rows = sorted(part.rows("reconstruction", status=OK), key=lambda row: row.cross_entropy or 0)
-        yield Table.of(f"Reconstruction from each selection{part.suffix}", rows, columns, note)
-        yield from histogram_figure(part)
 
 
 def further_tables(run: Run) -> Iterator[Block]:

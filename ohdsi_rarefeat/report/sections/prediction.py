@@ -1,31 +1,18 @@
 """How well each analysis predicts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Panels, Table, Text
+from ohdsi_rarefeat.report.blocks import Block, Fold, Panels, Table, Text
 from ohdsi_rarefeat.report.figures.curves import curve_figures
-from ohdsi_rarefeat.report.figures.estimates import auroc_figure
-from ohdsi_rarefeat.report.formats import Number, capital, listed, number, p_value, plural, whole
+from ohdsi_rarefeat.report.formats import capital, listed, number, plural, whole
+from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
 from ohdsi_rarefeat.report.run import FEATURED, OK, Columns, Part, Row, Run, grouped, spaced
 from ohdsi_rarefeat.report.sections.cautions import FITS
 from ohdsi_rarefeat.report.wording import estimate
 
-MOST_PAIRS = 500
-TESTS = {
-    "auroc": ("AUROC", "DeLong's test"),
-    "accuracy": ("accuracy", "McNemar's test"),
-    "cv_auroc": ("cross-validated AUROC", "a corrected t test"),
-    "cv_auprc": ("cross-validated AUPRC", "a corrected t test"),
-}
-NAME: Columns = {"Analysis": lambda row: spaced(row.analysis)}
-TEST: Columns = {
-    "Difference": lambda row: number(row.difference, "+.3f"),
-    "Standard error": lambda row: number(row.standard_error),
-    "p": lambda row: p_value(row.p_value),
-}
 
-
-def prediction(run: Run) -> Iterator[Block]:
+def prediction(run: Run, evaluated: Iterable[Block]) -> Iterator[Block]:
+    """`evaluated` is what the evaluations add."""
     parts = [part for part in run.parts if part.ranked or _cross_validation(part).rows]
     if parts:
         yield Text(
@@ -34,51 +21,12 @@ def prediction(run: Run) -> Iterator[Block]:
             "characteristic (ROC) curve: the chance that a case is ranked above a non-case. AUPRC is the area under "
             "the precision-recall curve, where guessing scores the share of cases. CI is confidence interval."
         )
+    yield from evaluated
     for part in parts:
-        yield from [Heading(f"{capital(part.name)} data set")] if part.suffix else []
-        yield from auroc_figure(part)
-        yield _discrimination(part)
-        yield _cross_validation(part)
         yield from _curves(part)
-        yield _calibration(f"Calibration on the validation {part.units}{part.suffix}", part.ranked)
-        yield _classification(part)
-        yield from _pairs(part)
-
-
-def _tests_against_leader(part: Part, measure: str) -> dict[str, Row]:
-    names = (row.analysis for row in part.rows("performance"))
-    tests = {name: part.paired(measure, name, part.leader.analysis) for name in names} if part.leader else {}
-    return {name: test for name, test in tests.items() if test}
-
-
-def _against_leader(part: Part, measure: str) -> Columns:
-    tests, leader = _tests_against_leader(part, measure), part.leader
-
-    def difference(row: Row) -> Number:
-        if row.analysis in tests:
-            return number(tests[row.analysis].difference, "+.3f")
-        return Number("reference" if tests and leader and row.analysis == leader.analysis else "", 0)
-
-    return {"Difference": difference, "p": lambda row: p_value(getattr(tests.get(row.analysis), "p_value", None))}
-
-
-def _paired_note(part: Part, measure: str) -> str:
-    if not (part.leader and _tests_against_leader(part, measure)):
-        return ""
-    name, test = TESTS[measure]
-    return f"Difference and p compare the {name} with that of {spaced(part.leader.analysis)}, by {test}. "
-
-
-def _discrimination(part: Part) -> Table:
-    columns = NAME | {
-        "Features": lambda row: whole(row.n_features),
-        "AUROC (95% CI)": lambda row: estimate(row, "auroc"),
-        **_against_leader(part, "auroc"),
-        "AUPRC (95% CI)": lambda row: estimate(row, "auprc"),
-    }
-    rows = [row for row in part.ranked if row.auroc is not None]
-    note = _paired_note(part, "auroc") + "Features do not include the covariates."
-    return Table.of(f"Discrimination on the validation {part.units}{part.suffix}", rows, columns, note)
+        yield _cross_validation(part)
+        yield from pairs(part, "cv_auroc")
+        yield from pairs(part, "cv_auprc")
 
 
 def _cross_validation(part: Part) -> Table:
@@ -86,14 +34,14 @@ def _cross_validation(part: Part) -> Table:
     columns = NAME | {
         "Folds": lambda row: whole(row.n_folds),
         "Mean AUROC (95% CI)": lambda row: estimate(row, "mean"),
-        **_against_leader(part, "cv_auroc"),
+        **against_leader(part, "cv_auroc"),
         "Mean AUPRC (95% CI)": lambda row: estimate(
             part.one("cross_validation", analysis=row.analysis, measure="auprc"), "mean"
         ),
     }
     study = part.run.study
     caption = f"{study.cv_folds}-fold cross-validation, {plural(study.cv_repeats, 'repeat')}{part.suffix}"
-    note = _paired_note(part, "cv_auroc") + "Selection and model were refitted in every fold."
+    note = paired_note(part, "cv_auroc") + "Selection and model were refitted in every fold."
     return Table.of(caption, sorted(rows, key=lambda row: -row.mean), columns, note)
 
 
@@ -107,7 +55,7 @@ def _curves(part: Part) -> Iterator[Block]:
         yield from (Text(text), Panels(figures))
 
 
-def _calibration(caption: str, analyses: list[Row]) -> Table:
+def calibration_table(caption: str, analyses: list[Row]) -> Table:
     columns = NAME | {
         "Intercept (95% CI)": lambda row: estimate(row, "calibration_intercept", ".2f"),
         "Slope (95% CI)": lambda row: estimate(row, "calibration_slope", ".2f"),
@@ -118,29 +66,6 @@ def _calibration(caption: str, analyses: list[Row]) -> Table:
         "Brier score is their mean squared error."
     )
     return Table.of(caption, [row for row in analyses if row.brier is not None], columns, note)
-
-
-def _classification(part: Part) -> Table:
-    columns = NAME | {
-        "Risk threshold": lambda row: number(row.threshold),
-        "Accuracy": lambda row: number(row.accuracy),
-        **_against_leader(part, "accuracy"),
-        "F1": lambda row: number(row.f1),
-    }
-    rows = [row for each in part.ranked for row in part.rows("classification", analysis=each.analysis)]
-    note = _paired_note(part, "accuracy") + "Each threshold is the one with the best F1 on the training data."
-    return Table.of(f"Yes-or-no predictions on the validation {part.units}{part.suffix}", rows, columns, note)
-
-
-def _pairs(part: Part) -> Iterator[Block]:
-    columns: Columns = {"First": lambda row: spaced(row.analysis_a), "Second": lambda row: spaced(row.analysis_b)}
-    note = "The difference is the first less the second. No p value is adjusted for the number of tests."
-    for measure, (name, test) in TESTS.items():
-        if rows := [row for row in part.rows("comparisons", measure=measure) if row.difference is not None]:
-            table = Table.of("", rows, columns | TEST, note, most=MOST_PAIRS)
-            yield Fold(
-                f"Paired comparisons of {name}{part.suffix}", [table], [f"{plural(len(rows), 'pair')}, by {test}"]
-            )
 
 
 def external(run: Run) -> Iterator[Block]:
@@ -156,7 +81,7 @@ def external(run: Run) -> Iterator[Block]:
         note = f"Each was used unchanged on all {part.units} with a known outcome. A missing code counts as absent."
         yield Table.of(f"Discrimination of the saved models{part.suffix}", part.external, columns, note)
         yield Panels(list(curve_figures(part, part.external[:FEATURED], "external_strata", " of the saved models")))
-        yield _calibration(f"Calibration of the saved models{part.suffix}", part.external)
+        yield calibration_table(f"Calibration of the saved models{part.suffix}", part.external)
         for (name,), rows in grouped(part.rows("missing_features"), "analysis").items():
             yield Fold(f"Missing for {spaced(name)}", [Table.of("", rows, codes)], [plural(len(rows), "code")])
 

@@ -1,0 +1,88 @@
+"""Yes-or-no predictions, at a threshold that is fixed on the training rows."""
+
+from collections.abc import Iterator, Mapping
+from itertools import combinations
+
+import numpy as np
+from scipy.special import expit
+
+from ohdsi_rarefeat import stats
+from ohdsi_rarefeat.core.outcomes import Outcome, smallest_cell
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
+from ohdsi_rarefeat.evaluation.columns import paired_row
+from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
+from ohdsi_rarefeat.plugin.fits import FittedSplit
+from ohdsi_rarefeat.plugin.offers import HasThreshold
+from ohdsi_rarefeat.report.blocks import Block, Table
+from ohdsi_rarefeat.report.formats import number
+from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
+from ohdsi_rarefeat.report.run import Part, Run
+from ohdsi_rarefeat.results.schema import built_in
+
+CLASSIFICATION = built_in("classification")
+COMPARISONS = built_in("comparisons")
+
+
+class Classification(Evaluation):
+    """Accuracy and F1 use a threshold fixed on the training data, and accuracies are compared by McNemar's test,
+    clustered by person."""
+
+    tables = (CLASSIFICATION, COMPARISONS)
+    title = "Performance"
+
+    def measure(self, analysis: TrainedAnalysis) -> dict[str, float]:
+        if isinstance(analysis.estimator, HasThreshold):
+            return {"threshold": analysis.estimator.threshold_}
+        rows = analysis.split.training
+        return {"threshold": stats.best_f1_threshold(analysis.split.outcome.y[rows], analysis.log_odds(rows))}
+
+    def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
+        outcome = fitted.split.outcome.take(fitted.split.validation)
+        is_right = {}
+        for analysis, measured in fitted.measured_analyses(name).items():
+            threshold = measured["threshold"]
+            if not np.isfinite(threshold):
+                continue
+            scores = fitted.scores[analysis]
+            row = _row(outcome, scores, threshold)
+            yield CLASSIFICATION, [row | {"analysis": analysis}]
+            if row[SMALLEST_CELL] >= fitted.split.min_cell_count:
+                is_right[analysis] = (scores >= threshold) == outcome.is_case
+        yield COMPARISONS, list(_comparisons(outcome, is_right))
+
+    def section(self, run: Run) -> Iterator[Block]:
+        for part in run.parts:
+            yield _table(part)
+            yield from pairs(part, "accuracy")
+
+
+def _row(outcome: Outcome, scores: np.ndarray, threshold: float) -> Row:
+    return {
+        "threshold": expit(threshold),
+        "accuracy": stats.accuracy(outcome.y, scores, threshold),
+        "f1": stats.f1(outcome.y, scores, threshold),
+        # Accuracy and F1 together give all four counts.
+        SMALLEST_CELL: outcome.smallest_cell(scores >= threshold, scores < threshold),
+    }
+
+
+def _comparisons(outcome: Outcome, is_right: Mapping[str, np.ndarray]) -> Iterator[Row]:
+    for first, second in combinations(is_right, 2):
+        only_first = outcome.n_persons(is_right[first] & ~is_right[second])
+        only_second = outcome.n_persons(is_right[second] & ~is_right[first])
+        test = stats.mcnemar(is_right[first], is_right[second], outcome.persons)
+        yield paired_row(
+            "accuracy", first, second, test, smallest_cell(outcome.smallest_cell(), only_first, only_second)
+        )
+
+
+def _table(part: Part) -> Table:
+    columns = NAME | {
+        "Risk threshold": lambda row: number(row.threshold),
+        "Accuracy": lambda row: number(row.accuracy),
+        **against_leader(part, "accuracy"),
+        "F1": lambda row: number(row.f1),
+    }
+    rows = [row for each in part.ranked for row in part.rows("classification", analysis=each.analysis)]
+    note = paired_note(part, "accuracy") + "Each threshold is the one with the best F1 on the training data."
+    return Table.of(f"Yes-or-no predictions on the validation {part.units}{part.suffix}", rows, columns, note)

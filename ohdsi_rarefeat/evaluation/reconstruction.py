@@ -1,0 +1,119 @@
+"""How well the selected codes stand for all the others."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ohdsi_rarefeat.core.errors import NotEstimableError
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
+from ohdsi_rarefeat.fitting.scoring import training_rows
+from ohdsi_rarefeat.plugin.evaluation import Evaluation
+from ohdsi_rarefeat.plugin.fits import OK, FittedSplit, SelectionFit
+from ohdsi_rarefeat.report.blocks import Block, Table, Text
+from ohdsi_rarefeat.report.figures.histogram import histogram_figure
+from ohdsi_rarefeat.report.formats import number, p_value, whole
+from ohdsi_rarefeat.report.run import Columns, Run
+from ohdsi_rarefeat.results.schema import BASELINE, built_in
+from ohdsi_rarefeat.stats import paired_t_test
+
+RECONSTRUCTION = built_in("reconstruction")
+HISTOGRAM = built_in("reconstruction_histogram")
+# Nearly every code is rare, and so is nearly always rightly absent. The bins therefore narrow towards 1.
+ACCURACY_EDGES = np.array([0, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1])
+
+
+class Reconstruction(Evaluation):
+    """Reconstruction is scored by cross-entropy and accuracy over all codes."""
+
+    tables = (RECONSTRUCTION, HISTOGRAM)
+    title = "Reconstruction"
+
+    def measure_selection(self, selection: SelectionFit, split: Split) -> dict[str, Any]:
+        from ohdsi_rarefeat.numerics.reconstruction import reconstruct  # imports torch
+
+        k = split.min_cell_count
+        X = split.view(selection.with_ancestors).X
+        train = X[training_rows(split, supervised=False)]
+        if not selection.groups or split.outcome.n_persons(split.held_out) < k:
+            raise NotEstimableError(f"It needs a selected code, and at least {k} validation persons.")
+        seen = np.flatnonzero(np.bincount(train.indices, minlength=X.shape[1]))
+        selected = np.searchsorted(seen, np.intersect1d(seen, selection.columns))
+        found = reconstruct(train[:, seen], X[split.held_out][:, seen], selected, seed=split.seed)
+        return {
+            "cross_entropy": found.cross_entropy,
+            "baseline_cross_entropy": found.mode_cross_entropy,
+            "accuracy": found.column_accuracy,
+            "baseline_accuracy": found.mode_accuracy,
+        }
+
+    def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
+        n_persons = fitted.split.outcome.n_persons(fitted.split.held_out)
+        accuracies: dict[str, np.ndarray] = {}
+        for selection, fit in fitted.selections.items():
+            measured = fit.measurements.get(name)
+            if measured is None:
+                continue
+            row = {"selection": selection, "status": measured.status, "notes": " ".join(measured.notes)}
+            if measured.ok:
+                row |= _measures(measured.values)
+                accuracies.setdefault(BASELINE, measured.values["baseline_accuracy"])
+                accuracies[selection] = measured.values["accuracy"]
+            yield RECONSTRUCTION, [row | {SMALLEST_CELL: n_persons}]
+        for selection, accuracy in accuracies.items():
+            yield HISTOGRAM, _histogram(accuracy).assign(selection=selection)
+
+    def section(self, run: Run) -> Iterator[Block]:
+        parts = [part for part in run.parts if part.rows("reconstruction", status=OK)]
+        if parts:
+            yield Text(
+                "A neural network was trained to rebuild every code from the selected ones, and scored on the "
+                "validation data. The better it does, the less the selection has lost. The baseline knows only each "
+                "code's frequency."
+            )
+        note = "Lower cross-entropy is better. p is from a paired t test of the accuracies over codes."
+        for part in parts:
+            rows = sorted(part.rows("reconstruction", status=OK), key=lambda row: row.cross_entropy or 0)
+            yield Table.of(f"Reconstruction from each selection{part.suffix}", rows, _COLUMNS, note)
+            yield from histogram_figure(part)
+
+
+def _measures(measured: Mapping[str, Any]) -> Row:
+    accuracy = measured["accuracy"]
+    baseline = measured["baseline_accuracy"]
+    return {
+        "n_columns": len(accuracy),
+        "cross_entropy": measured["cross_entropy"],
+        "baseline_cross_entropy": measured["baseline_cross_entropy"],
+        "error_rate": 1 - accuracy.mean(),
+        "baseline_error_rate": 1 - baseline.mean(),
+        "p_value": paired_t_test(accuracy, baseline).p_value,
+    }
+
+
+def _histogram(accuracy: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "bin": np.arange(1, len(ACCURACY_EDGES)),
+            "accuracy_from": ACCURACY_EDGES[:-1],
+            "accuracy_to": ACCURACY_EDGES[1:],
+            "n_columns": np.histogram(accuracy, ACCURACY_EDGES)[0],
+        }
+    )
+
+
+def _accuracy(error_rate: float | None) -> str:
+    return number(None if error_rate is None else 1 - error_rate, ".3%")
+
+
+_COLUMNS: Columns = {
+    "Selection": lambda row: row.selection,
+    "Codes rebuilt": lambda row: whole(row.n_columns),
+    "Cross-entropy": lambda row: number(row.cross_entropy, ",.2f"),
+    "Baseline cross-entropy": lambda row: number(row.baseline_cross_entropy, ",.2f"),
+    "Accuracy": lambda row: _accuracy(row.error_rate),
+    "Baseline accuracy": lambda row: _accuracy(row.baseline_error_rate),
+    "p": lambda row: p_value(row.p_value),
+}

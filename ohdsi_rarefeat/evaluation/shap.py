@@ -1,0 +1,95 @@
+"""What each input adds to a model's predictions."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import numpy as np
+
+from ohdsi_rarefeat.core.outcomes import smallest_cell
+from ohdsi_rarefeat.core.split import Split
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece
+from ohdsi_rarefeat.evaluation.coefficients import terms_of
+from ohdsi_rarefeat.evaluation.columns import welch_rows
+from ohdsi_rarefeat.plugin.base import Model
+from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
+from ohdsi_rarefeat.plugin.fits import FittedSplit
+from ohdsi_rarefeat.plugin.offers import HasShapValues
+from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Table, Text
+from ohdsi_rarefeat.report.figures.estimates import by_importance, shap_figure, shap_form
+from ohdsi_rarefeat.report.formats import number, plural
+from ohdsi_rarefeat.report.run import Columns, Part, Run, spaced
+from ohdsi_rarefeat.results.schema import built_in
+
+SHAP = built_in("shap")
+SELECTION_COMPARISONS = built_in("selection_comparisons")
+MOST_ROWS = 5_000
+MOST_VALUES = 20_000_000
+
+
+class Shap(Evaluation):
+    """SHAP values are in log-odds, averaged over up to 5,000 validation rows."""
+
+    tables = (SHAP, SELECTION_COMPARISONS)
+    title = "Models"
+
+    def measure(self, analysis: TrainedAnalysis) -> dict[str, np.ndarray] | None:
+        model = analysis.estimator
+        split = analysis.split
+        if not (isinstance(model, Model) and isinstance(model, HasShapValues) and split.validation.any()):
+            return None
+        rows = np.flatnonzero(split.validation)
+        n_rows = min(len(rows), MOST_ROWS, MOST_VALUES // (1 + analysis.features.shape[1]))
+        rows = np.sort(np.random.default_rng(split.seed).choice(rows, n_rows, replace=False))
+        features = analysis.features[rows]
+        covariates = analysis.covariates[rows]
+        values = np.asarray(model.shap_values(features, covariates=covariates))
+        is_present = np.hstack([features.toarray() != 0, covariates > np.median(covariates, axis=0)])
+        summaries = [_summary(each, where, rows, split) for each, where in zip(values.T, is_present.T, strict=True)]
+        return dict(zip(COLUMNS, np.array(summaries).reshape(-1, 6).T, strict=True))
+
+    def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
+        importances = {}
+        for analysis, summary in fitted.measured_analyses(name).items():
+            fit = fitted.analyses[analysis]
+            terms = terms_of(fitted, analysis).drop(columns="kind")
+            table = terms.assign(analysis=analysis, term_id=terms.index + 1, **summary)
+            selection = fitted.selections.get(fit.about["selection"] or "")
+            yield SHAP, table if selection and selection.is_listed else table[table.mean_absolute > 0]
+            importances[analysis] = summary["mean_absolute"][: len(fit.features)]
+        n_persons = fitted.split.outcome.n_persons(fitted.split.held_out)
+        yield SELECTION_COMPARISONS, welch_rows("shap", importances, n_persons)
+
+    def section(self, run: Run) -> Iterator[Block]:
+        if run.rows("shap"):
+            yield Heading("What drives the predictions")
+            yield Text("A SHAP value is what one feature adds to the log-odds of one prediction, or takes from them.")
+        for part in run.parts:
+            analyses = part.analyses_in("shap")
+            yield from islice((figure for each in analyses for figure in shap_figure(part, each)), 1)
+            yield from (_every_value(part, each) for each in analyses)
+
+
+COLUMNS = ["mean_absolute", "mean_present", "sd_present", "mean_absent", "sd_absent", SMALLEST_CELL]
+
+
+def _summary(values: np.ndarray, present: np.ndarray, rows: np.ndarray, split: Split) -> list[float]:
+
+    sides = [
+        (values[side].mean(), values[side].std()) if side.any() else (np.nan, np.nan) for side in (present, ~present)
+    ]
+    persons = smallest_cell(split.outcome.n_persons(rows[present]), split.outcome.n_persons(rows[~present]))
+    return [np.abs(values).mean(), *sides[0], *sides[1], persons]
+
+
+def _every_value(part: Part, analysis: str) -> Fold:
+    rows = by_importance(part, analysis)
+    form = shap_form(rows)
+    columns: Columns = {
+        "Feature": lambda row: row.term,
+        "Code": lambda row: row.feature_id,
+        "Mean |SHAP|": lambda row: number(row.mean_absolute, form),
+        "Mean if present": lambda row: number(row.mean_present, f"+{form}"),
+        "Mean if absent": lambda row: number(row.mean_absent, f"+{form}"),
+    }
+    summary = f"Every feature of {spaced(analysis)}{part.suffix}"
+    return Fold(summary, [Table.of("", rows, columns, most=len(rows))], [plural(len(rows), "feature")])
