@@ -68,9 +68,10 @@ def original(simulated_cdm, ambiguous, tmp_path_factory):
     with duckdb.connect(path) as database:
         database.from_df(pd.DataFrame({"code": sorted(ambiguous)})).create("ambiguous")
         for table, (prefix, _) in EVENT_TABLES.items():
+            written = dirty_column(f"{prefix}_source_value", "VARCHAR")  # a dot settles which code it is
             n_rows += database.execute(
                 f"UPDATE {table} SET {prefix}_source_concept_id = 0, {prefix}_source_value = NULL "
-                f"WHERE replace({prefix}_source_value, '.', '') IN (FROM ambiguous)"
+                f"WHERE replace({prefix}_source_value, '.', '') IN (FROM ambiguous) AND {written} NOT LIKE '%.%'"
             ).fetchone()[0]
     return path, n_rows
 
