@@ -73,7 +73,7 @@ def inventory(request, tmp_path_factory):
         ({"codes": {"ICD10CM": ["E11"]}}, ["diabetes behind its standard concept", "diabetes behind a local concept"]),
         ({"concepts": [11]}, ["diabetes behind its standard concept", "text behind the same standard concept"]),
         ({"codes": {"ICD10CM": ["G58"]}}, []),
-        ({"codes": {"ICD10CM": ["G30"]}}, ["a pair"]),
+        ({"codes": {"ICD10CM": ["F02"]}}, ["a pair"]),
     ],
 )
 def test_rows_matched(inventory, settings, expected):

@@ -42,8 +42,8 @@ MEANINGS = {
     "Z951": ["ICD10CM:Z95.1"],
     "Z853": ["ICD10CM:Z85.3"],
     "Z8249": ["ICD10CM:Z82.49"],
-    "E119+Z951*": ["ICD10CM:E11.9", "ICD10CM:Z95.1"],
-    "G309+Z951*": ["ICD10CM:G30.9", "ICD10CM:Z95.1"],
+    "E119+I10*": ["ICD10CM:E11.9", "ICD10CM:I10"],
+    "I10+G309*": ["ICD10CM:I10", "ICD10CM:G30.9"],
 }
 # Without its dot, E8801 is either of these, and so neither.
 DOTTED_MEANINGS = {"E880.1": ["ICD9CM:E880.1"], "E88.01": ["ICD10CM:E88.01"]}
