@@ -41,6 +41,8 @@ class CrossValidation:
     scores: np.ndarray
     held_out: np.ndarray
     """Each row's log-odds at the best penalty, from the fit that left out its fold."""
+    average: LinearFit
+    """The mean of the folds' fits at the best penalty."""
     converged: bool
 
     @property
@@ -76,11 +78,15 @@ def cross_validate(
         for name, history in scores.items():
             history.append(CRITERIA[name](problem.y, predictions))
         if point == 0 or scores[criterion][point] > scores[criterion][best]:
-            held_out, best = predictions, point
+            best = point
+            held_out = predictions
+            fits = [path.fit() for path in paths]
         if n_points is None and stride * (point - best) >= PATIENCE and _overfitted(scores, problem.y):
             break
     converged = all(path.converged for path in paths)
-    return CrossValidation(strengths[: point + 1], np.array(scores[criterion]), held_out, converged)
+    return CrossValidation(
+        strengths[: point + 1], np.array(scores[criterion]), held_out, LinearFit.average(fits), converged
+    )
 
 
 def _overfitted(scores: dict[str, list[float]], y: np.ndarray) -> bool:

@@ -85,6 +85,7 @@ def fit_ridge(X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float 
 
     `prior_scale` is that normal's standard deviation in log-odds. Infinity gives plain logistic regression. None
     estimates it from the marginal likelihood, by MacKay's fixed point. The covariates are not penalised.
+    `y` may hold risks in place of outcomes.
 
     >>> fit = fit_ridge([[0]] * 4 + [[1]] * 4, np.array([0, 0, 1, 1, 0, 1, 1, 1]), np.empty((8, 0)), np.inf)
     >>> np.exp(fit.coef).round(6).tolist()
@@ -159,7 +160,8 @@ def _newton_step(
         return X @ at[: X.shape[1]] + at[X.shape[1] :] @ directions
 
     def objective(at: np.ndarray) -> float:
-        return np.logaddexp(0, (1 - 2 * y) * log_odds(at)).sum() + precision @ at**2 / 2
+        eta = log_odds(at)
+        return (np.logaddexp(0, eta) - y * eta).sum() + precision @ at**2 / 2
 
     risk = expit(log_odds(coef))
     curvature = risk * (1 - risk)

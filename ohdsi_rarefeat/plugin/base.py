@@ -5,6 +5,7 @@ has them checked before a study runs any query. A study sets `random_state` and 
 """
 
 from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,6 +23,7 @@ from ohdsi_rarefeat.plugin import display
 from ohdsi_rarefeat.plugin.constraints import check_constraints
 from ohdsi_rarefeat.plugin.training import (
     TrainingData,
+    check_background,
     check_covariates,
     check_matrix,
     check_outcome,
@@ -117,6 +119,8 @@ class Selector(SelectorMixin, Method):
     hierarchy matters."""
     keeps_every_code: ClassVar[bool] = False
     """True for a baseline that selects nothing. A study then does not list its codes."""
+    uses_background: ClassVar[bool] = False
+    """Whether the selector learns from rows without an outcome. A study draws them only for those that do."""
 
     def select(self, data: TrainingData) -> Iterable[Any]:
         """Choose the groups. `fit` calls this.
@@ -141,6 +145,7 @@ class Selector(SelectorMixin, Method):
         covariates: Any = None,
         hierarchy: Hierarchy | None = None,
         person_ids: Any = None,
+        background: Any = None,
     ) -> Self:
         """Choose groups of the columns of `X`.
 
@@ -156,6 +161,9 @@ class Selector(SelectorMixin, Method):
             The codes of the columns, and their ancestors.
         person_ids : array-like of shape (n_rows,), optional
             Whose row each is, so that resampling keeps a person's rows together. By default a row is a person.
+        background : {array-like, sparse matrix} of shape (n_other_rows, n_features), optional
+            The same columns for other persons, without an outcome. They show which codes go together. Leave out
+            the persons on whom you will test. A selector ignores them unless its `uses_background` is true.
 
         Returns
         -------
@@ -172,6 +180,8 @@ class Selector(SelectorMixin, Method):
         X = check_matrix(self, X, reset=True, min_columns=1)
         y = check_outcome(y, X.shape[0])[1] if self.supervised else np.zeros(X.shape[0])
         data = training_data(X, y, covariates, hierarchy, person_ids)
+        if self.uses_background:
+            data = replace(data, background=check_background(self, background))
         self.n_covariates_in_ = data.covariates.shape[1]
         self.covariate_names_in_ = covariate_names(covariates)
         self.groups_ = [self._checked(group) for group in self.select(data)]

@@ -31,6 +31,8 @@ class TrainingData:
     hierarchy: Hierarchy | None
     persons: Persons
     """Draws subsamples and folds that keep each person on one side."""
+    background: sparse.csr_array | None = None
+    """Other persons' rows by the same columns, as presence and absence, for a selector that `uses_background`."""
 
     @cached_property
     def binary(self) -> sparse.csr_array:
@@ -55,6 +57,19 @@ def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool, min_columns: 
         X.sum_duplicates()
         X.eliminate_zeros()
     return X
+
+
+def check_background(estimator: BaseEstimator, background: Any) -> sparse.csr_array | None:
+    """Background rows as `TrainingData.background` describes them. None if there are no rows."""
+    if background is None or np.shape(background)[:1] == (0,):
+        return None
+    try:
+        return presence(check_matrix(estimator, background, reset=False))
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The background must be a matrix of finite numbers with the {estimator.n_features_in_} columns of X, "
+            f"in their order. It has the shape {np.shape(background)}."
+        ) from None
 
 
 def covariate_names(covariates: Any) -> list[Hashable] | None:

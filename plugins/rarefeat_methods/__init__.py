@@ -19,6 +19,7 @@ from rarefeat_methods.selectors.lasso import Lasso
 from rarefeat_methods.selectors.mcfs import MultiCluster
 from rarefeat_methods.selectors.pfa import PrincipalFeatures
 from rarefeat_methods.selectors.prevalence import Prevalence
+from rarefeat_methods.selectors.risk_score import RiskScore
 from rarefeat_methods.selectors.tgl import TreeGuidedLasso
 from rarefeat_methods.selectors.tgl_hybrid import HybridLasso
 
@@ -29,6 +30,7 @@ def register_selectors(register: Register) -> None:
     register("fixed", FixedGroups)
     register("grf", ForestImportance)
     register("lasso", Lasso)
+    register("risk_score", RiskScore)
     register("tgl", TreeGuidedLasso)
     register("tgl_hybrid", HybridLasso)
     register("prevalence", Prevalence)

@@ -1,4 +1,4 @@
-"""The sets of codes that `tgl_hybrid` may choose from. The outcome plays no part in them."""
+"""The sets of codes that `tgl_hybrid` and `risk_score` choose from. The outcome plays no part in them."""
 
 from dataclasses import dataclass
 
@@ -42,7 +42,7 @@ def find_candidates(X: sparse.csr_array, hierarchy: Hierarchy | None, max_leaves
     else:
         concepts, concept_names = _standard_concepts(hierarchy)
         alike, names = _equivalence_classes(concepts), node_names(hierarchy.nodes)
-        nodes = _with_equivalents(hierarchy, alike)
+        nodes = with_equivalents(hierarchy, alike)
         narrow_first = np.argsort(np.diff(nodes.indptr), kind="stable")
         narrow_first = narrow_first[np.diff(nodes.indptr)[narrow_first] > 1]
         single = [(codes, names[: X.shape[1]]), (concepts, concept_names)]
@@ -54,6 +54,11 @@ def find_candidates(X: sparse.csr_array, hierarchy: Hierarchy | None, max_leaves
     kept = np.flatnonzero(is_first & (np.diff(marked.indptr) >= min_rows))
     n_single = int(np.searchsorted(kept, sum(len(names) for _, names in single)))
     return Candidates(sets[:, kept], np.concatenate(labels)[kept], n_single)
+
+
+def equivalence_classes(hierarchy: Hierarchy) -> sparse.csc_array:
+    """Columns by classes of columns that map to just the same standard concepts."""
+    return _equivalence_classes(_standard_concepts(hierarchy)[0])
 
 
 def _unnamed(members: sparse.csc_array) -> tuple[sparse.csc_array, np.ndarray]:
@@ -76,7 +81,7 @@ def _equivalence_classes(concepts: sparse.csc_array) -> sparse.csc_array:
     return from_pairs(columns, classes, (len(columns), len(leaders))).tocsc()
 
 
-def _with_equivalents(hierarchy: Hierarchy, alike: sparse.csc_array) -> sparse.csc_array:
+def with_equivalents(hierarchy: Hierarchy, alike: sparse.csc_array) -> sparse.csc_array:
     """Columns by nodes. A node also takes in the codes of other vocabularies that are equivalent to its own."""
     columns, nodes = (alike @ (alike.T @ hierarchy.membership)).tocoo().coords
     vocabulary = pd.factorize(hierarchy.nodes.vocabulary)[0]

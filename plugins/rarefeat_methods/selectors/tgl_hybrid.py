@@ -7,13 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import presence
-from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
+from ohdsi_rarefeat.numerics.lasso import LassoPath
 from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods._linear import LinearSelector, report_convergence, seeds
-from rarefeat_methods.selectors._blend import Blend, tune
+from rarefeat_methods.selectors._blend import Blend, TunedLasso, set_problems, tune
 from rarefeat_methods.selectors._candidates import find_candidates
 from rarefeat_methods.selectors._replicates import (
     REPLICATE_CONSTRAINTS,
@@ -83,20 +83,18 @@ class HybridLasso(LinearSelector):
         self.candidates_ = find_candidates(data.binary, data.hierarchy, self.max_leaves, min_rows)
         exposure = self.candidates_.exposure(data.binary)
         blend = self._tune(data, exposure)
-        replicates = run_replicates(_fit_replicate, (blend, exposure.shape[1]), data, self)
+        replicates = run_replicates(_fit_replicate, (blend.lasso, exposure.shape[1]), data, self)
         self.ridge_share_ = blend.ridge_share
         shares = [1 - blend.ridge_share, blend.ridge_share]
         self.model_ = LinearFit.average([average_fit(replicates), blend.ridge], shares)
         report_convergence(self, self.model_.converged)
         self._count_selections(replicates)
-        if blend.gain < MIN_GAIN:
+        if blend.lasso.gain < MIN_GAIN:
             self.notes_.append("No group is reported: in cross-validation the codes added nothing beyond chance.")
-        return self._describe(self._shortlist(data, exposure, replicates) if blend.gain >= MIN_GAIN else [], data)
+        return self._describe(self._shortlist(data, exposure, replicates) if blend.lasso.gain >= MIN_GAIN else [], data)
 
     def _tune(self, data: TrainingData, exposure: sparse.csc_array) -> Blend:
-        weights, n_single = (np.diff(exposure.indptr) / len(data.y)) ** self.weight_exponent, self.candidates_.n_single
-        sets = LassoProblem(exposure, data.y, data.covariates, weights)
-        singles = LassoProblem(exposure[:, :n_single], data.y, data.covariates, weights[:n_single])
+        sets, singles = set_problems(data, exposure, self.candidates_.n_single, self.weight_exponent)
         return tune(sets, singles, data.persons.folds(self.n_folds, seeds(self.random_state, 1)[0]), self.n_jobs)
 
     def _count_selections(self, replicates: Sequence[Replicate]) -> None:
@@ -137,8 +135,8 @@ class HybridLasso(LinearSelector):
         return self.candidates_.exposure(presence(X))
 
 
-def _fit_replicate(shared: tuple[Blend, int], subsample: Subsample) -> Replicate:
-    blend, n_sets = shared
-    rows = np.bincount(subsample.rows, minlength=len(blend.problem.y)) > 0
-    fit = LassoPath(blend.problem, rows, ROUGH_TOLERANCE).descend_to(blend.strength).fit()
+def _fit_replicate(shared: tuple[TunedLasso, int], subsample: Subsample) -> Replicate:
+    lasso, n_sets = shared
+    rows = np.bincount(subsample.rows, minlength=len(lasso.problem.y)) > 0
+    fit = LassoPath(lasso.problem, rows, ROUGH_TOLERANCE).descend_to(lasso.strength).fit()
     return Replicate.of(fit, sparse.eye_array(n_sets, len(fit.coef), format="csc"))

@@ -1,0 +1,5 @@
+"""The selector `risk_score`, a step a module: teacher, parts, search, points, confirmation."""
+
+from rarefeat_methods.selectors.risk_score.selector import RiskScore
+
+__all__ = ["RiskScore"]

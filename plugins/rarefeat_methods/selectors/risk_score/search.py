@@ -1,0 +1,130 @@
+"""The search for a few groups whose presence, beside the covariates, reproduces the teacher's log-odds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ohdsi_rarefeat.numerics.logistic import Basis
+from ohdsi_rarefeat.numerics.unions import Family, Limits, Target, improve
+from rarefeat_methods.selectors.risk_score.lesson import Lesson
+from rarefeat_methods.selectors.risk_score.parts import Parts
+
+MAX_INCLUDED = 8
+MAX_EXCLUDED = 3
+# Each line must explain this much in deviance, and this share of all that the teacher's codes explain.
+MIN_LINE_COST = 0.03
+MIN_LINE_SHARE = 7e-5
+LONG_LINE_FACTOR = 8  # a whole cluster may exceed MAX_INCLUDED, but each further line costs this many times as much
+N_ROUNDS = 2
+N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
+DROPS_BETWEEN_POLISHES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """A union of some parts of one family, less some others."""
+
+    family: int
+    chosen: np.ndarray
+    """For each part of the family, whether it is included, then whether it is excluded."""
+    cost: float
+    column: np.ndarray
+    """Its presence in the lesson's rows, weighted, less what the covariates explain of it."""
+
+    def effect(self, residual: np.ndarray) -> float:
+        return float(self.column @ residual / (self.column @ self.column + 1e-9))
+
+    def worth(self, residual: np.ndarray) -> float:
+        """The squares that it explains of a residual, less the cost of its lines."""
+        return self.effect(residual) * float(self.column @ residual) - self.cost
+
+
+class GroupSearch:
+    """Weighted least squares on the groups, with the covariates projected out of every vector."""
+
+    def __init__(self, lesson: Lesson, parts: Parts, families: list[np.ndarray]) -> None:
+        self._parts_of_family = families
+        lengths = parts.lengths + (LONG_LINE_FACTOR - 1) * np.maximum(parts.lengths - MAX_INCLUDED, 0)
+        self._families = [Family.of(lesson.X, parts.members[:, each], lengths[each]) for each in families]
+        self._weights = lesson.weights
+        self._root = np.sqrt(lesson.weights)
+        self._fixed = np.linalg.qr((Basis(lesson.covariates).directions * self._root).T)[0]
+        target = self._root * lesson.log_odds
+        self._target = target - self._fixed @ (target @ self._fixed)
+        line_cost = max(MIN_LINE_COST, MIN_LINE_SHARE * float(self._target @ self._target))
+        self._limits = Limits(MAX_INCLUDED, MAX_EXCLUDED, line_cost)
+        self._groups: list[Group] = []
+
+    def run(self, max_groups: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """The included and the excluded parts of each group."""
+        for _ in range(N_ROUNDS):
+            self._add_groups(max_groups + N_SPARE)
+            self._polish()
+            self._drop_groups(max_groups)
+        self._polish()
+        self._drop_groups(max_groups)
+        return [self._parts(group) for group in self._groups]
+
+    def _parts(self, group: Group) -> tuple[np.ndarray, np.ndarray]:
+        parts = self._parts_of_family[group.family]
+        return parts[group.chosen[::2]], parts[group.chosen[1::2]]
+
+    def _add_groups(self, limit: int) -> None:
+        """Add the best new group of any family and sign, again and again.
+
+        A family's gain seldom rises when another's group is added, so only those that led before are searched anew.
+        """
+        starts = [(family, sign) for family in range(len(self._families)) for sign in (1, -1)]
+        gains = np.full(len(starts), np.inf)
+        while starts and len(self._groups) < limit:
+            residual = self._fit()[2]
+            targets = {sign: self._aim(sign * residual) for sign in (1, -1)}
+            grown: dict[int, Group] = {}
+            while (best := int(gains.argmax())) not in grown:
+                family, sign = starts[best]
+                grown[best] = self._grow(family, targets[sign])
+                gains[best] = grown[best].worth(residual)
+            if gains[best] <= 0:
+                return
+            self._groups.append(grown[best])
+
+    def _polish(self) -> None:
+        """Rebuild each group for what the others leave, once from where it stands and once from nothing."""
+        effects, _, residual = self._fit()
+        for at, (group, effect) in enumerate(zip(self._groups, effects, strict=True)):
+            residual += effect * group.column
+            target = self._aim(np.copysign(1, effect) * residual)
+            rivals = [group, self._grow(group.family, target, group.chosen), self._grow(group.family, target)]
+            best = rivals[np.argmax([rival.worth(residual) for rival in rivals])]
+            residual -= best.effect(residual) * best.column
+            self._groups[at] = best
+
+    def _drop_groups(self, limit: int) -> None:
+        """Drop the group that is missed least, until few enough remain and each pays for its lines."""
+        n_dropped = 0
+        while self._groups:
+            worth = self._fit()[1] - [group.cost for group in self._groups]
+            if len(worth) <= limit and worth.min() > 0:
+                return
+            del self._groups[worth.argmin()]
+            n_dropped += 1
+            if n_dropped % DROPS_BETWEEN_POLISHES == 0:
+                self._polish()
+
+    def _fit(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The groups' joint effects, the squares that would be lost without each, and the residual."""
+        columns = np.array([group.column for group in self._groups]).reshape(-1, len(self._target))
+        inverse = np.linalg.inv(columns @ columns.T + 1e-6 * np.eye(len(columns)))
+        effects = inverse @ (columns @ self._target)
+        return effects, effects**2 / inverse.diagonal(), self._target - effects @ columns
+
+    def _aim(self, residual: np.ndarray) -> Target:
+        return Target(self._weights, float(self._weights.sum()), self._root * residual)
+
+    def _grow(self, at: int, target: Target, start: np.ndarray | None = None) -> Group:
+        family = self._families[at]
+        chosen = np.zeros(2 * len(family.lengths), dtype=bool) if start is None else start.copy()
+        rows = improve(family, target, self._limits, chosen)
+        column = -self._fixed @ (self._root[rows] @ self._fixed[rows])
+        column[rows] += self._root[rows]
+        return Group(at, chosen, self._limits.line_cost * float(chosen @ np.repeat(family.lengths, 2)), column)
