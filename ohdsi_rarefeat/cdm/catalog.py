@@ -118,17 +118,25 @@ class Catalog:
         return f"(SELECT {listed} FROM {table.sql})" if table else f"(SELECT {listed} WHERE {NEVER})"
 
     def _value(self, table: Found | None, column: Column) -> str:
-        cast = f"CAST(@value AS {_SQL_TYPES[column.kind]})"
-        name = _spelling(column.name, table.types) if table else None
-        if table is None or name is None:
+        # Most dates have a twin such as death_datetime, and some sites fill in only that one.
+        names = [column.name, f"{column.name}time"] if column.kind == "date" else [column.name]
+        present = [spelling for name in names if table and (spelling := _spelling(name, table.types))]
+        if table is None or not present:
             if table and column.required:
                 raise DatabaseError(f"The table {table.sql} has no column {column.name}. Add it: CDM 5 requires it.")
-            return self.dialect.fill(cast, value="NULL")
+            return self._cast("NULL", column.kind)
+        values = [self._as_kind(name, table.types[name].lower(), column.kind) for name in present]
+        return values[0] if len(values) == 1 else f"COALESCE({', '.join(values)})"
+
+    def _as_kind(self, name: str, held: str, kind: str) -> str:
+        """A column whose type is `held`, as a value of the kind that the queries expect."""
         value = self.dialect.quote(name) if self.engine else name
-        held = table.types[name].lower()
-        if re.fullmatch(_FITS[column.kind], held):
+        if re.fullmatch(_FITS[kind], held):
             return value
-        return self.dialect.fill(cast, value=f"NULLIF({value}, '')" if re.fullmatch(_FITS["text"], held) else value)
+        return self._cast(f"NULLIF({value}, '')" if re.fullmatch(_FITS["text"], held) else value, kind)
+
+    def _cast(self, value: str, kind: str) -> str:
+        return self.dialect.fill(f"CAST(@value AS {_SQL_TYPES[kind]})", value=value)
 
 
 def _assumed(dialect: Dialect, name: str, columns: Mapping[str, Column]) -> Found:

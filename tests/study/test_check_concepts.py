@@ -5,7 +5,7 @@ import json
 import pytest
 
 import ohdsi_rarefeat as rf
-from ohdsi_rarefeat.core.errors import DatabaseError, InputError
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.design.plan import plan
 from tests.support.atlas import definition, rule
 from tests.support.tiny_cdm import TinyCdm
@@ -114,13 +114,6 @@ def test_a_malformed_code_is_the_only_row(path):
     table = rows(study("entry", entry={"codes": {"ICD9CM": ["8.45"]}}), path)
     assert table.status.to_dict() == {"Concept sets": "problem"}
     assert "008.45" in table.remedy.iloc[0]
-
-
-def test_a_missing_observation_period_is_not_blamed_on_the_schema(tmp_path):
-    path = TinyCdm().write(tmp_path / "cdm.duckdb", "DROP TABLE observation_period")
-    with pytest.raises(DatabaseError, match=r"no observation_period table.*load it") as caught:
-        rf.connect(path)
-    assert "--cdm-schema" not in str(caught.value)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])

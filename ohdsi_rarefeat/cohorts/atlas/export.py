@@ -8,6 +8,7 @@ from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, PROCEDURES
 from ohdsi_rarefeat.cohorts.atlas.compiler import expression_of
 from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
+from ohdsi_rarefeat.cohorts.follow_up import Requirement
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable
 
@@ -27,7 +28,9 @@ class DefinitionWriter:
     """Writes one definition. Afterwards, `limits` holds a sentence for each way in which it differs from the rules."""
 
     def __init__(self, rules: Rules, vocabulary: Vocabulary, *, codes_resolved: bool) -> None:
-        self.rules, self.vocabulary, self.codes_resolved = rules, vocabulary, codes_resolved
+        self.rules = rules
+        self.vocabulary = vocabulary
+        self.codes_resolved = codes_resolved
         self.limits: list[str] = []
         self._concept_sets: list[Json] = []
         self._criteria: dict[str, list[Json]] = {DEATH: [{"Death": {}}]}
@@ -94,7 +97,8 @@ class DefinitionWriter:
             period = {"OccurrenceStartDate": _dates(cohort.index_start, cohort.index_end)}
             yield "Index date in the study period", _group("ALL", demographics=[period])
         yield "Alive on the index date", _none(self._records(DEATH), None, -1)
-        youngest, oldest = cohort.min_age or 0, _OLDEST if cohort.max_age is None else cohort.max_age
+        youngest = cohort.min_age or 0
+        oldest = _OLDEST if cohort.max_age is None else cohort.max_age
         ages = {"Age": {"Op": "bt", "Value": youngest, "Extent": oldest}}
         yield f"Age from {youngest} to {oldest}", _group("ALL", demographics=[ages])
 
@@ -109,25 +113,23 @@ class DefinitionWriter:
                     self.limits.append(f'ATLAS cannot refer to another cohort, so the rule "{name}" is left out.')
 
     def _follow_up_rules(self) -> Iterator[tuple[str, Json]]:
-        outcome = self.rules.outcome
-        if not self.rules.outcome_follows_index:
-            return
-        if not outcome.require_time_at_risk:
-            yield self.rules.steps[-1].description, _none(self._records(DEATH), None, outcome.risk_window_start - 1)
-            return
-        days = outcome.risk_window_end
+        event = self.rules.outcome.event
+        for requirement in self.rules.requirements:
+            name = requirement.description
+            if not requirement.spares_cases:
+                yield name, self._meets(requirement)
+            elif isinstance(event, str):
+                case = self.rules.findings["outcome_day"]
+                is_case = _some(self._records(event), case.from_day, case.to_day)
+                yield name, _group("ANY", groups=[self._meets(requirement), is_case])
+            else:
+                self.limits.append(f'ATLAS cannot refer to another cohort, so the rule "{name}" is left out.')
+
+    def _meets(self, requirement: Requirement) -> Json:
+        if requirement.until == "death_day":
+            return _none(self._records(DEATH), None, requirement.day - 1)
         period = _counted({"ObservationPeriod": {}}, None, 0, present=True)
-        observed = period | {"EndWindow": _window(days, None) | {"UseEventEnd": True}}
-        followed = _group("ALL", [observed], groups=[_none(self._records(DEATH), None, days - 1)])
-        name = f"Alive and observed for {days:,} days after the index date"
-        if not outcome.keeps_every_case:
-            yield name, followed
-        elif isinstance(outcome.event, str):
-            case = self.rules.findings["outcome_day"]
-            is_case = _some(self._records(outcome.event), case.from_day, case.to_day)
-            yield f"{name}, or a case", _group("ANY", groups=[followed, is_case])
-        else:
-            self.limits.append(f'ATLAS cannot refer to another cohort, so the rule "{name}, or a case" is left out.')
+        return _group("ALL", [period | {"EndWindow": _window(requirement.day, None) | {"UseEventEnd": True}}])
 
     def _records(self, event: str) -> list[Json]:
         """Criteria of which a record of the event meets at least one."""
