@@ -219,3 +219,14 @@ def test_a_path_serves_as_the_database(tmp_path):
     assert "G31.84" in [
         item["concept"]["CONCEPT_CODE"] for each in concept_sets for item in each["expression"]["items"]
     ]
+
+
+@pytest.mark.parametrize("removal", ["UPDATE death SET death_date = NULL", "ALTER TABLE death DROP death_date"])
+def test_a_datetime_stands_in_for_a_missing_date(tmp_path, removal):
+    cdm = mci_members(1)
+    cdm.person(2, died=[90])
+    cdm.event(2, 0, MCI)
+    addition = (
+        "ALTER TABLE death ADD death_datetime TIMESTAMP; UPDATE death SET death_datetime = death_date + TIME '23:59'"
+    )
+    assert outcomes(extract_tiny(cdm, tmp_path, MORTALITY, addition, removal)["history"]) == [0, 1]

@@ -8,7 +8,7 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError
 from tests.support import reference
 from tests.support.extractions import ancestors_of, assert_same_extraction, code_sets, extract_quietly, outcomes
-from tests.support.generated import generated_cdm
+from tests.support.generated import dates_as_datetimes, generated_cdm
 
 STEPS = {
     "mci_ad": ["dates", "observed", "birth", "age", "washout", "excluded", "died", "left"],
@@ -35,7 +35,8 @@ def expected_of(name, cdm, coding, flipped):
 def site(request, tmp_path_factory):
     seed, persons, without, coding, flipped = request.param
     cdm = generated_cdm(seed, persons, without=without)
-    return cdm, cdm.write(tmp_path_factory.mktemp("site") / "cdm.duckdb"), coding, flipped
+    statements = dates_as_datetimes(cdm) if seed % 2 else ()
+    return cdm, cdm.write(tmp_path_factory.mktemp("site") / "cdm.duckdb", *statements), coding, flipped
 
 
 @pytest.fixture(scope="module", params=STEPS)

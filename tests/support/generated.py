@@ -5,6 +5,7 @@ from datetime import date, timedelta
 
 from tests.support.tiny_cdm import (
     BLACK,
+    COLUMNS,
     EXCLUDED,
     FAMILY_HISTORY,
     FEMALE,
@@ -161,6 +162,15 @@ class _Chart:
     def add_pair(self):
         if self.rng.random() < 0.2:
             self.cdm.event(self.person, self.day(self.rng.choice(DAYS)), value=self.rng.choice(PAIRS))
+
+
+def dates_as_datetimes(cdm):
+    """SQL that moves every fifth date into its datetime column, and gives the others a datetime that must not count."""
+    for table in cdm.tables.keys() - {"cohort"}:
+        for column in (name for name in COLUMNS[table].split() if name.endswith("_date")):
+            yield f"ALTER TABLE {table} ADD {column}time TIMESTAMP"
+            yield f"UPDATE {table} SET {column}time = IF(rowid % 5 = 0, {column} + INTERVAL 23 HOUR, '2001-01-01')"
+            yield f"UPDATE {table} SET {column} = NULL WHERE rowid % 5 = 0"
 
 
 def generated_cdm(seed, persons, *, without=()):
