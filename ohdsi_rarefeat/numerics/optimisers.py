@@ -11,6 +11,7 @@ EPSILON = 1e-8
 SOAP_MEMORY = 0.99
 SOAP_DECAY = 0.03  # without it the weights keep growing in a long run, and learning stalls
 STEPS_PER_BASIS = 20
+_FUSED_ADAM: dict = {"fused": True, "amsgrad": False, "maximize": False, "eps": EPSILON}
 
 
 def warm_then_cool(step: int, n_steps: int) -> float:
@@ -25,11 +26,14 @@ def warm_then_cool(step: int, n_steps: int) -> float:
 class Adam:
     """Adam, for a loss that gains `ridge` / 2 times each squared parameter.
 
-    It calls torch's fused step directly: `torch.optim.Adam` first spends seconds importing the compiler.
+    It calls torch's fused step directly: `torch.optim.Adam` first spends a second importing the compiler.
     """
 
     def __init__(self, parameters: Sequence[Tensor], rate: float, ridge: float = 0, memory: float = 0.999) -> None:
-        self.parameters, self.rate, self.ridge, self.memory = list(parameters), rate, ridge, memory
+        self.parameters = list(parameters)
+        self.rate = rate
+        self.ridge = ridge
+        self.memory = memory
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
         self.steps = [parameter.new_zeros(()) for parameter in parameters]
@@ -49,32 +53,21 @@ class Adam:
     def _update(
         self, values: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor], factor: float
     ) -> None:
-        adam(
-            values,
-            gradients,
-            means,
-            squares,
-            [],
-            self.steps,
-            fused=True,
-            amsgrad=False,
-            beta1=MOMENTUM,
-            beta2=self.memory,
-            lr=self.rate * factor,
-            weight_decay=self.ridge,
-            eps=EPSILON,
-            maximize=False,
-        )
+        rule: dict = {"lr": self.rate * factor, "beta1": MOMENTUM, "beta2": self.memory, "weight_decay": self.ridge}
+        adam(values, gradients, means, squares, [], self.steps, **rule, **_FUSED_ADAM)
 
 
 class Soap:
     """Adam along the principal axes of one small layer's gradients (SOAP, Vyas et al. 2024).
 
-    Codes and their ancestors are nearly collinear, so plain Adam needs about twice the steps.
+    Codes and their ancestors are nearly collinear, so plain Adam needs more steps: see `benchmarks/optimisers.py`.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, rate: float) -> None:
-        self.weight, self.bias, self.rate, self.n_steps = weight, bias, rate, 0
+        self.weight = weight
+        self.bias = bias
+        self.rate = rate
+        self.n_steps = 0
         shape = (len(weight) + 1, weight.shape[1])
         self.mean, self.square = weight.new_zeros(shape), weight.new_zeros(shape)
         self.spreads = [weight.new_zeros((size, size)) for size in shape]
