@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.numerics.gram import structure
+from ohdsi_rarefeat.numerics.gram import Structure, structure
 from ohdsi_rarefeat.numerics.jit import kernel
 
 
@@ -29,7 +29,9 @@ class Records:
     """
 
     def __init__(self, X: sparse.csr_array, inputs: np.ndarray) -> None:
-        self.structure, self.sizes, self.n_inputs = structure(X), np.diff(X.indptr), len(inputs)
+        self.structure = structure(X)
+        self.sizes = np.diff(X.indptr)
+        self.n_inputs = len(inputs)
         self.slots = np.full(X.shape[1], -1)
         self.slots[inputs] = np.arange(len(inputs))
 
@@ -39,7 +41,7 @@ class Records:
         codes, owners = np.empty((2, row_starts[-1]), dtype=np.int64)
         inputs = np.zeros((len(rows), self.n_inputs), dtype=np.float32)
         code_starts = np.zeros(len(self.slots) + 1, dtype=np.int64)
-        _gather(*self.structure, rows, self.slots, inputs, row_starts, codes, code_starts, owners)
+        _gather(self.structure, rows, self.slots, (inputs, row_starts, codes, code_starts, owners))
         return Batch(inputs, row_starts, codes, code_starts, owners)
 
 
@@ -54,17 +56,10 @@ def shuffled_rows(n_rows: int, size: int, n_steps: int, rng: np.random.Generator
 
 
 @kernel
-def _gather(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    rows: np.ndarray,
-    slots: np.ndarray,
-    inputs: np.ndarray,
-    row_starts: np.ndarray,
-    codes: np.ndarray,
-    code_starts: np.ndarray,
-    owners: np.ndarray,
-) -> None:
+def _gather(matrix: Structure, rows: np.ndarray, slots: np.ndarray, batch: tuple[np.ndarray, ...]) -> None:
+    """Fill the arrays of a `Batch`, given its `row_starts`."""
+    starts, columns = matrix
+    inputs, row_starts, codes, code_starts, owners = batch
     for i in range(len(rows)):
         offset = np.int64(starts[rows[i]]) - row_starts[i]
         for entry in range(row_starts[i], row_starts[i + 1]):

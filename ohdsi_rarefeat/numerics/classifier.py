@@ -1,7 +1,7 @@
 """A 64-64 ReLU classifier on sparse rows, with its epochs cross-validated. Importing this module imports torch.
 
-The folds' networks and the final one train side by side on the same batches, each deaf to its own held-out rows.
-That takes one pass in place of six, and most of a small network's time is overhead per step.
+The folds' networks and the final one train side by side on the same batches. A fold's network gives its held-out
+rows a weight of 0. One pass then does the work of six, because most of a small network's time is overhead per step.
 """
 
 from dataclasses import dataclass
@@ -47,9 +47,10 @@ class Ensemble:
         hidden = torch.relu(sums.view(len(sums), -1, HIDDEN).transpose(0, 1) + self.first_bias)
         return torch.baddbmm(self.last_bias, self.second(hidden), self.last)[:, :, 0]
 
-    def learn(self, X: sparse.csr_array, y: Tensor, heard: Tensor) -> None:
+    def learn(self, X: sparse.csr_array, y: Tensor, trains_on: Tensor) -> None:
+        """One step. `trains_on` is networks by rows: 1 for a training row and 0 for a held-out one."""
         sums = sparse_product(X, self.first).requires_grad_()
-        loss = binary_cross_entropy_with_logits(self.log_odds(sums), y.expand_as(heard), heard, reduction="sum")
+        loss = binary_cross_entropy_with_logits(self.log_odds(sums), y.expand_as(trains_on), trains_on, reduction="sum")
         (loss / len(y)).backward()
         self.optimiser.step()
         used, places = np.unique(X.indices, return_inverse=True)
@@ -58,11 +59,11 @@ class Ensemble:
             self.sparse_optimiser.step_rows(tensor(used, np.int64), sparse_product(by_input, sums.grad))
 
     @torch.no_grad()
-    def held_out_loss(self, X: sparse.csr_array, y: Tensor, heard: Tensor) -> float:
+    def held_out_loss(self, X: sparse.csr_array, y: Tensor, trains_on: Tensor) -> float:
         total = 0.0
         for start in range(0, len(y), SCORED_ROWS):
             rows = slice(start, start + SCORED_ROWS)
-            scores = (self.log_odds(sparse_product(X[rows], self.first)) * (1 - heard[:, rows])).sum(dim=0)
+            scores = (self.log_odds(sparse_product(X[rows], self.first)) * (1 - trains_on[:, rows])).sum(dim=0)
             total += float(binary_cross_entropy_with_logits(scores, y[rows], reduction="sum"))
         return total / len(y)
 
@@ -84,15 +85,17 @@ def train_classifier(
 ) -> Trained:
     """Train until the loss on each row's own `fold` stops falling."""
     with steady_torch():
-        targets, heard = tensor(y), tensor(fold != np.arange(fold.max() + 2)[:, None])
-        networks = Ensemble(X.shape[1], len(heard), y.mean(), rate, rng)
+        targets = tensor(y)
+        trains_on = tensor(fold != np.arange(fold.max() + 2)[:, None])
+        networks = Ensemble(X.shape[1], len(trains_on), y.mean(), rate, rng)
         losses: list[float] = []
-        best = 0
-        while len(losses) < min(max_epochs, best + PATIENCE):
+        best_epoch = 0
+        while len(losses) < min(max_epochs, best_epoch + PATIENCE):
             for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // batch_size)):
                 index = tensor(rows, np.int64)
-                networks.learn(X[rows], targets[index], heard[:, index])
-            losses.append(networks.held_out_loss(X, targets, heard))
-            if not best or losses[-1] < (1 - MIN_GAIN) * losses[best - 1]:
-                best, layers = len(losses), networks.final_layers()
-    return Trained(layers, best, np.array(losses))
+                networks.learn(X[rows], targets[index], trains_on[:, index])
+            losses.append(networks.held_out_loss(X, targets, trains_on))
+            if not best_epoch or losses[-1] < (1 - MIN_GAIN) * losses[best_epoch - 1]:
+                best_epoch = len(losses)
+                layers = networks.final_layers()
+    return Trained(layers, best_epoch, np.array(losses))

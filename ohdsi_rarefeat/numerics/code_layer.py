@@ -39,24 +39,29 @@ class CodeLayer:
 
         A row of `hidden` stands for `n_records` records, of which `present` counts those with each code.
         """
-        by_code, repeats = present.tocsc(), tensor(n_records)
+        by_code = present.tocsc()
+        repeats = tensor(n_records)
         codes = np.repeat(np.arange(len(self.bias)), np.diff(by_code.indptr))
         places = tensor(codes % SCORED_CODES * len(hidden) + by_code.indices, np.int64)
-        loss, called, at_present = hidden.new_zeros((), dtype=torch.float64), [], []
+        loss = hidden.new_zeros((), dtype=torch.float64)
+        n_predicted = []
+        at_present = []
         for start in range(0, len(self.bias), SCORED_CODES):
             stop = min(start + SCORED_CODES, len(self.bias))
             logits = torch.addmm(self.bias[start:stop, None], self.weight[start:stop], hidden.T)
             at_present.append(logits.take(places[by_code.indptr[start] : by_code.indptr[stop]]))
             loss += functional.softplus(logits).sum(dim=0) @ repeats
-            called.append(logits.gt_(0) @ repeats)
-        # So far every code counted as absent.
+            n_predicted.append(logits.gt_(0) @ repeats)
+        # The sums so far treat every code as absent. Correct them where it is present.
         found = array(torch.cat(at_present)).astype(np.float64)
         corrections = np.bincount(codes, np.where(found > 0, -by_code.data, by_code.data), len(self.bias))
-        return float(loss) - found @ by_code.data, array(torch.cat(called)) + corrections
+        return float(loss) - found @ by_code.data, array(torch.cat(n_predicted)) + corrections
 
     def backward(self, hidden: Tensor, batch: Batch) -> None:
         """Send back the gradient of the weighted cross-entropy per record, for a batch in random order."""
-        values, n_rows, weights = hidden.detach(), len(hidden), self.loss_weights
+        values = hidden.detach()
+        n_rows = len(hidden)
+        weights = self.loss_weights
         scaled = self.weight if weights is None else self.weight * weights[:, None]
         shares = values / n_rows
         to_hidden = summed_rows(scaled, batch.row_starts, batch.codes_by_row).neg_()
@@ -64,7 +69,8 @@ class CodeLayer:
         to_bias = tensor(-np.diff(batch.code_starts))
         for codes, n_blocks in self._blocks(n_rows):
             # The b-th block of rows meets only the b-th block of codes.
-            rows, shape = values.view(n_blocks, -1, HIDDEN), (n_blocks, -1, HIDDEN)
+            rows = values.view(n_blocks, -1, HIDDEN)
+            shape = (n_blocks, -1, HIDDEN)
             risks = torch.baddbmm(self.bias[codes].view(n_blocks, -1, 1), self.weight[codes].view(shape), rows.mT)
             risks.sigmoid_()
             to_hidden.view(shape).baddbmm_(risks.mT, scaled[codes].view(shape), alpha=n_blocks)
@@ -78,7 +84,8 @@ class CodeLayer:
 
     def _blocks(self, n_rows: int) -> list[tuple[slice, int]]:
         """Each tier's codes, and a number of blocks that divides both them and the rows."""
-        blocks, stop = [], len(self.bias)
+        blocks = []
+        stop = len(self.bias)
         for rank, one_in in [*reversed(self.tiers), (0, 1)]:
             n_blocks = math.gcd(one_in, n_rows)
             if (size := (stop - rank) // n_blocks * n_blocks) > 0:

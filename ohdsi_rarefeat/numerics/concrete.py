@@ -36,7 +36,8 @@ def train_concrete(
         logits = glorot(rng, k, len(candidates)).requires_grad_()
         optimiser = Adam([logits], plan.selector_rate)
         decoder = Decoder(k, X, weights, plan.decoder_rate, rng, plan.plain)
-        records, temperatures = Records(X, candidates), np.geomspace(*plan.temperatures, plan.n_steps)
+        records = Records(X, candidates)
+        temperatures = np.geomspace(*plan.temperatures, plan.n_steps)
         for step, rows in enumerate(shuffled_rows(X.shape[0], plan.batch_size, plan.n_steps, rng)):
             mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
             factor = 1 if plan.plain else warm_then_cool(step, plan.n_steps)

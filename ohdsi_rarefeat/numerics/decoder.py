@@ -69,7 +69,8 @@ def held_out_scores(
     """Train on `columns`. Returns the total cross-entropy on `test`, and each column's number of errors there."""
     with steady_torch():
         decoder = Decoder(len(columns), train, np.ones(train.shape[1]), RATE, rng)
-        records, centre = Records(train, columns), tensor(column_counts(train)[columns] / train.shape[0])
+        records = Records(train, columns)
+        centre = tensor(column_counts(train)[columns] / train.shape[0])
         for step, rows in enumerate(shuffled_rows(train.shape[0], batch_size, n_steps, rng)):
             batch = records.take(rows)
             decoder.learn(tensor(batch.inputs).sub_(centre), batch, warm_then_cool(step, n_steps), DROPOUT)
@@ -85,10 +86,12 @@ def _scores(
         first_equal_column(inputs.T), return_index=True, return_inverse=True, return_counts=True
     )
     present = from_pairs(pattern, np.arange(len(pattern)), (len(firsts), len(pattern))) @ test
-    loss, errors = 0.0, np.zeros(test.shape[1])
+    loss = 0.0
+    errors = np.zeros(test.shape[1])
     for start in range(0, len(firsts), SCORED_ROWS):
-        some = slice(start, start + SCORED_ROWS)
-        hidden = decoder.hidden(tensor(inputs[firsts[some]].toarray()).sub_(centre))
-        scores = decoder.output.score(hidden, n_records[some], present[some])
-        loss, errors = loss + scores[0], errors + scores[1]
+        block = slice(start, start + SCORED_ROWS)
+        hidden = decoder.hidden(tensor(inputs[firsts[block]].toarray()).sub_(centre))
+        block_loss, block_errors = decoder.output.score(hidden, n_records[block], present[block])
+        loss += block_loss
+        errors += block_errors
     return loss, errors

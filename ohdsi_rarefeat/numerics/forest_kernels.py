@@ -19,7 +19,7 @@ LEAF = -1
 _inner = kernel(no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 
-class Table(NamedTuple):
+class LevelMatrix(NamedTuple):
     """A matrix whose values are replaced by levels: their ranks within the column."""
 
     n_levels: np.ndarray
@@ -77,7 +77,7 @@ class Rules(NamedTuple):
 
 
 @_inner
-def _below(random: np.ndarray, n: int) -> int:
+def _random_below(random: np.ndarray, n: int) -> int:
     """A uniform integer from 0 to `n` - 1, by SplitMix64."""
     z = random[0] = random[0] + np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
@@ -89,23 +89,24 @@ def _below(random: np.ndarray, n: int) -> int:
 def _draw(random: np.ndarray, items: np.ndarray, k: int, n: int) -> None:
     """Move a random `k` of the first `n` items to the front."""
     for i in range(k):
-        j = i + _below(random, n - i)
+        j = i + _random_below(random, n - i)
         items[i], items[j] = items[j], items[i]
 
 
 @_inner
-def _partition(table: Table, column: int, level: int, rows: np.ndarray, spare: np.ndarray) -> int:
+def _partition(matrix: LevelMatrix, column: int, level: int, rows: np.ndarray, spare: np.ndarray) -> int:
     """Put the rows at or below `level` first, keeping their order, and count them."""
-    place, n_left = table.place[column], 0
+    place = matrix.place[column]
+    n_left = 0
     for i in range(len(rows)):
         row = rows[i]
         if place >= 0:
-            found = table.dense[place, row]
+            found = matrix.dense[place, row]
         else:
-            found = table.zero_level[column]
-            for entry in range(table.row_starts[row], table.row_starts[row + 1]):
-                if table.row_columns[entry] == column:
-                    found = table.row_levels[entry]
+            found = matrix.zero_level[column]
+            for entry in range(matrix.row_starts[row], matrix.row_starts[row + 1]):
+                if matrix.row_columns[entry] == column:
+                    found = matrix.row_levels[entry]
         rows[n_left] = spare[i - n_left] = row  # writing both avoids a branch that nothing can predict
         n_left += found <= level
     for i in range(len(rows) - n_left):
@@ -114,46 +115,47 @@ def _partition(table: Table, column: int, level: int, rows: np.ndarray, spare: n
 
 
 @_inner
-def _count_rare(table: Table, work: Workspace, rows: np.ndarray, n_candidates: int, n_entries: int) -> None:
+def _count_rare(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, n_entries: int) -> None:
     """Add up the rare candidates' entries in a node: by column or by row, whichever reads less."""
-    if n_entries * len(work.spare) > len(rows) * (len(table.row_columns) + 8 * len(work.spare)):
+    if n_entries * len(work.spare) > len(rows) * (len(matrix.row_columns) + 8 * len(work.spare)):
         for i in range(len(rows)):
-            for entry in range(table.row_starts[rows[i]], table.row_starts[rows[i] + 1]):
-                slot = work.slot[table.row_columns[entry]]
+            for entry in range(matrix.row_starts[rows[i]], matrix.row_starts[rows[i] + 1]):
+                slot = work.slot[matrix.row_columns[entry]]
                 if slot >= 0:
-                    work.histograms[slot, table.row_levels[entry]] += work.tallies[i]
+                    work.histograms[slot, matrix.row_levels[entry]] += work.tallies[i]
         return
     for i in range(len(rows)):
         work.tally_in_node[rows[i]] = work.tallies[i]
     for slot in range(n_candidates):
         column = work.columns[slot]
         if work.slot[column] >= 0:
-            for entry in range(table.column_starts[column], table.column_starts[column + 1]):
-                work.histograms[slot, table.column_levels[entry]] += work.tally_in_node[table.column_rows[entry]]
+            for entry in range(matrix.column_starts[column], matrix.column_starts[column + 1]):
+                work.histograms[slot, matrix.column_levels[entry]] += work.tally_in_node[matrix.column_rows[entry]]
     for row in rows:
         work.tally_in_node[row] = 0
 
 
 @_inner
-def _count(table: Table, work: Workspace, rows: np.ndarray, n_candidates: int, smallest: int) -> None:
+def _count(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, smallest: int) -> None:
     """Fill the candidates' histograms. A column's zeros may be left out."""
     n_entries = np.int64(0)  # a literal 0 would have the callee compiled twice
     for slot in range(n_candidates):
         column = work.columns[slot]
-        place, size = table.place[column], table.column_starts[column + 1] - table.column_starts[column]
-        if place >= 0 and table.n_levels[column] == 2:
+        place = matrix.place[column]
+        size = matrix.column_starts[column + 1] - matrix.column_starts[column]
+        if place >= 0 and matrix.n_levels[column] == 2:
             upper = 0
             for i in range(len(rows)):
-                upper += table.dense[place, rows[i]] * work.tallies[i]
+                upper += matrix.dense[place, rows[i]] * work.tallies[i]
             work.histograms[slot, 1] = upper
         elif place >= 0:
             for i in range(len(rows)):
-                work.histograms[slot, table.dense[place, rows[i]]] += work.tallies[i]
+                work.histograms[slot, matrix.dense[place, rows[i]]] += work.tallies[i]
         elif size >= smallest:
             work.slot[column] = slot
             n_entries += size
     if n_entries:
-        _count_rare(table, work, rows, n_candidates, n_entries)
+        _count_rare(matrix, work, rows, n_candidates, n_entries)
 
 
 @_inner
@@ -163,28 +165,32 @@ def _purity(tally: int, case_weight: float) -> float:
 
 
 @_inner
-def _best_split(table: Table, rules: Rules, work: Workspace, rows: np.ndarray) -> tuple[int, int, int]:
+def _best_split(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray) -> tuple[int, int, int]:
     """The column and level that split `rows` best, and how many go left. The column is `LEAF` if none may."""
-    total, n_rows = 0, len(rows)
+    total = 0
+    n_rows = len(rows)
     for i in range(n_rows):
         work.tallies[i] = rules.tally[rows[i]]
         total += work.tallies[i]
-    best, highest = (LEAF, 0, 0), 0.0
+    best = (LEAF, 0, 0)
+    highest = 0.0
     if n_rows <= LARGEST_UNSPLIT or total == n_rows:
         return best
     smallest = int(np.ceil(CHILD_SHARE * n_rows))
-    n_candidates = rules.n_candidates[_below(work.random, len(rules.n_candidates))]
+    n_candidates = rules.n_candidates[_random_below(work.random, len(rules.n_candidates))]
     _draw(work.random, work.columns, n_candidates, len(work.columns))
-    _count(table, work, rows, n_candidates, smallest)
+    _count(matrix, work, rows, n_candidates, smallest)
     for slot in range(n_candidates):
-        column, left, uncounted = work.columns[slot], 0, total
+        column = work.columns[slot]
+        left = 0
+        uncounted = total
         work.slot[column] = -1
-        if table.place[column] < 0 or table.n_levels[column] == 2:
-            for level in range(table.n_levels[column]):
+        if matrix.place[column] < 0 or matrix.n_levels[column] == 2:
+            for level in range(matrix.n_levels[column]):
                 uncounted -= work.histograms[slot, level]
-            implied = table.zero_level[column] * (table.place[column] < 0)
+            implied = matrix.zero_level[column] * (matrix.place[column] < 0)
             work.histograms[slot, implied] += uncounted
-        for level in range(table.n_levels[column]):
+        for level in range(matrix.n_levels[column]):
             if work.histograms[slot, level]:
                 left += work.histograms[slot, level]
                 work.histograms[slot, level] = 0
@@ -217,32 +223,37 @@ def _halve(rules: Rules, work: Workspace, n_drawn: int) -> tuple[int, int]:
 
 
 @_inner
-def _grow_tree(table: Table, rules: Rules, work: Workspace, nodes: Nodes, root: int, splits: np.ndarray) -> int:
-    """Write a tree from `root` on and return its size. A split that leaves no estimation row on one side gives way
-    at once to its other side, so no branch is grown only to be pruned."""
+def _grow_tree(matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes, root: int, splits: np.ndarray) -> int:
+    """Write a tree from `root` on and return its size.
+
+    If a split leaves one side without estimation rows, the other side takes the node's place. That spares pruning.
+    """
     n_growing, n_estimating = _halve(rules, work, len(work.persons) // 2)
     zero = np.int64(0)
-    top, size = _push(work.stack, zero, (root, zero, zero, n_growing, zero, n_estimating)), 1
+    top = _push(work.stack, zero, (root, zero, zero, n_growing, zero, n_estimating))
+    size = 1
     while top:
         top -= 1
         node, depth, start, stop, first, last = work.stack[top]
         column = LEAF
         if depth < rules.max_depth:
-            column, level, n_left = _best_split(table, rules, work, work.growing[start:stop])
+            column, level, n_left = _best_split(matrix, rules, work, work.growing[start:stop])
         if column == LEAF:
             cases = 0
             for row in work.estimating[first:last]:
                 cases += rules.tally[row] >> 32
             nodes.column[node], nodes.value[node], nodes.left[node] = LEAF, cases / (last - first), 0
             continue
-        _partition(table, column, level, work.growing[start:stop], work.spare)
-        middle = first + _partition(table, column, level, work.estimating[first:last], work.spare)
+        _partition(matrix, column, level, work.growing[start:stop], work.spare)
+        middle = first + _partition(matrix, column, level, work.estimating[first:last], work.spare)
         left = right = node
         if first < middle < last:
             nodes.column[node], nodes.value[node], nodes.left[node] = column, level, size
             if depth < len(splits):
                 splits[depth, column] += 1
-            left, right, depth, size = root + size, root + size + 1, depth + 1, size + 2
+            left, right = root + size, root + size + 1
+            depth += 1
+            size += 2
         if middle < last:
             top = _push(work.stack, top, (right, depth, start + n_left, stop, middle, last))
         if first < middle:
@@ -251,28 +262,31 @@ def _grow_tree(table: Table, rules: Rules, work: Workspace, nodes: Nodes, root: 
 
 
 @kernel
-def grow(table: Table, rules: Rules, work: Workspace, nodes: Nodes, roots: np.ndarray, splits: np.ndarray) -> None:
-    """Grow a tree for each gap in `roots`, and count the splits by depth and column. Pairs share their half."""
+def grow(
+    matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes, roots: np.ndarray, splits: np.ndarray
+) -> None:
+    """Grow `len(roots) - 1` trees, and count their splits by depth and column. Two trees share each half-sample."""
     for tree in range(len(roots) - 1):
         if tree % 2 == 0:
             _draw(work.random, work.persons, len(work.persons) // 2, len(work.persons))
-        roots[tree + 1] = roots[tree] + _grow_tree(table, rules, work, nodes, roots[tree], splits)
+        roots[tree + 1] = roots[tree] + _grow_tree(matrix, rules, work, nodes, roots[tree], splits)
 
 
 @kernel
 def add_leaf_values(
-    table: Table, nodes: Nodes, roots: np.ndarray, rows: np.ndarray, spare: np.ndarray, totals: np.ndarray
+    matrix: LevelMatrix, nodes: Nodes, roots: np.ndarray, rows: np.ndarray, spare: np.ndarray, totals: np.ndarray
 ) -> None:
     """Add each tree's answer for each of `rows` to `totals`."""
     for root in roots[:-1]:
         stack = [(root, 0, len(rows))]
         while stack:
             node, start, stop = stack.pop()
-            column, left = np.int64(nodes.column[node]), root + nodes.left[node]
+            column = np.int64(nodes.column[node])
+            left = root + nodes.left[node]
             if column == LEAF:
                 for i in range(start, stop):
                     totals[rows[i]] += nodes.value[node]
             elif start < stop:
-                middle = start + _partition(table, column, int(nodes.value[node]), rows[start:stop], spare)
+                middle = start + _partition(matrix, column, int(nodes.value[node]), rows[start:stop], spare)
                 stack.append((left + 1, middle, stop))
                 stack.append((left, start, middle))

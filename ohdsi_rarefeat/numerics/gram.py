@@ -5,6 +5,8 @@ from scipy import sparse
 
 from ohdsi_rarefeat.numerics.jit import kernel
 
+Structure = tuple[np.ndarray, np.ndarray]
+
 
 def column_counts(X: sparse.csr_array) -> np.ndarray:
     """How many rows hold each column."""
@@ -41,26 +43,20 @@ class Gram:
     def rows(self, columns: np.ndarray) -> np.ndarray:
         """The covariance of each of `columns` with every column."""
         out = np.zeros((len(columns), len(self.mean)))
-        _covariances(*self._by_row, *self._by_column, columns.astype(np.int64), self.mean, out)
+        _covariances(self._by_row, self._by_column, columns.astype(np.int64), self.mean, out)
         return out
 
 
-def structure(X: sparse.sparray) -> tuple[np.ndarray, np.ndarray]:
+def structure(X: sparse.sparray) -> Structure:
     """A compressed matrix's pointers and indices, as kernels take them."""
     # One pair of types means one compilation, and unsigned indices spare numba its test for negative ones.
     return X.indptr.astype(np.uint64), X.indices.astype(np.uint32)
 
 
 @kernel
-def _covariances(
-    row_starts: np.ndarray,
-    row_columns: np.ndarray,
-    column_starts: np.ndarray,
-    column_rows: np.ndarray,
-    columns: np.ndarray,
-    mean: np.ndarray,
-    out: np.ndarray,
-) -> None:
+def _covariances(rows: Structure, by_column: Structure, columns: np.ndarray, mean: np.ndarray, out: np.ndarray) -> None:
+    row_starts, row_columns = rows
+    column_starts, column_rows = by_column
     n_rows = len(row_starts) - 1
     for slot, column in enumerate(columns):
         together = out[slot]

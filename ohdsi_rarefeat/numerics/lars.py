@@ -15,25 +15,31 @@ def least_angle(gram: Gram, covariance: np.ndarray, k: int) -> np.ndarray:
     >>> least_angle(Gram(sparse.csr_array([[1, 1], [1, 0], [0, 1], [0, 0]])), np.array([0.75, 0.25]), 1).tolist()
     [2.0, 0.0]
     """
-    covariance, left = covariance.copy(), gram.variance.copy()
-    floor, level = COLLINEAR * left, np.abs(covariance).max()
+    covariance = covariance.copy()
+    unexplained = gram.variance.copy()
+    floor = COLLINEAR * unexplained
+    level = np.abs(covariance).max()  # the absolute covariance that all active columns share
     # Each entry adds a unit direction, orthogonal to the others. These are its covariances with the columns.
-    loadings, pace, amounts = np.zeros((k, len(left))), np.zeros(k), np.zeros(k)
-    falling, end = np.zeros(len(left)), COLLINEAR * level
+    loadings = np.zeros((k, len(unexplained)))
+    pace, amounts = np.zeros(k), np.zeros(k)  # of each direction: its speed, and the distance gone
+    falling = np.zeros(len(unexplained))  # how fast each column's covariance falls along the path
+    lowest_level = COLLINEAR * level
     active: list[int] = []
     entering = first_best(np.abs(covariance))
-    while (t := len(active)) < k and level > end:
-        norm, past = np.sqrt(left[entering]), loadings[:t, entering]
+    while (t := len(active)) < k and level > lowest_level:
+        norm = np.sqrt(unexplained[entering])
+        past = loadings[:t, entering]
         loadings[t] = (gram.rows(np.array([entering]))[0] - past @ loadings[:t]) / norm
         pace[t] = (np.sign(covariance[entering]) - falling[entering]) / norm
         falling += pace[t] * loadings[t]
-        left -= loadings[t] ** 2
+        unexplained -= loadings[t] ** 2
         active.append(entering)
-        entering, step = _next_to_enter(covariance, falling, level, left > floor)
+        entering, step = _next_to_enter(covariance, falling, level, unexplained > floor)
         amounts += step * pace
         covariance -= step * falling
         level -= step
-    coefficients, t = np.zeros(len(left)), len(active)
+    coefficients = np.zeros(len(unexplained))
+    t = len(active)
     coefficients[active] = np.linalg.solve(np.triu(loadings[:t, active]), amounts[:t])
     return coefficients
 

@@ -12,7 +12,7 @@ from scipy.special import entr
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.numerics.lasso_kernels import Goal, Problem, State, solve
-from ohdsi_rarefeat.numerics.linkage import Forest
+from ohdsi_rarefeat.numerics.linkage import Dendrogram
 from ohdsi_rarefeat.numerics.logistic import Basis, LinearFit
 
 TOLERANCE = 1e-8
@@ -29,7 +29,12 @@ class LassoProblem:
     """
 
     def __init__(
-        self, X: Any, y: Any, covariates: np.ndarray | None = None, weights: Any = None, forest: Forest | None = None
+        self,
+        X: Any,
+        y: Any,
+        covariates: np.ndarray | None = None,
+        weights: Any = None,
+        forest: Dendrogram | None = None,
     ) -> None:
         columns = sparse.csc_array(X, dtype=np.float32)
         columns = columns if forest is None else columns @ forest.members()

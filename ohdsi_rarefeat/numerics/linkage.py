@@ -6,9 +6,10 @@ the sums that were costly are kept, in a ring of fixed size.
 """
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import presence
@@ -18,7 +19,7 @@ RING_ENTRIES_PER_VALUE = 8
 
 
 @dataclass(frozen=True, eq=False)
-class Forest:
+class Dendrogram:
     """Nodes 0 to `n_leaves` - 1 are the codes. Node `n_leaves` + i joins the two earlier nodes `children[i]`."""
 
     n_leaves: int
@@ -32,7 +33,7 @@ class Forest:
         return sparse.csc_array((np.ones(len(leaves), np.float32), leaves, starts), shape=shape)
 
 
-def cooccurrence_forest(X: Any, max_leaves: int) -> Forest:
+def cooccurrence_forest(X: ArrayLike | sparse.sparray, max_leaves: int) -> Dendrogram:
     """The nodes with at most `max_leaves` leaves of the average-linkage tree over the columns of `X`.
 
     Clusters that never share a row are not merged. A cluster is named after its lowest column; among pairs that
@@ -42,11 +43,12 @@ def cooccurrence_forest(X: Any, max_leaves: int) -> Forest:
     >>> cooccurrence_forest([[1, 1, 0], [1, 0, 0], [0, 0, 1]], max_leaves=50).children.tolist()
     [[0, 1]]
     """
-    n_leaves = (rows := presence(X)).shape[1]
+    rows = presence(X)
+    n_leaves = rows.shape[1]
     children, similarity, size = _merge_all(_Codes.of(rows), _Ring.of(rows))
     kept = size <= max_leaves
     number = np.concatenate([np.arange(n_leaves), n_leaves + np.cumsum(kept) - 1])
-    return Forest(n_leaves, number[children[kept]], 1 - similarity[kept])
+    return Dendrogram(n_leaves, number[children[kept]], 1 - similarity[kept])
 
 
 class _Codes(NamedTuple):
@@ -67,7 +69,7 @@ class _Codes(NamedTuple):
 
 
 class _Ring(NamedTuple):
-    """Lists of (cluster name, summed similarity). A node's list lasts until the head comes round to it."""
+    """Lists of (cluster name, summed similarity). A ring buffer: new lists overwrite the oldest."""
 
     names: np.ndarray
     sums: np.ndarray
@@ -77,7 +79,8 @@ class _Ring(NamedTuple):
 
     @staticmethod
     def of(X: sparse.csr_array) -> "_Ring":
-        size, n_nodes = RING_ENTRIES_PER_VALUE * X.nnz + X.shape[1] + 1, 2 * X.shape[1]
+        size = RING_ENTRIES_PER_VALUE * X.nnz + X.shape[1] + 1
+        n_nodes = 2 * X.shape[1]
         never = np.full(n_nodes, -2 * size, np.int64)
         return _Ring(np.empty(size, np.uint32), np.empty(size), never, np.zeros_like(never), np.zeros(1, np.int64))
 
@@ -86,36 +89,42 @@ class _Ring(NamedTuple):
 def _merge_all(codes: _Codes, ring: _Ring) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Every merge's two nodes, mean similarity and size."""
     n = len(codes.scale)
-    name_of, node_of, next_leaf, last_leaf = np.empty(n, np.uint32), np.arange(n), np.arange(n), np.arange(n)
+    name_of = np.empty(n, np.uint32)  # each leaf's cluster
+    node_of, next_leaf, last_leaf = np.arange(n), np.arange(n), np.arange(n)
     children, similarity, merged_size = np.empty((n, 2), np.int64), np.empty(n), np.empty(n)
-    size, sums, near, stack = np.empty(n), np.empty(n), np.empty(n + 1, np.uint32), np.arange(n + 1)
+    size, sums = np.empty(n), np.empty(n)  # by cluster
+    near, stack = np.empty(n + 1, np.uint32), np.arange(n + 1)  # working space
     chain, links = np.arange(n + 1), np.empty(n + 1)
     for leaf in range(n):
         name_of[leaf], size[leaf], sums[leaf] = leaf, 1.0, 0.0
     n_merges = 0
     for first in range(n):
-        depth, chain[0] = 0, first
+        depth = 0
+        chain[0] = first
         while name_of[first] == first:
             top, below = chain[depth], chain[max(depth - 1, 0)]
             n_near = _sum_similarities(codes, ring, node_of[top], children, name_of, sums, near, stack)
             best, link = _nearest(top, near[:n_near], sums, size)
             if best < 0:
                 break
-            if not _holds(chain[:depth], best):  # only rounding can point further down the chain than `below`
+            if not _contains(chain[:depth], best):  # only rounding can point further down the chain than `below`
                 depth += 1
                 chain[depth], links[depth] = best, link
                 continue
             low, high = min(top, below), max(top, below)
             size[low] += size[high]
             children[n_merges, 0], children[n_merges, 1] = node_of[low], node_of[high]
-            similarity[n_merges], merged_size[n_merges], node_of[low] = links[depth], size[low], n + n_merges
+            similarity[n_merges] = links[depth]
+            merged_size[n_merges] = size[low]
+            node_of[low] = n + n_merges
             _rename(high, low, name_of, next_leaf, last_leaf)
-            n_merges, depth = n_merges + 1, max(depth - 2, 0)
+            n_merges = n_merges + 1
+            depth = max(depth - 2, 0)
     return children[:n_merges], similarity[:n_merges], merged_size[:n_merges]
 
 
 @kernel
-def _holds(chain: np.ndarray, name: int) -> bool:
+def _contains(chain: np.ndarray, name: int) -> bool:
     at = len(chain) - 1
     while at >= 0 and chain[at] != name:
         at -= 1
@@ -126,7 +135,8 @@ def _holds(chain: np.ndarray, name: int) -> bool:
 def _rename(old: int, new: int, name_of: np.ndarray, next_leaf: np.ndarray, last_leaf: np.ndarray) -> None:
     """Append one cluster's linked list of leaves to another's."""
     next_leaf[last_leaf[new]], last_leaf[new] = old, last_leaf[old]
-    leaf, name_of[old] = old, new
+    leaf = old
+    name_of[old] = new
     while leaf != last_leaf[old]:
         leaf = next_leaf[leaf]
         name_of[leaf] = new
@@ -146,7 +156,10 @@ def _sum_similarities(
     """Add the node's summed similarity with each cluster to `sums`. List and count those clusters in `near`."""
     row_starts, row_codes, code_starts, rows, scale = codes
     ring_names, ring_sums, start, length, head = ring
-    n_near, work, n_stacked, stack[0] = np.uint64(0), 0, 1, root
+    n_near = np.uint64(0)
+    work = 0
+    stack[0] = root
+    n_stacked = 1
     while n_stacked:
         n_stacked -= 1
         node = stack[n_stacked]
@@ -193,7 +206,8 @@ def _remember(ring: _Ring, node: int, near: np.ndarray, sums: np.ndarray) -> Non
 @kernel
 def _nearest(own: int, near: np.ndarray, sums: np.ndarray, size: np.ndarray) -> tuple[int, float]:
     """The closest other cluster, or -1, and its mean similarity. Clears `sums`."""
-    best, best_link, floor, sums[own] = -1, 0.0, 0.0, 0.0
+    best = -1
+    best_link = floor = sums[own] = 0.0
     for name in near:
         total, sums[name] = sums[name], 0.0
         if total > floor * size[name]:

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.numerics.gram import structure
+from ohdsi_rarefeat.numerics.gram import Structure, structure
 from ohdsi_rarefeat.numerics.jit import kernel
 
 TILE = 2048  # rows whose distances to one query fit in the fastest cache
@@ -23,7 +23,8 @@ def nearest_neighbours(X: sparse.csr_array, k: int) -> np.ndarray:
     >>> nearest_neighbours(sparse.csr_array([[1, 1, 0], [0, 0, 1], [1, 0, 0]]), 1).tolist()
     [[2], [2], [0]]
     """
-    n_rows, sizes = X.shape[0], np.diff(X.indptr)
+    n_rows = X.shape[0]
+    sizes = np.diff(X.indptr)
     if n_rows <= k:
         raise NotEstimableError(
             f"Finding {k} neighbours needs more than {k} records. Lower n_neighbors, or widen the cohort."
@@ -35,11 +36,14 @@ def nearest_neighbours(X: sparse.csr_array, k: int) -> np.ndarray:
     for first in range(0, n_rows, TILE):
         tile = X[first : first + TILE].tocsc()
         common = np.diff(tile.indptr) >= COMMON
-        vectors, own = np.zeros((common.sum(), TILE), dtype=np.int16), np.full(TILE, FAR, dtype=np.int16)
+        vectors = np.zeros((common.sum(), TILE), dtype=np.int16)
+        tile_sizes = np.full(TILE, FAR, dtype=np.int16)
         vectors[:, : tile.shape[0]] = 2 * tile[:, common].T.astype(np.int16).toarray()
-        own[: tile.shape[0]] = sizes[first : first + TILE]
+        tile_sizes[: tile.shape[0]] = sizes[first : first + TILE]
         slots = np.where(common, np.cumsum(common) - 1, -1)
-        _search_tile(*queries, *structure(tile), slots, vectors, own, np.empty_like(own), first, found, distances)
+        _search_tile(
+            queries, structure(tile), slots, vectors, tile_sizes, np.empty_like(tile_sizes), first, found, distances
+        )
     return found
 
 
@@ -51,10 +55,8 @@ def neighbour_graph(X: sparse.csr_array, k: int) -> sparse.csr_array:
 
 @kernel
 def _search_tile(
-    row_starts: np.ndarray,
-    row_columns: np.ndarray,
-    tile_starts: np.ndarray,
-    tile_rows: np.ndarray,
+    queries: Structure,
+    tile: Structure,
     slots: np.ndarray,
     vectors: np.ndarray,
     sizes: np.ndarray,
@@ -63,7 +65,9 @@ def _search_tile(
     found: np.ndarray,
     distances: np.ndarray,
 ) -> None:
-    """Offer one tile to every row. Distances leave out the query's own size, which is the same for all of them."""
+    """Update every row's neighbours from one tile. Distances omit the query's own size, which changes no order."""
+    row_starts, row_columns = queries
+    tile_starts, tile_rows = tile
     for query in range(len(found)):
         for i in range(TILE):
             apart[i] = sizes[i]
@@ -84,7 +88,8 @@ def _search_tile(
 @kernel(inline="always")
 def _keep_nearest(apart: np.ndarray, first: int, found: np.ndarray, distances: np.ndarray) -> None:
     for stretch in range(TILE // STRETCH):
-        limit, nearer = distances[-1], False
+        limit = distances[-1]
+        nearer = False
         for i in range(STRETCH):
             nearer |= apart[np.uint64(stretch * STRETCH + i)] < limit
         if not nearer:

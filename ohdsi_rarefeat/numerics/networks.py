@@ -87,7 +87,8 @@ class Layers:
         self.weights = [glorot(rng, *stack, *shape).requires_grad_() for shape in pairwise(sizes)]
         self.biases = [tensor(np.zeros((*stack, 1, size))).requires_grad_() for size in sizes[1:]]
         self.parameters = [*self.weights, *self.biases]
-        self.leak, self.rng = leak, rng
+        self.leak = leak
+        self.rng = rng
 
     def __call__(self, values: Tensor, dropout: float = 0) -> Tensor:
         for weight, bias in zip(self.weights, self.biases, strict=True):

@@ -18,7 +18,7 @@ def precision_recall_area(y: np.ndarray, scores: np.ndarray) -> float:
     if len(levels) == 0:
         return np.nan
     tied, above = _place_controls(y, scores, levels)
-    area, cases_passed, controls_passed = 0.0, 0.0, 0.0
+    area = cases_passed = controls_passed = 0.0
     for level in range(len(levels) - 1, -1, -1):
         controls_passed += above[level]
         area += _step_area(cases_passed, controls_passed, cases[level], tied[level])
@@ -30,13 +30,15 @@ def precision_recall_area(y: np.ndarray, scores: np.ndarray) -> float:
 @kernel
 def _case_levels(y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The cases' distinct scores in rising order, and the number of cases at each."""
-    levels, n_cases = np.empty(len(y)), 0
+    levels = np.empty(len(y))
+    n_cases = 0
     for row in range(len(y)):
         if y[row]:
             levels[n_cases] = scores[row]
             n_cases += 1
     _heapsort(levels, n_cases)
-    cases, n_levels = np.zeros(n_cases), 0
+    cases = np.zeros(n_cases)
+    n_levels = 0
     for i in range(n_cases):
         if n_levels == 0 or levels[i] != levels[n_levels - 1]:
             levels[n_levels] = levels[i]

@@ -2,9 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
@@ -13,6 +14,7 @@ from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothe
 
 MIN_STEPS, MAX_STEPS = 100, 5000
 SCHEDULES = ((80_000, 1024, 18), (20_000, 512, 13), (0, 256, 13))  # from this many rows on: batch size and epochs
+Matrix: TypeAlias = ArrayLike | sparse.sparray
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +22,7 @@ class Reconstruction:
     """Held-out results of the network, and of a baseline that knows only each column's training prevalence."""
 
     cross_entropy: float
-    """Nats per record, summed over the columns."""
+    """Per record, in natural logarithms, summed over the columns."""
     mode_cross_entropy: float
     column_accuracy: np.ndarray
     """Per column, the share of test rows on which the network is right."""
@@ -28,10 +30,12 @@ class Reconstruction:
     """The same for the column's commoner value in training."""
 
 
-def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, effort: float = 1) -> Reconstruction:
+def reconstruct(
+    X_train: Matrix, X_test: Matrix, columns: ArrayLike, *, seed: int | None, effort: float = 1
+) -> Reconstruction:
     """Train a fresh 64-64 network with dropout 0.1 to rebuild every column from `columns`, and test it.
 
-    Values count only as present or absent. `effort` multiplies the training steps. Here column 0 gives column 1 away:
+    Values count only as present or absent. `effort` multiplies the training steps. Here column 0 determines column 1:
 
     >>> X = [[1, 0], [0, 1]] * 10
     >>> result = reconstruct(X, X, [0], seed=0)
@@ -43,7 +47,8 @@ def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, effort: f
     train, test = presence(X_train), presence(X_test)
     columns = _checked_columns(train, test, columns)
     counts = column_counts(train)
-    prevalence, share = smoothed_prevalence(counts, train.shape[0]), column_counts(test) / test.shape[0]
+    prevalence = smoothed_prevalence(counts, train.shape[0])
+    share = column_counts(test) / test.shape[0]
     mode_loss = float(-share @ np.log(prevalence) - (1 - share) @ np.log1p(-prevalence))
     mode_accuracy = np.where(prevalence > 0.5, share, 1 - share)
     if not len(columns):
@@ -58,9 +63,10 @@ def reconstruct(X_train: Any, X_test: Any, columns: Any, *, seed: Any, effort: f
     return Reconstruction(loss / test.shape[0], mode_loss, 1 - errors[place] / test.shape[0], mode_accuracy)
 
 
-def _checked_columns(train: sparse.csr_array, test: sparse.csr_array, columns: Any) -> np.ndarray:
+def _checked_columns(train: sparse.csr_array, test: sparse.csr_array, columns: ArrayLike) -> np.ndarray:
     """The distinct columns in rising order, so that the result depends only on the set."""
-    width, columns = train.shape[1], np.unique(columns)
+    width = train.shape[1]
+    columns = np.unique(columns)
     if test.shape[1] != width:
         raise InputError(f"The training rows have {width} columns and the test rows {test.shape[1]}. Give the same.")
     if not train.shape[0] or not test.shape[0]:

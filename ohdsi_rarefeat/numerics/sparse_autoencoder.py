@@ -23,7 +23,8 @@ def encoder_norms(X: sparse.csr_array, alpha: float, beta: float, n_steps: int, 
         mean = tensor(column_counts(X) / X.shape[0])
         encoder = Layers([X.shape[1], HIDDEN], rng)
         decoder, bias = glorot(rng, HIDDEN, X.shape[1]).requires_grad_(), torch.zeros_like(mean).requires_grad_()
-        optimiser, weight = Adam([*encoder.parameters, decoder, bias], RATE), encoder.weights[0]
+        optimiser = Adam([*encoder.parameters, decoder, bias], RATE)
+        weight = encoder.weights[0]
         for step, rows in enumerate(shuffled_rows(X.shape[0], BATCH_SIZE, n_steps, rng)):
             batch = tensor(X[rows].toarray()).sub_(mean)  # the biases are free, so centring changes only the speed
             rebuilt = torch.addmm(bias, encoder(batch), decoder)

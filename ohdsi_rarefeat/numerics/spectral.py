@@ -8,7 +8,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from ohdsi_rarefeat.numerics.gram import column_counts
 
 EDGES_AT_ONCE = 50_000
-ISLAND = 0.01  # a connected part with a smaller share of the records is no cluster
+MIN_COMPONENT_SHARE = 0.01  # of the records; a smaller connected component does not count as a cluster
 TOLERANCE = 1e-6
 
 
@@ -30,11 +30,11 @@ def laplacian_scores(X: sparse.csr_array, graph: sparse.csr_array) -> np.ndarray
     return np.divide(cut, spread, out=np.full(len(cut), np.inf), where=spread > 0)
 
 
-def mainland(graph: sparse.csr_array) -> np.ndarray:
-    """The rows outside the graph's tiny connected parts. Each such part would use up an eigenvector."""
+def rows_in_large_components(graph: sparse.csr_array) -> np.ndarray:
+    """Leaves out the graph's tiny connected components, since each would use up an eigenvector."""
     part = connected_components(graph, directed=False)[1]
     sizes = np.bincount(part)
-    return np.flatnonzero(sizes[part] >= min(ISLAND * len(part), sizes.max()))
+    return np.flatnonzero(sizes[part] >= min(MIN_COMPONENT_SHARE * len(part), sizes.max()))
 
 
 def embedding(graph: sparse.csr_array, n: int, rng: np.random.Generator) -> np.ndarray:

@@ -44,22 +44,23 @@ def forward(candidates: Candidates, k: int, first: np.ndarray | None = None) -> 
 
     Those of `first` that add anything come before all others.
     """
-    left, reach = candidates.covariance.diagonal().copy(), candidates.reach.diagonal().copy()
-    floor = COLLINEAR * left
+    unexplained, reach = candidates.covariance.diagonal().copy(), candidates.reach.diagonal().copy()
+    floor = COLLINEAR * unexplained
     # Each pick adds a unit direction. These hold the directions' products with the candidates, and with each other.
-    loadings, reaches, among = np.zeros((k, len(left))), np.zeros((k, len(left))), np.zeros((k, k))
+    loadings, reaches, among = np.zeros((k, len(unexplained))), np.zeros((k, len(unexplained))), np.zeros((k, k))
     chosen: list[int] = []
-    while (t := len(chosen)) < k and (usable := left > floor).any():
+    while (t := len(chosen)) < k and (usable := unexplained > floor).any():
         if first is not None and usable[first].any():
-            usable &= np.isin(np.arange(len(left)), first)
-        best = first_best(np.where(usable, reach / np.maximum(left, floor), -np.inf))
-        norm, past = np.sqrt(left[best]), loadings[:t, best]
+            usable &= np.isin(np.arange(len(unexplained)), first)
+        best = first_best(np.where(usable, reach / np.maximum(unexplained, floor), -np.inf))
+        norm = np.sqrt(unexplained[best])
+        past = loadings[:t, best]
         loadings[t] = (candidates.covariance[best] - past @ loadings[:t]) / norm
         reaches[t] = (candidates.reach[best] - past @ reaches[:t]) / norm
         among[t, :t] = among[:t, t] = (reaches[:t, best] - among[:t, :t] @ past) / norm
-        among[t, t] = reach[best] / left[best]
+        among[t, t] = reach[best] / unexplained[best]
         reach -= loadings[t] * (2 * (reaches[t] - among[t, :t] @ loadings[:t]) - loadings[t] * among[t, t])
-        left -= loadings[t] ** 2
+        unexplained -= loadings[t] ** 2
         chosen.append(best)
     return np.array(chosen, dtype=np.int64)
 
@@ -86,15 +87,15 @@ def _swap_gains(candidates: Candidates, chosen: np.ndarray) -> np.ndarray:
     missed = reach - reach[:, chosen] @ slopes
     # The reach of the part of each chosen column that the other chosen ones do not explain.
     own = (precision @ reach[:, chosen] * precision).sum(axis=1, keepdims=True) / pivots**2
-    left = candidates.covariance.diagonal() - (covariance * slopes).sum(axis=0)
+    unexplained = candidates.covariance.diagonal() - (covariance * slopes).sum(axis=0)
     new_reach = candidates.reach.diagonal() - (slopes * (reach + missed)).sum(axis=0)
     new_reach = new_reach + slopes * (2 * (precision @ missed) / pivots + slopes * own)
     floor = COLLINEAR * candidates.covariance.diagonal()
-    gains = new_reach / np.maximum(left + slopes**2 / pivots, floor) - own * pivots
-    return np.where(left > floor, gains / (precision * reach[:, chosen]).sum(), -np.inf)
+    gains = new_reach / np.maximum(unexplained + slopes**2 / pivots, floor) - own * pivots
+    return np.where(unexplained > floor, gains / (precision * reach[:, chosen]).sum(), -np.inf)
 
 
 def first_best(values: np.ndarray) -> int:
-    """`argmax` that rounding errors cannot sway: among equals the first wins."""
+    """The index of the first value that equals the maximum to within rounding error."""
     best = values.max()
     return int(np.argmax(values >= best - 1e-9 * abs(best)))

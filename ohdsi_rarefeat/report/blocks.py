@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypeVar
 
 from ohdsi_rarefeat.report.formats import Number
 from ohdsi_rarefeat.report.svg import Drawing
 
 MAX_ROWS = 5_000
+_Row = TypeVar("_Row")
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,8 @@ class Table:
     def of(
         cls,
         caption: str,
-        rows: Sequence[Any],
-        columns: Mapping[str, Callable[[Any], str]],
+        rows: Sequence[_Row],
+        columns: Mapping[str, Callable[[_Row], str]],
         note: str = "",
         *,
         sortable: bool = True,
@@ -112,5 +113,6 @@ class Section:
     """Tables without rows are left out, and the page leaves out a section without blocks."""
 
     def __init__(self, id: str, title: str, blocks: Iterable[Block]) -> None:
-        self.id, self.title = id, title
+        self.id = id
+        self.title = title
         self.blocks = [block for block in blocks if not isinstance(block, Table) or block.rows]

@@ -63,8 +63,8 @@ def p_value(p: float | None) -> Number:
         return Number("", None)
     if p < 0.001:
         return Number("<0.001", p)
-    # Rounding must not carry a value across 0.05, where the words around it change.
-    return Number(f"{min(p, 0.049) if p < 0.05 else p:.{3 if p < 0.1 else 2}f}", p)
+    shown = min(p, 0.049) if p < 0.05 else p  # a significant value must not be rounded up to 0.050
+    return Number(f"{shown:.3f}" if p < 0.1 else f"{shown:.2f}", p)
 
 
 def bounds(n: int) -> tuple[int, int]:

@@ -40,7 +40,7 @@ def page_files(
         policy=f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
         "base-uri 'none'; form-action 'none'",
     )
-    # A figure travels without the page's banner.
+    # A figure's file may be shared without the page and its banner.
     stamp = "Simulated data" if simulated else ""
     figures = {path: f"{figure.drawing.wide.svg(figure.caption, stamp)}\n" for figure, path in paths.items()}
     return {path: text.encode("utf-8", "replace") for path, text in ({"report.html": html} | figures).items()}
@@ -72,7 +72,7 @@ def _walk(blocks: Iterable[Block], into: tuple[type[Panels | Fold], ...]) -> Ite
 
 
 def _labels(blocks: Sequence[Block]) -> dict[Block, str]:
-    """What is folded away has no number, so that a printed page has no gaps in its numbers."""
+    """Numbers the tables and figures. Those in folds get none, or a printed page would skip numbers."""
     labels: dict[Block, str] = {}
     for kind in (Table, Figure):
         numbered = (block for block in _walk(blocks, (Panels,)) if isinstance(block, kind) and block.caption)
@@ -81,7 +81,7 @@ def _labels(blocks: Sequence[Block]) -> dict[Block, str]:
 
 
 def _paths(figures: Iterable[Figure]) -> dict[Figure, str]:
-    """Distinct even on a file system that ignores case."""
+    """Each figure's file. The names differ even on a file system that ignores case."""
     taken: dict[str, Figure] = {}
     for figure in figures:
         name = re.sub(r"[^a-z0-9]+", "_", figure.name.lower())[:150]

@@ -1,9 +1,10 @@
 """Measures and tests for yes-or-no predictions. A row is flagged when its score is at or above the threshold."""
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import bdtr, chdtrc
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
@@ -13,9 +14,25 @@ from ohdsi_rarefeat.stats.inputs import flags, labelled_scores, person_of_row
 MCNEMAR_METHODS = ("asymptotic", "corrected", "exact")
 
 
-def accuracy(y: Any, scores: Any, threshold: float) -> float:
+def accuracy(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
     """The share of rows classified rightly.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    scores : array-like of shape (n_rows,)
+        Higher for a likelier case.
+    threshold : float
+        A row is flagged if its score is at least this.
+
+    Returns
+    -------
+    float
+        NaN without rows, or if the threshold is NaN.
+
+    Examples
+    --------
     >>> accuracy([0, 0, 1, 1], [1, 3, 2, 4], threshold=2)
     0.75
     """
@@ -25,9 +42,25 @@ def accuracy(y: Any, scores: Any, threshold: float) -> float:
     return float(((scores >= threshold) == is_case).mean())
 
 
-def f1(y: Any, scores: Any, threshold: float) -> float:
+def f1(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
     """The harmonic mean of precision and recall.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    scores : array-like of shape (n_rows,)
+        Higher for a likelier case.
+    threshold : float
+        A row is flagged if its score is at least this.
+
+    Returns
+    -------
+    float
+        NaN if no row is a case or flagged, or if the threshold is NaN.
+
+    Examples
+    --------
     >>> f1([0, 0, 1, 1], [1, 3, 2, 4], threshold=2)
     0.8
     """
@@ -39,9 +72,23 @@ def f1(y: Any, scores: Any, threshold: float) -> float:
     return float(2 * (flagged & is_case).sum() / total)
 
 
-def best_f1_threshold(y: Any, scores: Any) -> float:
+def best_f1_threshold(y: ArrayLike, scores: ArrayLike) -> float:
     """The threshold with the highest F1: midway between two scores, so that rounding moves no row across it.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    scores : array-like of shape (n_rows,)
+        Higher for a likelier case.
+
+    Returns
+    -------
+    float
+        The highest such threshold. NaN without a case.
+
+    Examples
+    --------
     >>> best_f1_threshold([0, 0, 1, 1], [1, 3, 2, 4])
     1.5
     """
@@ -56,9 +103,27 @@ def best_f1_threshold(y: Any, scores: Any) -> float:
     return middle if middle > first_out else last_in
 
 
-def net_benefit(true_positives: Any, false_positives: Any, n: Any, threshold: Any) -> Any:
+def net_benefit(
+    true_positives: ArrayLike, false_positives: ArrayLike, n: ArrayLike, threshold: ArrayLike
+) -> np.ndarray | float:
     """True positives per row, less false ones weighted by the odds of the risk `threshold`. Arrays broadcast.
 
+    Parameters
+    ----------
+    true_positives, false_positives : float or array-like
+        The flagged cases and the flagged controls. NaN stands for a masked count.
+    n : float or array-like
+        All rows, flagged or not.
+    threshold : float or array-like
+        The risk, from 0 to 1, at which a row is flagged.
+
+    Returns
+    -------
+    float or ndarray
+        Of the broadcast shape. NaN where the threshold is 1 or `n` is 0.
+
+    Examples
+    --------
     >>> net_benefit(30, 20, 100, threshold=0.2)
     0.25
     """
@@ -73,9 +138,9 @@ def net_benefit(true_positives: Any, false_positives: Any, n: Any, threshold: An
 
 
 def mcnemar(
-    correct_a: Any,
-    correct_b: Any,
-    person_ids: Any = None,
+    correct_a: ArrayLike,
+    correct_b: ArrayLike,
+    person_ids: ArrayLike | None = None,
     *,
     method: Literal["asymptotic", "corrected", "exact"] = "asymptotic",
 ) -> Comparison:
@@ -83,22 +148,39 @@ def mcnemar(
 
     The statistic is chi-squared on one degree of freedom, and the standard error is that under no difference.
 
+    Parameters
+    ----------
+    correct_a, correct_b : array-like of shape (n_rows,)
+        1 where each classifier is right and 0 where it is wrong.
+    person_ids : array-like of shape (n_rows,), optional
+        The person of each row. By default every row is another person.
+    method : {"asymptotic", "corrected", "exact"}
+        Chi-squared, the same with a continuity correction, or binomial. The last two need one row per person.
+
+    Returns
+    -------
+    Comparison
+        The first accuracy less the second. The test is NaN if every person's rows favour neither.
+
+    Examples
+    --------
     >>> mcnemar([1, 1, 1, 1, 0], [0, 0, 0, 0, 0]).statistic
     4.0
     """
     a = flags(correct_a, "correct_a")
     b = flags(correct_b, "correct_b", len(a))
-    lead = np.bincount(person_of_row(person_ids, len(a)), weights=a.astype(np.float64) - b)
-    clustered = len(lead) < len(a)
+    lead_of_person = np.bincount(person_of_row(person_ids, len(a)), weights=a.astype(np.float64) - b)
+    clustered = len(lead_of_person) < len(a)
     if method not in MCNEMAR_METHODS:
         raise InputError(f"McNemar's test has no method {method!r}. {suggest(str(method), MCNEMAR_METHODS)}")
     if clustered and method != "asymptotic":
         raise InputError(f"The {method} McNemar test needs one row per person. Use method='asymptotic'.")
-    net, spread = float(lead.sum()), float((lead**2).sum())
-    if spread == 0 or (clustered and len(lead) == 1):
+    net = float(lead_of_person.sum())
+    spread = float((lead_of_person**2).sum())
+    if spread == 0 or (clustered and len(lead_of_person) == 1):
         return Comparison(net / len(a) if len(a) else math.nan)
     if clustered:
-        spread *= len(lead) / (len(lead) - 1)
+        spread *= len(lead_of_person) / (len(lead_of_person) - 1)
     statistic = max(abs(net) - (method == "corrected"), 0) ** 2 / spread
     p_value = 2 * bdtr((spread - abs(net)) / 2, int(spread), 0.5) if method == "exact" else chdtrc(1, statistic)
     return Comparison(net / len(a), math.sqrt(spread) / len(a), statistic, min(1.0, float(p_value)))

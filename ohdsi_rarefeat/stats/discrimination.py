@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from ohdsi_rarefeat.numerics.ranking import precision_recall_area
@@ -12,9 +12,25 @@ from ohdsi_rarefeat.stats.estimates import Z_95, Comparison, Estimate, compare_w
 from ohdsi_rarefeat.stats.inputs import labelled_scores, numbers, person_of_row
 
 
-def auroc(y: Any, scores: Any, person_ids: Any = None) -> Estimate:
+def auroc(y: ArrayLike, scores: ArrayLike, person_ids: ArrayLike | None = None) -> Estimate:
     """The area under the ROC curve with DeLong's interval, or Obuchowski's where persons repeat, cut to [0, 1].
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    scores : array-like of shape (n_rows,)
+        Higher for a likelier case.
+    person_ids : array-like of shape (n_rows,), optional
+        The person of each row. By default every row is another person.
+
+    Returns
+    -------
+    Estimate
+        The value needs a case and a control, and the interval two persons of each kind.
+
+    Examples
+    --------
     >>> auroc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).value
     0.75
     """
@@ -28,9 +44,25 @@ def auroc(y: Any, scores: Any, person_ids: Any = None) -> Estimate:
     return replace(estimate, lower=lower, upper=upper)
 
 
-def compare_auroc(y: Any, a: Any, b: Any, person_ids: Any = None) -> Comparison:
+def compare_auroc(y: ArrayLike, a: ArrayLike, b: ArrayLike, person_ids: ArrayLike | None = None) -> Comparison:
     """DeLong's paired z test of two scores for the same rows, or Obuchowski's where persons repeat.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    a, b : array-like of shape (n_rows,)
+        The two scores, each higher for a likelier case.
+    person_ids : array-like of shape (n_rows,), optional
+        The person of each row. By default every row is another person.
+
+    Returns
+    -------
+    Comparison
+        The AUROC of `a` less that of `b`.
+
+    Examples
+    --------
     >>> compare_auroc([0, 0, 1, 1], [1, 2, 3, 4], [1, 3, 2, 4]).difference
     0.25
     """
@@ -43,9 +75,23 @@ def compare_auroc(y: Any, a: Any, b: Any, person_ids: Any = None) -> Comparison:
     return compare_with_zero(area_a - area_b, _variance(is_case, deviations_a - deviations_b, persons))
 
 
-def auprc(y: Any, scores: Any) -> Estimate:
+def auprc(y: ArrayLike, scores: ArrayLike) -> Estimate:
     """The area under the precision-recall curve (the PRROC integral) with Boyd's logit interval.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    scores : array-like of shape (n_rows,)
+        Higher for a likelier case.
+
+    Returns
+    -------
+    Estimate
+        The value needs a case and a control. An area of 1 has no interval.
+
+    Examples
+    --------
     >>> auprc([0, 0, 0, 1], [5, 5, 5, 5]).value
     0.25
     """
@@ -72,7 +118,9 @@ def _placements(is_case: np.ndarray, scores: np.ndarray) -> tuple[float, np.ndar
 
 def _variance(is_case: np.ndarray, deviations: np.ndarray, persons: np.ndarray) -> float:
     """Obuchowski's (1997) variance, which is DeLong's when each person has one row."""
-    variance, totals, n_persons = 0.0, [], persons.max() + 1
+    variance = 0.0
+    totals = []
+    n_persons = persons.max() + 1
     for side in (is_case, ~is_case):
         n = np.count_nonzero(np.bincount(persons[side]))
         if n < 2:

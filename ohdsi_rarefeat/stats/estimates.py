@@ -10,7 +10,15 @@ Z_95 = float(ndtri(0.975))
 
 @dataclass(frozen=True)
 class Estimate:
-    """A value with its 95% interval."""
+    """A value with its 95% interval.
+
+    Attributes
+    ----------
+    value : float
+    lower, upper : float
+        The ends of the interval, which need not be symmetric.
+    standard_error : float
+    """
 
     value: float = math.nan
     lower: float = math.nan
@@ -20,7 +28,19 @@ class Estimate:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A two-sided test of `difference`: the first argument's value less the second's."""
+    """A two-sided test of a difference.
+
+    Attributes
+    ----------
+    difference : float
+        The first argument's value less the second's.
+    standard_error : float
+        Of the difference.
+    statistic : float
+        z, t or chi-squared, as the test says.
+    p_value : float
+        Not adjusted for multiple testing.
+    """
 
     difference: float = math.nan
     standard_error: float = math.nan
@@ -30,14 +50,16 @@ class Comparison:
 
 def symmetric_estimate(value: float, variance: float, degrees: float | None = None) -> Estimate:
     """An interval from the normal distribution, or from Student's with `degrees` of freedom."""
-    value, error = float(value), math.sqrt(variance)
+    value = float(value)
+    error = math.sqrt(variance)
     margin = error * (Z_95 if degrees is None else float(stdtrit(degrees, 0.975)))
     return Estimate(value, value - margin, value + margin, error)
 
 
 def compare_with_zero(difference: float, variance: float, degrees: float | None = None) -> Comparison:
     """A z test, or a t test with `degrees` of freedom. With no variance, p is 1 for no difference and else 0."""
-    difference, error = float(difference), math.sqrt(variance)
+    difference = float(difference)
+    error = math.sqrt(variance)
     if error == 0:
         statistic = math.copysign(math.inf, difference) if difference else 0.0
         return Comparison(difference, 0.0, statistic, float(difference == 0))

@@ -1,13 +1,12 @@
 """Checks on the arrays that the statistics take."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ohdsi_rarefeat.core.errors import InputError
 
 
-def numbers(values: Any, name: str, length: int | None = None, *, allow_nan: bool = False) -> np.ndarray:
+def numbers(values: ArrayLike, name: str, length: int | None = None, *, allow_nan: bool = False) -> np.ndarray:
     """`values` as a float64 vector, of `length` if that is given."""
     try:
         vector = np.ascontiguousarray(values, dtype=np.float64)
@@ -19,7 +18,7 @@ def numbers(values: Any, name: str, length: int | None = None, *, allow_nan: boo
     return vector
 
 
-def flags(values: Any, name: str, length: int | None = None) -> np.ndarray:
+def flags(values: ArrayLike, name: str, length: int | None = None) -> np.ndarray:
     """`values` as a boolean vector."""
     vector = numbers(values, name, length)
     if ((vector != 0) & (vector != 1)).any():
@@ -27,13 +26,13 @@ def flags(values: Any, name: str, length: int | None = None) -> np.ndarray:
     return vector == 1
 
 
-def labelled_scores(y: Any, scores: Any, name: str = "scores") -> tuple[np.ndarray, np.ndarray]:
+def labelled_scores(y: ArrayLike, scores: ArrayLike, name: str = "scores") -> tuple[np.ndarray, np.ndarray]:
     """Which rows are cases, and a score for each row."""
     is_case = flags(y, "y")
     return is_case, numbers(scores, name, len(is_case))
 
 
-def group_of_row(labels: Any, name: str, length: int) -> np.ndarray:
+def group_of_row(labels: ArrayLike, name: str, length: int) -> np.ndarray:
     """Each row's label as a number from 0."""
     labels = np.asarray(labels)
     _check_shape(labels, name, length)
@@ -45,7 +44,7 @@ def group_of_row(labels: Any, name: str, length: int) -> np.ndarray:
     raise InputError(f"`{name}` holds missing values or mixed types. Give every row a label of one type.")
 
 
-def person_of_row(person_ids: Any, length: int) -> np.ndarray:
+def person_of_row(person_ids: ArrayLike | None, length: int) -> np.ndarray:
     """Each row's person as a number from 0. Without ids, each row is a person."""
     return np.arange(length) if person_ids is None else group_of_row(person_ids, "person_ids", length)
 

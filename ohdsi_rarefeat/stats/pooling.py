@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import chdtrc
 
@@ -15,23 +15,49 @@ from ohdsi_rarefeat.stats.inputs import numbers
 
 @dataclass(frozen=True)
 class MetaAnalysis:
+    """A pooled estimate, and how much the sites differ.
+
+    Attributes
+    ----------
+    pooled : Estimate
+        On the scale of the values given.
+    n_sites : int
+        The sites that had a finite value and a positive, finite standard error. The others are left out.
+    tau_squared : float
+        The variance of the true value between sites.
+    i_squared : float
+        The share of the spread, from 0 to 1, that is not sampling error.
+    q, q_p_value : float
+        Cochran's test of heterogeneity, on `n_sites` - 1 degrees of freedom.
+    """
+
     pooled: Estimate = field(default_factory=Estimate)
     n_sites: int = 0
-    """The sites that had a finite value and a positive, finite standard error. The others are left out."""
     tau_squared: float = math.nan
-    """The variance of the true value between sites."""
     i_squared: float = math.nan
-    """The share of the spread, from 0 to 1, that is not sampling error."""
     q: float = math.nan
-    """Cochran's statistic, on `n_sites` - 1 degrees of freedom."""
     q_p_value: float = math.nan
 
 
-def meta_analysis(values: Any, standard_errors: Any) -> MetaAnalysis:
+def meta_analysis(values: ArrayLike, standard_errors: ArrayLike) -> MetaAnalysis:
     """Pool by REML, with a Hartung-Knapp interval that is never narrower than the usual one.
 
     Give values on a scale where they are about normal: the log of a risk ratio, the logit of an AUROC.
 
+    Parameters
+    ----------
+    values : array-like of shape (n_sites,)
+        Each site's estimate, or NaN.
+    standard_errors : array-like of shape (n_sites,)
+        On the same scale.
+
+    Returns
+    -------
+    MetaAnalysis
+        With one usable site, that site's estimate and no measure of heterogeneity.
+
+    Examples
+    --------
     >>> result = meta_analysis([0.0, 2.0], [1.0, 1.0])
     >>> round(result.pooled.value, 6), round(result.tau_squared, 6)
     (1.0, 1.0)
@@ -41,17 +67,18 @@ def meta_analysis(values: Any, standard_errors: Any) -> MetaAnalysis:
     if n < 2:
         return MetaAnalysis(symmetric_estimate(values[0], variances[0]), 1) if n else MetaAnalysis()
     tau_squared = _reml(values, variances)
-    weights, fixed = 1 / (variances + tau_squared), 1 / variances
+    weights = 1 / (variances + tau_squared)
+    fixed_weights = 1 / variances
     # Sites that agree by chance would shrink Hartung and Knapp's factor towards 0, and the interval with it.
     inflation = max(1.0, _weighted_squares(values, weights) / (n - 1))
     pooled = symmetric_estimate(np.average(values, weights=weights), inflation / weights.sum(), n - 1)
-    typical_variance = (n - 1) * fixed.sum() / (2 * (fixed[1:] * np.cumsum(fixed)[:-1]).sum())
-    q = _weighted_squares(values, fixed)
+    typical_variance = (n - 1) * fixed_weights.sum() / (2 * (fixed_weights[1:] * np.cumsum(fixed_weights)[:-1]).sum())
+    q = _weighted_squares(values, fixed_weights)
     i_squared = float(tau_squared / (tau_squared + typical_variance))
     return MetaAnalysis(pooled, n, tau_squared, i_squared, q, float(chdtrc(n - 1, q)))
 
 
-def _usable_sites(values: Any, standard_errors: Any) -> tuple[np.ndarray, np.ndarray]:
+def _usable_sites(values: ArrayLike, standard_errors: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     values = numbers(values, "values", allow_nan=True)
     errors = numbers(standard_errors, "standard_errors", len(values), allow_nan=True)
     if (errors < 0).any():

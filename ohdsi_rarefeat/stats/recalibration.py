@@ -2,9 +2,9 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
@@ -16,17 +16,43 @@ _MAX_NEWTON_STEPS = 100
 
 @dataclass(frozen=True)
 class Calibration:
+    """How well predicted risks match observed ones.
+
+    Attributes
+    ----------
+    intercept : Estimate
+        Calibration in the large: what to add to every log-odds. Ideally 0; above 0 the risks are too low.
+    slope : Estimate
+        The coefficient of the log-odds in a logistic refit. Ideally 1; below 1 the risks are too extreme.
+    brier : float
+        The mean squared error of the risks.
+    """
+
     intercept: Estimate = field(default_factory=Estimate)
-    """Calibration in the large: what to add to every log-odds. Ideally 0; above 0 the risks are too low."""
     slope: Estimate = field(default_factory=Estimate)
-    """The coefficient of the log-odds in a logistic refit. Ideally 1; below 1 the risks are too extreme."""
     brier: float = math.nan
-    """The mean squared error of the risks."""
 
 
-def calibration(y: Any, log_odds: Any, person_ids: Any = None) -> Calibration:
+def calibration(y: ArrayLike, log_odds: ArrayLike, person_ids: ArrayLike | None = None) -> Calibration:
     """Intercept, slope and Brier score. Intervals are Wald's, with a sandwich variance where persons repeat.
 
+    Parameters
+    ----------
+    y : array-like of shape (n_rows,)
+        1 for a case and 0 for a control.
+    log_odds : array-like of shape (n_rows,)
+        The logit of each predicted risk.
+    person_ids : array-like of shape (n_rows,), optional
+        The person of each row. By default every row is another person.
+
+    Returns
+    -------
+    Calibration
+        The intercept and slope need cases, controls and finite log-odds. The slope is NaN if the scores are
+        constant or separate the classes.
+
+    Examples
+    --------
     >>> calibration([0, 1, 0, 1], [0, 0, 0, 0]).brier
     0.25
     """
@@ -64,7 +90,8 @@ def _slope(is_case: np.ndarray, log_odds: np.ndarray, persons: np.ndarray) -> Es
 
 def _logistic_line(is_case: np.ndarray, x: np.ndarray) -> np.ndarray | None:
     """Intercept and slope by Newton's method with step halving. None if that does not converge."""
-    design, sign = np.array([np.ones(len(x)), x]), np.where(is_case, 1.0, -1.0)
+    design = np.array([np.ones(len(x)), x])
+    sign = np.where(is_case, 1.0, -1.0)
     line = np.array([logit(is_case.mean()), 0.0])
     for _ in range(_MAX_NEWTON_STEPS):
         fitted = line @ design
@@ -81,7 +108,8 @@ def _logistic_line(is_case: np.ndarray, x: np.ndarray) -> np.ndarray | None:
 
 def _variance(is_case: np.ndarray, risk: np.ndarray, x: np.ndarray, persons: np.ndarray) -> float:
     """The variance of the logistic coefficient of `x`."""
-    information, n_persons = float((risk * (1 - risk) * x**2).sum()), int(persons.max()) + 1
+    information = float((risk * (1 - risk) * x**2).sum())
+    n_persons = int(persons.max()) + 1
     if information == 0 or n_persons < 2:
         return math.nan
     if n_persons == len(persons):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.numerics.forest import Forest, grow_forest
+from ohdsi_rarefeat.numerics.forest import HonestForest, grow_forest
 from ohdsi_rarefeat.plugin import TrainingData
 from ohdsi_rarefeat.plugin.constraints import Interval
 from rarefeat_methods._constraints import N_JOBS
@@ -24,7 +24,7 @@ def inputs(X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
     return sparse.hstack([X, sparse.csr_array(covariates)], format="csr")
 
 
-def forest_for(method: Any, data: TrainingData, max_depth: int | None = None) -> Forest:
+def forest_for(method: Any, data: TrainingData, max_depth: int | None = None) -> HonestForest:
     """Grow the forest that the parameters of `method` describe."""
     data.require_cases(2, "An honest forest")
     X, seed = inputs(data.X, data.covariates), seeds(method.random_state, 1)[0]

@@ -41,7 +41,7 @@ def test_a_graph_in_parts_gives_their_contrasts_first():
 
 
 def test_tiny_islands_are_left_out():
-    assert spectral.mainland(paths(3, 400, 50)).tolist() == list(range(3, 453))
+    assert spectral.rows_in_large_components(paths(3, 400, 50)).tolist() == list(range(3, 453))
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -51,7 +51,8 @@ class Bands:
 
     def precision_recall(self) -> list[Point]:
         """Within a band the counts grow in step, so precision follows a curve and not a straight line."""
-        ends, steps = np.arange(len(self.cases) + 1), np.append(1e-6, np.arange(1, 4 * len(self.cases) + 1) / 4)
+        ends = np.arange(len(self.cases) + 1)
+        steps = np.append(1e-6, np.arange(1, 4 * len(self.cases) + 1) / 4)
         hits, misses = (np.interp(steps, ends, np.append(0, side.cumsum())) for side in (self.cases, self.non_cases))
         return _points(hits / hits[-1], hits / (hits + misses))
 
@@ -120,7 +121,8 @@ def _roc(curves: list[_Curve]) -> Drawing:
 
 def _precision(curves: list[_Curve]) -> Drawing:
     series = [each.through(each.bands.precision_recall(), "AUPRC", each.analysis.auprc) for each in curves]
-    level, top = curves[0].bands.prevalence, _round_up(max(y for each in series for _, y in each.points) * 1.05)
+    level = curves[0].bands.prevalence
+    top = _round_up(max(y for each in series for _, y in each.points) * 1.05)
     chance = Series("Chance", [(0, level), (1, level)], GUIDES[0])
     return chart([*series, chance], "Recall (sensitivity)", "Precision (positive predictive value)", y_range=(0, top))
 
@@ -131,7 +133,8 @@ def _calibration(curves: list[_Curve], *, whiskers: bool) -> Drawing:
         risk, observed, n = each.bands.calibration()
         centre, half = n * observed + Z**2 / 2, Z * np.sqrt(n * observed * (1 - observed) + Z**2 / 4)
         bars = list(zip(risk, (centre - half) / (n + Z**2), (centre + half) / (n + Z**2), strict=True))
-        points, label = _points(risk, observed), each.label("slope", each.analysis.calibration_slope)
+        points = _points(risk, observed)
+        label = each.label("slope", each.analysis.calibration_slope)
         series.append(Series(label, points, each.pen, points, bars if whiskers and not series else ()))
     top = _round_up(max(max(point) for each in series for point in (*each.points, *each.whiskers)) * 1.02)
     ideal = Series("Perfect calibration", [(0, 0), (top, top)], GUIDES[0])

@@ -74,7 +74,8 @@ def shap_form(rows: list[Row]) -> str:
 
 
 def shap_figure(part: Part, analysis: str) -> Iterator[Figure]:
-    lines, rows = [], by_importance(part, analysis)[:MOST_FEATURES]
+    lines = []
+    rows = by_importance(part, analysis)[:MOST_FEATURES]
     for row in rows:
         marks = [_spread(row.mean_present, row.sd_present, "filled"), _spread(row.mean_absent, row.sd_absent, "hollow")]
         lines += [Line(term_name(row), marks, number(row.mean_absolute, shap_form(rows)))] if row.mean_absolute else []

@@ -7,7 +7,7 @@ import numpy as np
 from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.lars import least_angle
-from ohdsi_rarefeat.numerics.spectral import embedding, mainland
+from ohdsi_rarefeat.numerics.spectral import embedding, rows_in_large_components
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._graph import MAX_RECORDS, GraphSelector
 from rarefeat_methods.selectors._unsupervised import Codes
@@ -38,7 +38,7 @@ class MultiCluster(GraphSelector):
     def choose(self, codes: Codes, k: int) -> np.ndarray:
         rng = np.random.default_rng(self.random_state)
         X, graph = self.linked_records(codes, rng)
-        rows = mainland(graph)
+        rows = rows_in_large_components(graph)
         if len(rows) <= self.n_clusters:
             raise NotEstimableError(
                 f"Finding {self.n_clusters} clusters needs more than {self.n_clusters} linked records. "
