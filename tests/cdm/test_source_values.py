@@ -44,6 +44,7 @@ def code(vocabulary, *codes):
         ("37.22", PROCEDURES, US, code("ICD9Proc", "37.22")),
         ("372.2", PROCEDURES, US, code("ICD9CM", "372.2")),
         ("B020ZZZ", PROCEDURES, US, code("ICD10PCS", "B020ZZZ")),
+        ("5A1D60Z", PROCEDURES, US, code("ICD10PCS", "5A1D60Z")),  # withdrawn before the bundled release
         ("Z951", "observation", US, code("ICD10CM", "Z95.1")),
         ("79029", "measurement", US, code("ICD9CM", "790.29")),
         ("80053", "measurement", US, Reading()),

@@ -7,6 +7,7 @@ from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cohorts.concept_sets import resolve
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
+from ohdsi_rarefeat.design.files import parse_study
 from ohdsi_rarefeat.design.plan import plan
 from tests.support.tiny_cdm import TinyCdm
 
@@ -119,9 +120,18 @@ def test_an_unlisted_subcode_that_the_site_lacks_is_named(inventory):
         assert resolve({"set": ConceptSet(codes={"ICD10CM": ["I21.7", "I21.4"]})}, inventory)["set"].n_rows == 1
 
 
-def test_a_study_with_a_malformed_code_loads_but_is_refused_before_any_query():
-    study = rf.load_study("mci_ad", {"concept_sets.mci.codes": {"ICD9CM": ["38.9"]}})
-    with pytest.raises(InputError, match=r"In concept_sets\.mci: 38\.9 is no ICD9CM code"):
+def test_a_stored_study_with_a_malformed_code_opens_but_is_refused_before_any_query():
+    stored = b"""
+        format_version: 1
+        concept_sets: {sepsis: {codes: {ICD9CM: ["38.9"], ICD9: ["41"]}}}
+        cohort: {entry: sepsis}
+        outcome: {event: death, risk_window_end: 30}
+    """
+    study = parse_study(stored, "The stored study")
+    assert (
+        study.design_hash == "296d752d24359469d2d4f5cc55675400a71f9a95f9d0153ac095579d1b1294f1"
+    )  # the first release's
+    with pytest.raises(InputError, match=r"In concept_sets\.sepsis: 38\.9 is no ICD9CM code"):
         plan(study)
     with pytest.raises(InputError, match=r"038\.9"):
         resolve(study.concept_sets, inventory=None)

@@ -44,6 +44,9 @@ class Icd(CodeTree):
         return {}
 
     def read(self, text: str) -> tuple[str, ...]:
+        bare = text.replace(".", "")
+        if self.knows(bare) and text in (bare, self.dotted(bare)):  # as most are written
+            return (self.dotted(bare),)
         if plain(text) in self.headings:
             return (plain(text),)
         codes = [self.read_one(part) for part in parts(text, self.category)]
