@@ -1,6 +1,8 @@
 """Checks that a method keeps the contract that studies rely on. Each raises `PluginError` at the first breach.
 
-Give a class, or an instance with small settings: it is fitted about 15 times, on up to 1,000 rows.
+Give a class, or an instance with small settings: it is fitted about 15 times, on up to 1,000 rows. A method that has
+the parameter `min_cell_count` declares that it may be shared. It is fitted 24 more times, to see that its scores do
+not give away a small count.
 """
 
 import json
@@ -25,6 +27,8 @@ from ohdsi_rarefeat.stats import auroc, calibration
 
 _CODES = [f"{category}.{n}" for category in ("E11", "F32", "I25", "I50", "J44", "N18") for n in range(5)]
 _WIDE = (1000, 10_000)
+_THRESHOLD = 5
+_COHORTS_PER_COUNT = 6
 
 
 def check_selector(selector: Any, *, allow_dense: bool = False) -> None:
@@ -35,6 +39,7 @@ def check_selector(selector: Any, *, allow_dense: bool = False) -> None:
     """
     with _checking(selector, Selector) as method:
         _check_fitting(method, _selection, allow_dense, {"no hierarchy": replace(_sample(), hierarchy=None)})
+        _check_sharing(method)
 
 
 def check_model(model: Any, *, allow_dense: bool = False) -> None:
@@ -52,6 +57,7 @@ def check_model(model: Any, *, allow_dense: bool = False) -> None:
             "it must return log-odds, corrected for any weighting or upsampling",
         )
         _check_offers(fitted, new, scores)
+        _check_sharing(method)
 
 
 def check_aggregator(aggregator: Any) -> None:
@@ -203,6 +209,34 @@ def _check_offers(model: Any, new: _Sample, scores: np.ndarray) -> None:
         with _given("its own JSON"):
             copy = type(model).from_json(json.loads(json.dumps(model.to_json(), allow_nan=False)))
             _require(np.allclose(_scores(copy, new), scores, atol=1e-6), "`from_json` must score as the model did")
+
+
+def _check_sharing(method: Any) -> None:
+    """Whatever formula would invert the scores, it can work only if each small count gives scores of its own."""
+    if "min_cell_count" not in method.get_params() or not hasattr(method, "decision_function"):
+        return
+    shared = clone(method).set_params(min_cell_count=_THRESHOLD)
+    counts = np.repeat(np.arange(1, _THRESHOLD), _COHORTS_PER_COUNT)
+    with _given("one flag with few cases", may_refuse=True):
+        effects = np.array([_flag_effect(clone(shared), n_cases, seed) for seed, n_cases in enumerate(counts)])
+        by_count = effects.reshape(-1, _COHORTS_PER_COUNT)
+        within = by_count.var(axis=1).mean()
+        between = by_count.mean(axis=1).var()
+        _require(
+            between <= max(4 * within, 1e-12),
+            f"its scores must not tell 1 to {_THRESHOLD - 1} cases apart when min_cell_count is {_THRESHOLD}. "
+            "Blur the counts with `ohdsi_rarefeat.plugin.blurring`, or drop that parameter",
+        )
+
+
+def _flag_effect(method: Any, n_cases: int, seed: int) -> float:
+    """What a flag adds to the log-odds, in a cohort of 90 cases where `n_cases` are among the 70 persons with it."""
+    rank = np.random.default_rng(seed).permutation(300)
+    flag = (rank >= 90 - n_cases) & (rank < 160 - n_cases)
+    extras = {"hierarchy": Hierarchy.from_codes(_CODES[:1], "ICD10")} if isinstance(method, Selector) else {}
+    method.fit(presence(flag[:, None]), rank < 90, **extras)
+    with_flag, without_flag = method.decision_function(presence([[1], [0]]))
+    return float(with_flag - without_flag)
 
 
 def _aggregated(aggregator: Any, X: sparse.csr_array, groups: list[np.ndarray]) -> np.ndarray:

@@ -6,7 +6,9 @@ from scipy import sparse
 from scipy.special import expit, logit
 
 from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
+from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
+from ohdsi_rarefeat.plugin.blurring import blurred_fit
 from ohdsi_rarefeat.testing import check_aggregator, check_model, check_selector
 
 
@@ -122,6 +124,30 @@ def test_faulty_models(members, message):
 def test_faulty_aggregators(members, message):
     with pytest.raises(PluginError, match=message):
         check_aggregator(type("Faulty", (SoundAggregator,), members))
+
+
+def test_a_model_that_declares_a_threshold_must_blur_small_counts():
+    class Declaring(SoundModel):
+        def __init__(self, min_cell_count=1):
+            self.min_cell_count = min_cell_count
+
+    class Jittering(Declaring):
+        def train(self, data):
+            super().train(data)
+            self.weights_ += np.random.default_rng(data.y.argmin()).normal(0, 0.001)
+
+    class Blurring(Declaring):
+        def train(self, data):
+            super().train(data)
+            plain = LinearFit(self.weights_, np.zeros(data.covariates.shape[1]), self.start_, converged=True)
+            fit = blurred_fit(plain, data, self.min_cell_count)
+            self.weights_ = fit.coef
+            self.start_ = fit.intercept
+
+    check_model(Blurring)
+    for faulty in (Declaring, Jittering):
+        with pytest.raises(PluginError, match="must not tell 1 to 4 cases apart"):
+            check_model(faulty)
 
 
 def test_the_wrong_kind():

@@ -4,9 +4,11 @@ A *cell* is a set of training rows: those that have a code, say, or those in a l
 reproduces the number of cases in each of its cells, so its numbers can be solved for that count, however small. A
 model that is fitted to blurred counts can be solved only for the blurred ones.
 
-- The noise is uniform, and moves a count by up to k / 2 persons either way. So k whole counts fit what is published.
-- It is drawn from a digest of who the cases are. The same data gives the same model again, but nobody can work the
-  noise out without the patient-level data.
+- A small number of cases, from 1 to k - 1, is replaced by a stand-in that depends on the cell's size alone. The model
+  then shows that the count is small, as a masked table does, and nothing about which count it is.
+- Every other count gets bounded, uniform noise, so that the difference of two counts is uncertain by k / 2 either way.
+- The noise is drawn from a digest of who the cases are. The same data gives the same model again, but nobody can work
+  the noise out without the patient-level data.
 - It depends on who is in the cell, and not on the model. A cell that recurs in many models or trees has the same
   noise each time, so averaging does not remove it. Cells that differ by one person have unrelated noise, so
   subtracting shows nothing. Statistical offices call this the cell-key method.
@@ -25,7 +27,14 @@ from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_to_totals, typical_v
 from ohdsi_rarefeat.plugin.training import TrainingData
 
 KEY_RANGE = 2**28 - 57  # a prime, and small enough that the keys of 30 million rows add up exactly as floats
-PRECISION_PER_PERSON = 0.2  # with k = 5, a prior standard deviation of 1 in log-odds
+
+# The rest are multiples of k.
+STAND_IN, HIGHEST_STAND_IN = 0.4, 0.7
+FULL_REACH = 0.5  # where a count is a known total less a small one
+HALF_REACH = 0.25  # where it takes a difference of two counts to get a small one
+SLIGHT_REACH = 0.1  # around 0 or a stand-in, either of which would else give the cell's exact size
+PRECISION = 0.2  # with k = 5, a prior standard deviation of 1 in log-odds
+SPARSE_PRECISION = 0.05  # a lasso has shrunk its coefficients already
 
 
 class CellNoise:
@@ -48,10 +57,11 @@ class CellNoise:
     Examples
     --------
     >>> from ohdsi_rarefeat.plugin.training import training_data
-    >>> data = training_data(sparse.csr_array((6, 0)), np.array([0.0, 1, 0, 0, 1, 0]), None, None, None)
+    >>> data = training_data(sparse.csr_array((100, 0)), (np.arange(100) < 20) * 1.0, None, None, None)
     >>> noise = CellNoise(data, min_cell_count=5)
-    >>> first_three = noise.person_keys[:3].sum()
-    >>> bool(abs(noise.in_cases(first_three)) <= 2.5)
+    >>> key = noise.person_keys[16:46].sum()
+    >>> one, four = noise.blurred_cases(cases=np.array([1, 4]), rows=np.array([30, 30]), cell_keys=[key, key])
+    >>> bool(one == four)
     True
     """
 
@@ -59,20 +69,52 @@ class CellNoise:
         n_rows = np.bincount(data.persons.of_row)
         n_cases = np.bincount(data.persons.of_row, data.y)
         self._secret = hashlib.blake2b(np.array([n_rows, n_cases], dtype="<i8").tobytes()).digest()
-        # With several rows a person, moving k / 2 persons takes more than k / 2 rows.
-        self._case_reach = min_cell_count / 2 * _mean_of_positive(n_cases)
-        self._non_case_reach = min_cell_count / 2 * _mean_of_positive(n_rows - n_cases)
+        self._k = min_cell_count
+        self._all_cases = data.y.sum()
+        self._rate = data.y.mean()
+        # With several rows a person, it takes more than k rows to stand for k persons.
+        self._rows_per_case = _mean_of_positive(n_cases)
+        self._rows_per_non_case = _mean_of_positive(n_rows - n_cases)
         stream = hashlib.shake_256(self._secret).digest(4 * len(n_rows))
         self.person_keys = np.frombuffer(stream, dtype="<u4").astype(np.int64) % KEY_RANGE
         self.seed = self._draw("seed", 0) % 2**31
 
-    def in_cases(self, cell_keys: ArrayLike) -> np.ndarray:
-        """The rows to add to each cell's cases, given the cells' keys."""
-        return self._case_reach * self._uniform("cases", cell_keys)
+    def are_few(self, cases: np.ndarray) -> np.ndarray:
+        """Whether each number of case rows amounts to fewer than k persons."""
+        return cases < self._k * self._rows_per_case
 
-    def in_non_cases(self, cell_keys: ArrayLike) -> np.ndarray:
-        """The rows to add to each cell's non-cases, given the cells' keys."""
-        return self._non_case_reach * self._uniform("non-cases", cell_keys)
+    def blurred_cases(self, cases: np.ndarray, rows: np.ndarray, cell_keys: ArrayLike) -> np.ndarray:
+        """The case rows to fit a model to, in place of the true ones.
+
+        Parameters
+        ----------
+        cases, rows : ndarray of shape (n_cells,)
+            Each cell's rows with the outcome, and all of its rows.
+        cell_keys : array-like of shape (n_cells,)
+            The sum of `person_keys` over each cell's rows.
+
+        Returns
+        -------
+        ndarray of shape (n_cells,)
+            Fractions of rows. For a cell without cases the number may be slightly under 0.
+        """
+        k_persons = self._k * self._rows_per_case
+        are_few = self.are_few(cases)
+        # A larger cell is likelier to have more cases, so this guess loses less accuracy than a constant.
+        stand_in = np.minimum(STAND_IN * k_persons + self._rate * rows / 2, HIGHEST_STAND_IN * k_persons)
+        centre = np.where(are_few & (cases > 0), stand_in, cases)
+        few_non_cases = rows - cases < self._k * self._rows_per_non_case
+        leaves_few = few_non_cases | self.are_few(self._all_cases - cases)
+        reach = np.select([are_few, leaves_few], [SLIGHT_REACH, FULL_REACH], HALF_REACH) * k_persons
+        return np.minimum(centre + reach * self._uniform("cases", cell_keys), rows)
+
+    def added_cases(self, keys: ArrayLike) -> np.ndarray:
+        """For each key, a number of rows that amounts to between -k / 2 and k / 2 cases."""
+        return FULL_REACH * self._k * self._rows_per_case * self._uniform("added cases", keys)
+
+    def added_non_cases(self, keys: ArrayLike) -> np.ndarray:
+        """For each key, a number of rows that amounts to between -k / 2 and k / 2 persons without the outcome."""
+        return FULL_REACH * self._k * self._rows_per_non_case * self._uniform("added non-cases", keys)
 
     def _uniform(self, purpose: str, cell_keys: ArrayLike) -> np.ndarray:
         keys = np.asarray(cell_keys)
@@ -115,17 +157,16 @@ def blurred_fit(
     original = np.concatenate([fit.coef, fit.covariate_coef])[terms.position] * terms.unit
     is_feature = terms.position < len(fit.coef)
     own_precision = np.where(is_feature, precision, 0.0)
-
-    # A fit expects as many cases in a term as were seen, less what its penalty held back.
+    signs = np.sign(original) * (is_feature & keep_signs)
     risk = expit(fit.log_odds(data.X, data.covariates))
-    expected = terms.columns.T @ risk + own_precision * original
-    shift, overall_shift = terms.shifts(data, CellNoise(data, min_cell_count))
+    noise = CellNoise(data, min_cell_count)
+    totals = terms.blurred_totals(data, noise, terms.columns.T @ risk + own_precision * original, signs)
+    n_cases = np.clip(risk.sum() + noise.added_cases(terms.joint_key(data, noise)), 0.5, len(risk) - 0.5)
 
     # Blurred counts can contradict each other, as when a term has more cases than one that contains it. Without a
     # prior on every term, the coefficients would then run off to infinity.
-    prior = np.maximum(own_precision, PRECISION_PER_PERSON * min_cell_count)
-    signs = np.sign(original) * (is_feature & keep_signs)
-    refit = fit_to_totals(terms.columns, expected + shift, risk.sum() + overall_shift, prior, signs)
+    prior = np.maximum(own_precision, np.where(signs, SPARSE_PRECISION, PRECISION) * min_cell_count)
+    refit = fit_to_totals(terms.columns, totals, n_cases, prior, signs)
 
     coef = np.zeros(len(fit.coef) + len(fit.covariate_coef))
     coef[terms.position] = _rounded(refit.coef / terms.unit, terms.unit)
@@ -159,18 +200,32 @@ class _Terms:
         unit = typical_values(columns) * np.where(columns.sum(axis=0) < 0, -1, 1)
         return cls(sparse.csc_array(columns @ sparse.diags_array(1 / unit)), position, origin[position], unit)
 
-    def shifts(self, data: TrainingData, noise: CellNoise) -> tuple[np.ndarray, float]:
-        """What to add to each term's cases, and to those of all rows."""
+    def blurred_totals(
+        self, data: TrainingData, noise: CellNoise, expected: np.ndarray, signs: np.ndarray
+    ) -> np.ndarray:
+        """What to fit in place of X'y, for a fit that `expected` these totals.
+
+        A lasso expects a little less than it saw, or more where the sign is negative. The refit keeps that shrinkage.
+        """
+        inside = self.columns != 0
+        rows = inside.sum(axis=0)
+        cases = inside.T @ data.y
+        blurred = noise.blurred_cases(cases, rows, self._cell_keys(noise.person_keys[data.persons.of_row]))
+        # Nothing that a few cases decided may stay: not their values, and not how far their own term was shrunk.
+        are_few = noise.are_few(cases)
+        held_back = (signs * (self.columns.T @ data.y - expected))[(signs != 0) & ~are_few]
+        shrinkage = signs * max(np.median(held_back), 0) if len(held_back) else 0
+        stand_ins = blurred * self.columns.sum(axis=0) / rows - shrinkage
+        return np.where(are_few, stand_ins, expected + blurred - cases)
+
+    def joint_key(self, data: TrainingData, noise: CellNoise) -> float:
+        """The key for the number of all cases, which depends on the terms.
+
+        That number is published. If its noise were the same in every model, a model of the intercept alone would
+        show the noise, and the others would then give the exact sizes of their cells.
+        """
         row_keys = noise.person_keys[data.persons.of_row]
-        keys = self._cell_keys(row_keys)
-        cases = self.columns.T @ data.y
-        fewest = self.columns.minimum(0).sum(axis=0)
-        most = self.columns.maximum(0).sum(axis=0)
-        shift = np.clip(cases + noise.in_cases(keys), fewest, most) - cases
-        # The number of all cases is published. If its noise were the same in every model, a model of the intercept
-        # alone would show it, and the others would then give the exact size of their cells. So its key has the terms.
-        overall = np.clip(data.y.sum() + noise.in_cases(row_keys.sum() + keys.sum()), 0.5, len(data.y) - 0.5)
-        return shift, float(overall - data.y.sum())
+        return float(row_keys.sum() + self._cell_keys(row_keys).sum())
 
     def _cell_keys(self, row_keys: np.ndarray) -> np.ndarray:
         """Values are part of the key, since a group's sum and its union may differ in one person's value alone."""

@@ -1,7 +1,9 @@
 import json
+import tracemalloc
 from collections import defaultdict
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
@@ -137,8 +139,46 @@ def test_fewer_persons_than_a_leaf_needs():
         {"trees": [{"input": 21, "threshold": 1, "zero_goes_left": True, "left": {"value": 0}, "right": {"value": 1}}]},
         {"slope": float("nan")},
         {"n_features": 10**12},
+        {"trees": [{"input": -1, "threshold": 1, "zero_goes_left": True, "left": {"value": 0}, "right": {"value": 1}}]},
+        {"trees": [{"value": 1e300}]},
+        {"trees": [["value"]]},
+        {"classes": ["long" * 100_000] + [""] * 100_000},
+        {"covariate_names": ["age", "sex"]},
     ],
 )
 def test_damaged_json_is_refused(fitted, damage):
     with pytest.raises(InputError, match="format version 1, or it is damaged"):
         XGBoost.from_json(fitted.to_json() | damage)
+
+
+def full_tree(depth, column=0):
+    tree = {"value": 0.5}
+    for _ in range(depth):
+        tree = {"input": column, "threshold": 1, "zero_goes_left": True, "left": tree, "right": tree}
+    return tree
+
+
+@pytest.mark.parametrize(("depth", "n_trees", "message"), [(0, 800_000, "20,000 trees"), (40, 1, "500,000 nodes")])
+def test_oversized_json_is_refused_before_anything_is_built(fitted, depth, n_trees, message):
+    with pytest.raises(InputError, match=message):
+        XGBoost.from_json(fitted.to_json() | {"trees": [full_tree(depth)] * n_trees})
+
+
+def test_a_stated_width_costs_no_memory(fitted):
+    document = fitted.to_json() | {"n_features": 4_000_000, "trees": [full_tree(1, column=3_999_999)]}
+    tracemalloc.start()
+    model = XGBoost.from_json(document)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
+    assert model.to_json() == document
+
+
+@pytest.mark.parametrize("name", ["xgboost", "logistic"])
+def test_a_restored_model_matches_covariates_by_name(name):
+    X, y, age, _ = study(0, 300)
+    covariates = pd.DataFrame({"age": age[:, 0], "frailty": y + X[:, 3]})
+    model = rf.make_model(name).fit(X, y, covariates=covariates)
+    copy = type(model).from_json(json.loads(json.dumps(model.to_json())))
+    swapped = covariates[["frailty", "age"]]
+    assert np.array_equal(copy.decision_function(X, swapped), model.decision_function(X, covariates))

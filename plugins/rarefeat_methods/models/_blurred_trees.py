@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.optimize import brentq
 from scipy.special import expit, logit
@@ -39,10 +40,25 @@ def coarse(covariates: np.ndarray) -> np.ndarray:
     return np.floor(covariates.astype(np.float32) / steps) * steps
 
 
+def capped(X: sparse.csr_array, person: np.ndarray, min_persons: int) -> sparse.csr_array:
+    """Each feature cut off at the highest value that `min_persons` reach, so that no threshold is an outlier's count.
+
+    >>> capped(sparse.csr_array([[1], [2], [9], [9]]), np.array([0, 1, 2, 2]), 2).data.tolist()
+    [1, 2, 2, 2]
+    """
+    if (X.data == 1).all():
+        return X
+    entries = pd.DataFrame({"column": X.indices, "person": np.repeat(person, np.diff(X.indptr)), "value": X.data})
+    highest_first = entries.sort_values("value", ascending=False).drop_duplicates(["column", "person"])
+    caps = highest_first.groupby("column").head(min_persons).groupby("column").value.min()
+    return sparse.csr_array((np.minimum(X.data, caps[X.indices].to_numpy()), X.indices, X.indptr), X.shape)
+
+
 def hide_extremes(trees: Sequence[Tree], design: sparse.csr_array) -> None:
     """Reword, in place, each split that only asks whether a feature is present.
 
-    XGBoost makes the threshold of such a split from the feature's largest or smallest value, which is one person's.
+    XGBoost makes the threshold of such a split from the feature's largest or smallest value in `design`. That shows
+    the value, and would send a value far over the cap the way of a 0.
     """
     smallest = np.full(design.shape[1], np.inf, dtype=np.float32)
     largest = -smallest
@@ -106,8 +122,9 @@ class _Cells:
 
         If both sides had their own, the parent less one side would be a second estimate of the other.
         """
-        own = np.column_stack([noise.in_cases(self.keys), noise.in_non_cases(self.keys)])
-        blurred = np.maximum(self.counts + own, 0)
+        cases, non_cases = self.counts.T
+        blurred_cases = noise.blurred_cases(cases, cases + non_cases, self.keys)
+        blurred = np.maximum(np.column_stack([blurred_cases, non_cases + noise.added_non_cases(self.keys)]), 0)
         for n, parent in enumerate(self.splits):
             smaller, larger = sorted((2 * n + 1, 2 * n + 2), key=lambda at: (self.counts[at].sum(), self.keys[at]))
             blurred[smaller] = np.minimum(blurred[smaller], blurred[parent])

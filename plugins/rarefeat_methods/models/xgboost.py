@@ -110,7 +110,7 @@ class XGBoost(Model):
         noise = CellNoise(data, self.min_cell_count) if self.min_cell_count > 1 else None
         # A rarer feature could only make leaves that are too small.
         self.columns_ = np.flatnonzero(persons_having(data.X, data.persons.of_row) >= self._leaf_persons)
-        design = self._design(data.X, self._splittable(data.covariates))
+        design = self._training_design(data)
         rows = Rows.of(design, data.y, data.persons.of_row, data.persons.folds(trainer.n_folds, rng))
         tuning = rows.sample(self.tuning_rows, rng)
         final = rows.sample(self.training_rows, rng)
@@ -132,11 +132,16 @@ class XGBoost(Model):
     def _leaf_persons(self) -> int:
         return max(self.min_leaf_persons, self.min_cell_count) if self.min_cell_count > 1 else self.min_leaf_persons
 
-    def _splittable(self, covariates: np.ndarray) -> np.ndarray:
-        """The covariates as the trees may see them."""
+    def _training_design(self, data: TrainingData) -> sparse.csr_array:
+        """The inputs, without the differences that no split may show."""
+        X = data.X
+        covariates = data.covariates
         if self.covariate_caps is not None:
             covariates = np.minimum(covariates, _checked_caps(self.covariate_caps, covariates.shape[1]))
-        return blurring.coarse(covariates) if self.min_cell_count > 1 else covariates
+        if self.min_cell_count > 1:
+            X = blurring.capped(X, data.persons.of_row, self.min_cell_count)
+            covariates = blurring.coarse(covariates)
+        return self._design(X, covariates)
 
     def _tune(self, trainer: Trainer, rows: Rows) -> Trial:
         candidates = self.candidates + (self.further_candidates if len(rows.y) >= ROWS_TO_SEARCH_FURTHER else ())
@@ -163,7 +168,7 @@ class XGBoost(Model):
         slope, offset = risk_line(y, scores)
         calibrated = slope * scores + offset
         model_key = noise.person_keys[rows.person] @ (1 + np.diff(rows.patterns.indptr))[rows.pattern]
-        for_slope, for_offset = noise.in_cases([model_key + 1, model_key + 2])
+        for_slope, for_offset = noise.added_cases([model_key + 1, model_key + 2])
         self.slope_ = blurring.blurred_slope(slope, calibrated, scores, for_slope)
         own_scores = self.slope_ * margins(self.booster_, rows.patterns)[rows.pattern]
         self.offset_ = blurring.offset_for(own_scores, rows.y.sum() + for_offset)
