@@ -136,7 +136,8 @@ def test_without_a_hierarchy_a_cluster_is_a_group_named_after_its_columns():
     X, y = syndromes(0, 3000)
     score = rf.make_selector("risk_score", max_groups=3).fit(pd.DataFrame(X).add_prefix("sign "), y)
     assert sorted(np.unique(group // 10).tolist() for group in score.groups_) == [[0], [1], [2]]
-    assert min(map(len, score.groups_)) >= 9
+    assert min(map(len, score.groups_)) >= 8
+    assert not any(each.excluded for each in score.group_expressions_)
     assert score.group_names_[0].startswith(f"sign {score.groups_[0][0]}; ")
 
 

@@ -11,10 +11,12 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import first_equal_column, from_pairs, presence
 from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.embedding import cluster_vectors, embed_sets
+from ohdsi_rarefeat.numerics.gram import column_counts
 from rarefeat_methods.selectors._candidates import Candidates, equivalence_classes, with_equivalents
 
 CATEGORY_CODES = 30  # the most codes under a node that is clustered as one category
 N_THEMES = 20
+MIN_COHESION = 0.08
 # A node with this share of its vocabulary's codes, and this many, is too wide to count as one part of it.
 WIDE_SHARE = 0.75
 WIDE_CODES = 100
@@ -64,23 +66,29 @@ class Parts:
     """How many lines each part takes to read. Equivalent codes of two vocabularies read as one."""
 
     @staticmethod
-    def of(lines: Lines, candidates: Candidates, hierarchy: Hierarchy) -> "Parts":
+    def of(lines: Lines, candidates: Candidates, hierarchy: Hierarchy, X: sparse.csr_array) -> "Parts":
+        """Of the clusters, only those whose codes go closely together in the rows of `X` are parts."""
+        is_named = candidates.names != ""
+        usable = np.flatnonzero(is_named | (_cohesion(X, candidates.members) >= MIN_COHESION))
         one_each = sparse.eye_array(len(lines.nodes), dtype=np.float32, format="csc")
-        written = sparse.hstack([lines.covering(candidates.members), one_each], format="csc")
+        written = sparse.hstack([lines.covering(candidates.members[:, usable]), one_each], format="csc")
         members = presence(lines.members @ written).tocsc()
-        is_named = np.concatenate([candidates.names != "", np.ones(len(lines.nodes), dtype=bool)])
-        lengths = np.where(is_named, 1, np.diff(written.indptr))
+        lengths = np.diff(written.indptr)
+        lengths[np.flatnonzero(is_named[usable])] = 1
         order = np.lexsort((lengths, np.diff(members.indptr)))
         kept = order[first_equal_column(members[:, order]) == np.arange(len(order))]
         return Parts(hierarchy, lines, written[:, kept], members[:, kept], lengths[kept])
 
     def expression(self, resolver: Resolver, included: np.ndarray, excluded: np.ndarray) -> Expression:
-        """These parts as items, the commonest first."""
-        return Expression((*self._items(resolver, included, False), *self._items(resolver, excluded, True)))
+        """These parts as items, the commonest first. A line that is both included and excluded is left out."""
+        excluded_lines = np.unique(self.written[:, excluded].indices)
+        included_lines = np.setdiff1d(self.written[:, included].indices, excluded_lines)
+        is_included = self.lines.members[:, included_lines].sum(axis=1)
+        excluded_lines = excluded_lines[is_included @ self.lines.members[:, excluded_lines] > 0]
+        return Expression((*self._items(resolver, included_lines, False), *self._items(resolver, excluded_lines, True)))
 
-    def _items(self, resolver: Resolver, parts: np.ndarray, excluded: bool) -> list[Item]:
+    def _items(self, resolver: Resolver, used: np.ndarray, excluded: bool) -> list[Item]:
         lines = self.lines
-        used = np.unique(self.written[:, parts].indices)
         return [
             resolver.item(lines.nodes[line], with_descendants=bool(lines.with_descendants[line]), excluded=excluded)
             for line in used[np.argsort(-lines.n_persons[used], kind="stable")]
@@ -117,6 +125,16 @@ def lies_within(inner: sparse.csc_array, outer: sparse.csc_array) -> sparse.csr_
     shared = (inner.T @ outer).tocoo()
     is_whole = shared.data == np.diff(inner.indptr)[shared.row]
     return from_pairs(shared.row[is_whole], shared.col[is_whole], shared.shape)
+
+
+def _cohesion(X: sparse.csr_array, sets: sparse.csc_array) -> np.ndarray:
+    """About the mean correlation between two codes of each set: their cosine, less that of independent codes."""
+    counts = column_counts(X)
+    sizes = (counts > 0) @ sets
+    scaled = sparse.diags_array(1 / np.sqrt(np.maximum(counts, 1))) @ sets
+    cosines = (X @ scaled).power(2).sum(axis=0) - sizes
+    by_chance = ((np.sqrt(counts) @ sets) ** 2 - counts @ sets) / X.shape[0]
+    return (cosines - by_chance) / np.maximum(sizes * (sizes - 1), 1)
 
 
 def _widest(sets: sparse.csc_array) -> sparse.csc_array:

@@ -14,7 +14,7 @@ MAX_EXCLUDED = 3
 # Each line must explain this much in deviance, and this share of all that the teacher's codes explain.
 MIN_LINE_COST = 0.03
 MIN_LINE_SHARE = 7e-5
-LONG_LINE_FACTOR = 8  # a whole cluster may exceed MAX_INCLUDED, but each further line costs this many times as much
+GROUP_COST = 0  # in lines
 N_ROUNDS = 2
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
@@ -44,7 +44,7 @@ class GroupSearch:
 
     def __init__(self, lesson: Lesson, parts: Parts, families: list[np.ndarray]) -> None:
         self._parts_of_family = families
-        lengths = parts.lengths + (LONG_LINE_FACTOR - 1) * np.maximum(parts.lengths - MAX_INCLUDED, 0)
+        lengths = np.minimum(parts.lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
         self._families = [Family.of(lesson.X, parts.members[:, each], lengths[each]) for each in families]
         self._weights = lesson.weights
         self._root = np.sqrt(lesson.weights)
@@ -127,4 +127,5 @@ class GroupSearch:
         rows = improve(family, target, self._limits, chosen)
         column = -self._fixed @ (self._root[rows] @ self._fixed[rows])
         column[rows] += self._root[rows]
-        return Group(at, chosen, self._limits.line_cost * float(chosen @ np.repeat(family.lengths, 2)), column)
+        n_lines = int(chosen @ np.repeat(family.lengths, 2))
+        return Group(at, chosen, self._limits.line_cost * (GROUP_COST + n_lines), column)

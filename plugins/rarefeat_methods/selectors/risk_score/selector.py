@@ -199,7 +199,7 @@ class RiskScore(Selector):
     ) -> list[Expression]:
         min_persons = max(self.min_persons, self.min_cell_count)
         lines = Lines.of(data.binary, data.persons, resolver.hierarchy, min_persons)
-        parts = Parts.of(lines, teacher.embedding.candidates, resolver.hierarchy)
+        parts = Parts.of(lines, teacher.embedding.candidates, resolver.hierarchy, unlabelled)
         search = GroupSearch(prepare_lesson(data, teacher, rng), parts, parts.families(unlabelled, rng))
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
         n_persons = count_persons(data.binary, data.persons, resolver.matrix(expressions))
