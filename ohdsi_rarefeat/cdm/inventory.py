@@ -101,8 +101,9 @@ def interpret(spellings: pd.DataFrame, table: str, diagnosis_vocabularies: Seque
     frame = spellings.fillna(dict.fromkeys(SPELLINGS.names, "") | dict.fromkeys(numbers, 0))
     frame = frame.astype(dict.fromkeys(numbers, "int64")).sort_values(SPELLINGS.names, ignore_index=True)
     readings = _readings(frame, table, diagnosis_vocabularies)
-    sources = zip(readings, frame.source_vocabulary.tolist(), frame.source_code.tolist(), strict=True)
-    keys = [reading.codes or [(name, code_tree(name).spell(code))] for reading, name, code in sources]
+    sources = list(zip(frame.source_vocabulary.tolist(), frame.source_code.tolist(), strict=True))
+    spelled = {(name, code): [(name, code_tree(name).spell(code))] for name, code in set(sources)}
+    keys = [reading.codes or spelled[source] for reading, source in zip(readings, sources, strict=True)]
     vocabularies = pd.Series([codes[0][0] for codes in keys], dtype="str")
     is_read = pd.Series([bool(reading.codes) for reading in readings], dtype=bool)
     has_no_concept = frame.source_concept_id == 0
