@@ -1,6 +1,5 @@
 """Finished pieces of work, kept on disk so that an interrupted run can resume."""
 
-import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,6 +12,7 @@ import numpy as np
 from ohdsi_rarefeat.core.files import replacing
 
 Arrays = Mapping[str, Any]
+_NAMES = "__names__"
 
 _scope: ContextVar[tuple[Path, Iterator[int]] | None] = ContextVar("checkpoints", default=None)
 
@@ -35,13 +35,17 @@ def next_folder() -> Path | None:
 
 def save(path: Path, arrays: Arrays) -> None:
     with replacing(path, 0o600) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, allow_pickle=False, **arrays, **{_NAMES: np.array(sorted(arrays), dtype=str)})
 
 
 def load(path: Path) -> dict[str, np.ndarray] | None:
     """What `save` wrote, or None where there is nothing whole to read."""
     try:
         with path.open("rb") as file, np.load(file) as stored:
-            return dict(stored)
-    except (FileNotFoundError, EOFError, ValueError, zipfile.BadZipFile):
+            arrays = dict(stored)
+        # The zip's checksums cover each array, but not which arrays there are or what they are called.
+        return arrays if arrays.pop(_NAMES).tolist() == sorted(arrays) else None
+    except MemoryError:
+        raise
+    except Exception:  # a flipped byte in a zip or an array's header can raise almost anything
         return None

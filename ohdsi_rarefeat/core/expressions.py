@@ -21,6 +21,7 @@ from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.wording import first_few
 
 NAMED_ITEMS = 8
+_BLANKS = {"window": "", "concept_id": 0, "level": 0, "block": ""}
 _EXCEPT = "except "
 _AND_BELOW = " and below"
 _ITEM_TEXT = re.compile(
@@ -50,6 +51,10 @@ class Item:
     concept_id: int = field(default=0, compare=False)
     standard_concepts: tuple[int, ...] = field(default=(), compare=False)
     """The standard concepts that the code itself maps to."""
+    level: int = field(default=0, compare=False)
+    """Its depth in the vocabulary, from 1. 0 if that is not known."""
+    block: str = field(default="", compare=False)
+    """The kind of record that it comes from, such as diagnoses."""
 
     @classmethod
     def parse(cls, text: str) -> Item:
@@ -127,8 +132,12 @@ class Resolver:
         self._vocabularies: list[str] = nodes["vocabulary"].tolist()
         self._codes: list[str] = nodes["code"].tolist()
         self._names: list[str] = nodes["name"].tolist()
-        self._windows: list[str] = nodes["window"].tolist() if "window" in nodes else [""] * len(nodes)
-        self._concept_ids: list[int] = nodes["concept_id"].tolist() if "concept_id" in nodes else [0] * len(nodes)
+        # Only a hierarchy from a database has these.
+        optional = nodes.assign(**{name: blank for name, blank in _BLANKS.items() if name not in nodes})
+        self._windows: list[str] = optional["window"].tolist()
+        self._concept_ids: list[int] = optional["concept_id"].tolist()
+        self._levels: list[int] = optional["level"].tolist()
+        self._blocks: list[str] = optional["block"].tolist()
 
     def item(self, node: int, *, with_descendants: bool = False, excluded: bool = False) -> Item:
         """The item for a node, by its position in the hierarchy."""
@@ -141,6 +150,8 @@ class Resolver:
             name=self._names[node],
             concept_id=int(self._concept_ids[node]),
             standard_concepts=self._standard_concepts.get(node, ()),
+            level=int(self._levels[node]),
+            block=self._blocks[node],
         )
 
     def nodes(self, item: Item) -> list[int]:

@@ -9,7 +9,9 @@ import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
 
-Kind = Literal["text", "integer", "number", "flag", "count", "exact_count", "derived", "derived_count"]
+Kind = Literal[
+    "text", "remark", "integer", "number", "flag", "count", "exact_count", "derived", "derived_integer", "derived_count"
+]
 SMALLEST_CELL = "_smallest_cell"
 """A frame's column with, for each row, the fewest persons other than 0 that its derived values rest on."""
 
@@ -21,16 +23,18 @@ def total_of(count: str) -> str:
 
 @dataclass(frozen=True)
 class Column:
-    """The kinds:
+    """A column, and the kind of value that it holds. The default is the safest kind.
 
-    - `text`, `integer`, `number`, `flag`: say nothing about how many persons there are, and pass as they are;
+    - `derived`, `derived_integer`, `derived_count`: withheld in the rows whose `SMALLEST_CELL` is small;
     - `count`: masked if small, else rounded down to a multiple of the threshold;
     - `exact_count`: masked if small. Only for tables whose `rule` keeps it from being recovered;
-    - `derived`, `derived_count`: withheld in the rows whose `SMALLEST_CELL` is small.
+    - `text`: a row whose text names a rare code is dropped;
+    - `remark`: sentences. Small numbers in them are masked, and one that names a rare code is withheld;
+    - `integer`, `number`, `flag`: declared to say nothing about persons. They pass as they are.
     """
 
     name: str
-    kind: Kind
+    kind: Kind = "derived"
     description: str = ""
     key: bool = False
 
@@ -55,6 +59,8 @@ class Table:
     description: str = ""
     rule: Literal["chain", "partition"] | None = None
     """How the exact counts add up."""
+    trusted_text: bool = False
+    """Declares that its text holds only fixed words, settings and common codes. The gate then looks only for ids."""
 
     def __post_init__(self) -> None:
         _check_name(self.name)

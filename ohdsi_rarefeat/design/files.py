@@ -14,13 +14,15 @@ from pydantic_core import to_jsonable_python
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.files import user_path
+from ohdsi_rarefeat.core.migrations import Format
+from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import frozen, yaml_text
 from ohdsi_rarefeat.design.atlas_files import inline_atlas
-from ohdsi_rarefeat.design.problems import explain
 from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
+STUDY_FORMAT = Format[dict[str, Any]](1)
 
 
 def built_in() -> dict[str, Path]:
@@ -63,10 +65,12 @@ def parse_study(text: bytes, source: str) -> Study:
 
 
 def _validated(content: Any, source: str) -> Study:
+    if isinstance(content, dict):
+        content = STUDY_FORMAT.upgraded(content, content.get("format_version", STUDY_FORMAT.version), source)
     try:
         return Study.model_validate(content)
     except ValidationError as error:
-        raise InputError(f"{source} has {explain(error)}") from None
+        raise InputError(f"{source} has {explain(error, Study)}") from None
 
 
 def as_content(study: Study) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
@@ -144,13 +144,14 @@ class Study(Settings):
     def _names_exist(self) -> Self:
         if DEATH in self.concept_sets:
             raise ValueError(f"{DEATH!r} is the death table. Give the concept set another name")
+        named_events = {*self.concept_sets, DEATH}
         for event in self.events():
-            _require_among(event, [*self.concept_sets, DEATH], "concept set")
+            _require_among(event, named_events, "concept set")
         for analysis in self.analyses:
             for name in analysis.dataset:
-                _require_among(name, list(self.datasets), "data set")
+                _require_among(name, self.datasets, "data set")
         for name in self.source_vocabularies:
-            _require_among(name, list(ICD_DIAGNOSES), "source vocabulary")
+            _require_among(name, ICD_DIAGNOSES, "source vocabulary")
         return self
 
     @model_validator(mode="after")
@@ -167,6 +168,6 @@ class Study(Settings):
         return self
 
 
-def _require_among(name: Any, known: list[str], kind: str) -> None:
+def _require_among(name: Any, known: Collection[str], kind: str) -> None:
     if isinstance(name, str) and name not in known:
         raise ValueError(f"there is no {kind} named {name!r}. {suggest(name, known)}")

@@ -20,7 +20,7 @@ from ohdsi_rarefeat.results.schema import as_plugin_table, built_in, built_in_ta
 
 
 def fit_pieces(fitted: FittedSplit, evaluations: Mapping[str, Evaluation]) -> Iterator[Piece]:
-    """Every table's rows about the fits to one data set."""
+    """Every table's rows about the fits to one data set, which the gate must have screened."""
     yield from selection_pieces(fitted)
     yield from performance_pieces(fitted)
     yield from coefficient_pieces(fitted)

@@ -17,6 +17,7 @@ from ohdsi_rarefeat.report.blocks import Block, Table
 from ohdsi_rarefeat.report.formats import number
 from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
 from ohdsi_rarefeat.report.run import Part, Run
+from ohdsi_rarefeat.results.gate.scores import coarsened
 from ohdsi_rarefeat.results.schema import built_in
 
 CLASSIFICATION = built_in("classification")
@@ -43,11 +44,11 @@ class Classification(Evaluation):
             threshold = measured["threshold"]
             if not np.isfinite(threshold):
                 continue
-            scores = fitted.scores[analysis]
-            row = _row(outcome, scores, threshold)
-            yield CLASSIFICATION, [row | {"analysis": analysis}]
+            is_flagged = fitted.scores[analysis] >= threshold
+            row = _row(outcome, is_flagged, fitted.split.min_cell_count)
+            yield CLASSIFICATION, [row | {"analysis": analysis, "threshold": expit(threshold)}]
             if row[SMALLEST_CELL] >= fitted.split.min_cell_count:
-                is_right[analysis] = (scores >= threshold) == outcome.is_case
+                is_right[analysis] = is_flagged == outcome.is_case
         yield COMPARISONS, list(_comparisons(outcome, is_right))
 
     def section(self, run: Run) -> Iterator[Block]:
@@ -56,13 +57,13 @@ class Classification(Evaluation):
             yield from pairs(part, "accuracy")
 
 
-def _row(outcome: Outcome, scores: np.ndarray, threshold: float) -> Row:
+def _row(outcome: Outcome, is_flagged: np.ndarray, min_cell_count: int) -> Row:
+    """Accuracy and F1 together give all four counts, so they are made from rounded ones."""
+    flags = coarsened(outcome, is_flagged.astype(np.float64), min_cell_count)
     return {
-        "threshold": expit(threshold),
-        "accuracy": stats.accuracy(outcome.y, scores, threshold),
-        "f1": stats.f1(outcome.y, scores, threshold),
-        # Accuracy and F1 together give all four counts.
-        SMALLEST_CELL: outcome.smallest_cell(scores >= threshold, scores < threshold),
+        "accuracy": stats.accuracy(outcome.y, flags, 0.5),
+        "f1": stats.f1(outcome.y, flags, 0.5),
+        SMALLEST_CELL: outcome.smallest_cell(is_flagged, ~is_flagged),
     }
 
 

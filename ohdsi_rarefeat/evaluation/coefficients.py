@@ -1,20 +1,18 @@
-"""The table of every linear model's terms."""
+"""The table of every shared linear model's terms."""
 
 from collections.abc import Iterator
 
 import pandas as pd
 
-from ohdsi_rarefeat.core.naming import feature_columns
+from ohdsi_rarefeat.core.naming import feature_id, has_several_windows
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece
-from ohdsi_rarefeat.core.wording import first_few
-from ohdsi_rarefeat.evaluation.selection import HIDDEN_GROUP, withheld_columns
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.results.schema import built_in
 
 
 def coefficient_pieces(fitted: FittedSplit) -> Iterator[Piece]:
     for analysis, fit in fitted.analyses.items():
-        if fit.coefficients is None:
+        if fit.coefficients is None or not fit.may_leave:
             continue
         intercept = pd.DataFrame({"kind": ["intercept"], "term": "Intercept"})
         terms = pd.concat([intercept, terms_of(fitted, analysis)], ignore_index=True)
@@ -24,21 +22,13 @@ def coefficient_pieces(fitted: FittedSplit) -> Iterator[Piece]:
 
 
 def terms_of(fitted: FittedSplit, analysis: str) -> pd.DataFrame:
-    """A row for each input of an analysis: its kind, its name and, if it is one code, that code."""
-    fit = fitted.analyses[analysis]
+    """A row for each input of an analysis that may leave: its kind, its name and, if it is one code, that code."""
+    dataset = fitted.split.dataset
+    several_windows = has_several_windows(dataset)
     rows = []
-    if selection := fitted.selections.get(fit.about["selection"] or ""):
-        codes = feature_columns(fitted.split.view(selection.with_ancestors))
-        ids = codes.feature_id.tolist()
-        code_names = codes.code_name.tolist()
-        names = {tuple(group.columns): group.name for group in selection.groups if selection.is_listed}
-        withheld = withheld_columns(selection, len(ids))
-        for columns in (feature.columns for feature in fit.features):
-            if withheld[columns].any():
-                rows.append(("feature", HIDDEN_GROUP, ""))
-            elif len(columns) == 1:
-                rows.append(("feature", code_names[columns[0]], ids[columns[0]]))
-            else:
-                rows.append(("feature", names.get(tuple(columns)) or first_few([code_names[j] for j in columns]), ""))
-    rows += [("covariate", name, "") for name in fitted.split.dataset.covariates]
+    for term in fitted.analyses[analysis].terms:
+        first, *others = term.expression.items
+        is_one_code = not others and not first.with_descendants
+        rows.append(("feature", term.name, feature_id(first, several_windows) if is_one_code else ""))
+    rows += [("covariate", name, "") for name in dataset.covariates]
     return pd.DataFrame(rows, columns=["kind", "term", "feature_id"])

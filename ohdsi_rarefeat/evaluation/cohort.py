@@ -81,12 +81,20 @@ def cohort_pieces(cohort: Cohort, gate: Gate) -> Iterator[Piece]:
 
 def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int) -> Iterator[Piece]:
     dataset = split.dataset
-    yield built_in("data_quality"), [{"measure": text, "n": n} for text, n in dataset.counts.items()]
-    blocks = dict.fromkeys(settings.blocks, 0) | dataset.features.block.value_counts().sort_index().to_dict()
-    yield built_in("dataset_blocks"), [{"block": block, "n_codes": n} for block, n in blocks.items()]
+    if n_members >= split.min_cell_count:
+        yield built_in("data_quality"), [{"measure": text, "n": n} for text, n in dataset.counts.items()]
+    blocks = dict.fromkeys([*settings.blocks, *sorted(set(dataset.features.block))])
+    yield built_in("dataset_blocks"), [_block(split, block) for block in blocks]
     yield built_in("splits"), [_part(split, "training", split.training), _part(split, "validation", split.validation)]
     yield built_in("datasets"), [described(settings) | _sizes(split, n_members, settings.record_days is not None)]
     yield built_in("common_codes"), _common_codes(split, n_members)
+
+
+def _block(split: Split, block: str) -> Row:
+    """The number of codes that a few persons have is a fact about those persons."""
+    is_in_block = (split.dataset.features.block == block).to_numpy()
+    n_persons = split.outcome.n_persons(split.dataset.X @ is_in_block > 0)
+    return {"block": block, "n_codes": is_in_block.sum(), SMALLEST_CELL: n_persons or split.min_cell_count}
 
 
 def _part(split: Split, name: str, rows: np.ndarray) -> Row:
@@ -131,7 +139,7 @@ def _sizes(split: Split, n_members: int, has_records: bool) -> Row:
         "n_codes": X.shape[1],
         "n_rare_codes": int((np.bincount(X.indices, minlength=X.shape[1]) < RARE * X.shape[0]).sum()),
         "mean_codes": X.nnz / max(X.shape[0], 1),
-        SMALLEST_CELL: n_with_codes,
+        SMALLEST_CELL: n_with_codes or n_members,
         "persons_in_both_parts": len(np.intersect1d(outcome.persons[split.held_out], outcome.persons[~split.held_out])),
     }
     if not has_records or gate.is_small(n_with_codes):

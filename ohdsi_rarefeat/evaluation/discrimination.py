@@ -14,6 +14,7 @@ from ohdsi_rarefeat.report.formats import whole
 from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
 from ohdsi_rarefeat.report.run import Part, Run
 from ohdsi_rarefeat.report.wording import estimate
+from ohdsi_rarefeat.results.gate.scores import pair_rests_on
 from ohdsi_rarefeat.results.schema import built_in
 
 PERFORMANCE = built_in("performance")
@@ -33,9 +34,9 @@ class Discrimination(Evaluation):
             auroc = estimate_columns("auroc", stats.auroc(outcome.y, each, outcome.persons))
             auprc = estimate_columns("auprc", stats.auprc(outcome.y, each))
             yield PERFORMANCE, [{"analysis": analysis} | auroc | auprc]
-        smallest_cell = outcome.smallest_cell()
         for first, second in combinations(scores, 2):
             test = stats.compare_auroc(outcome.y, scores[first], scores[second], outcome.persons)
+            smallest_cell = pair_rests_on(outcome, scores[first], scores[second])
             yield COMPARISONS, [paired_row("auroc", first, second, test, smallest_cell)]
 
     def section(self, run: Run) -> Iterator[Block]:

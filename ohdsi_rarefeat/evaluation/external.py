@@ -12,12 +12,14 @@ from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import Piece, Row
 from ohdsi_rarefeat.evaluation.assembly import evaluation_pieces
-from ohdsi_rarefeat.evaluation.performance import performance_pieces, screened
+from ohdsi_rarefeat.evaluation.performance import performance_pieces
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
-from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, WITHHELD, AnalysisFit, FittedSplit, Group
+from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, WITHHELD, AnalysisFit, FittedSplit
+from ohdsi_rarefeat.results.gate.scores import screened
 from ohdsi_rarefeat.results.schema import built_in
 
+MOST_EMPTY_FEATURES = 0.5
 _EXTERNAL_TABLES = {"performance": "external_validation", "risk_strata": "external_strata"}
 
 
@@ -30,15 +32,15 @@ def external_pieces(
     measuring = {name: each for name, each in evaluations.items() if built_in("performance") in each.tables}
     for name, model in models.items():
         fit = _refusal(model, split, site)
-        coverage: Row = {}
         if fit is None:
             X = model.code_matrix(split.view(model.file.with_ancestors))
-            scores = model.log_odds(X[everyone.validation], split.dataset.covariates[everyone.validation])
-            fit = AnalysisFit(scores=scores, features=[Group(each.tolist()) for each in model.sources])
-            coverage = _coverage(model, X)
-            missing = model.codes[model.is_missing(X)].drop(columns="block")
+            fit = _scored(model, X, everyone)
+            # Naming only the codes that nobody has would show which of the others a few persons have.
+            is_missing = model.in_use & (split.count_persons(X, everyone.held_out) < split.min_cell_count)
+            fit.about = _coverage(model, is_missing)
+            missing = model.codes[is_missing].drop(columns="block").drop_duplicates("feature_id")
             yield built_in("missing_features"), missing.assign(analysis=name)
-        fit.about = _about(model) | coverage
+        fit.about |= _about(model)
         fitted = screened(FittedSplit(own.name, everyone, analyses={name: fit}, failures=own.failures))
         for table, rows in chain(performance_pieces(fitted), evaluation_pieces(fitted, measuring)):
             if table.name in _EXTERNAL_TABLES:
@@ -59,12 +61,29 @@ def _refusal(model: SavedModel, split: Split, site: Mapping[str, Any]) -> Analys
 
 def _about(model: SavedModel) -> Row:
     file = model.file
-    selection = file.analysis.partition("+")[0] if file.aggregator else None
+    selection = file.analysis.partition("+")[0] if file.aggregator or not file.model else None
     return {"selection": selection, "aggregator": file.aggregator, "model": file.model, "fitted_at": file.database_id}
 
 
-def _coverage(model: SavedModel, X: sparse.csr_array) -> Row:
-    missing = model.is_missing(X)
-    members = group_matrix(model.sources, X.shape[1]).T
-    n_lost = np.sum((members @ missing > 0) & (members @ (model.in_use & ~missing) == 0))
-    return {"n_codes": int(model.in_use.sum()), "n_missing_codes": int(missing.sum()), "n_empty_features": int(n_lost)}
+def _scored(model: SavedModel, X: sparse.csr_array, everyone: Split) -> AnalysisFit:
+    is_absent = np.bincount(X.indices, minlength=X.shape[1]) == 0
+    if _n_empty_features(model, is_absent) > MOST_EMPTY_FEATURES * model.has_effect.sum():
+        reason = "This database has none of the codes of most of the model's features, so it cannot test the model."
+        return AnalysisFit(NOT_ESTIMABLE, [reason])
+    rows = everyone.validation
+    scores = model.log_odds(X[rows], everyone.dataset.covariates[rows])
+    return AnalysisFit(scores=scores, n_features=len(model.inputs.sources))
+
+
+def _n_empty_features(model: SavedModel, is_missing: np.ndarray) -> int:
+    """The features with an effect whose codes are all missing."""
+    members = group_matrix(model.inputs.sources, len(is_missing)).T
+    return int((model.has_effect & (members @ ~is_missing == 0)).sum())
+
+
+def _coverage(model: SavedModel, is_missing: np.ndarray) -> Row:
+    return {
+        "n_codes": int(model.in_use.sum()),
+        "n_missing_codes": int(is_missing.sum()),
+        "n_empty_features": _n_empty_features(model, is_missing),
+    }

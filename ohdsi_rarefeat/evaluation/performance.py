@@ -7,41 +7,13 @@ from itertools import combinations
 import numpy as np
 
 from ohdsi_rarefeat import stats
-from ohdsi_rarefeat.core.outcomes import Outcome
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece
 from ohdsi_rarefeat.evaluation.columns import estimate_columns, paired_row
-from ohdsi_rarefeat.evaluation.strata import risk_strata
-from ohdsi_rarefeat.plugin.fits import WITHHELD, FittedSplit
+from ohdsi_rarefeat.plugin.fits import FittedSplit
+from ohdsi_rarefeat.results.gate.bands import risk_bands
 from ohdsi_rarefeat.results.schema import built_in
 
-FEW_SCORES = 8
 _CROSS_VALIDATED = {"auroc": stats.auroc, "auprc": stats.auprc}
-
-
-def rests_on(outcome: Outcome, scores: np.ndarray) -> int:
-    """The fewest persons that a measure of these scores describes. 0 without both outcomes.
-
-    Where nearly all rows have one score, as under a model of one rare code, the AUROC is a count of the rest.
-    """
-    if min(outcome.cells()) == 0:
-        return 0
-    values, counts = np.unique(scores, return_counts=True)
-    if len(values) <= FEW_SCORES:
-        return outcome.smallest_cell(*(scores == value for value in values))
-    return outcome.smallest_cell(np.ones(len(scores), dtype=bool), scores != values[counts.argmax()])
-
-
-def screened(fitted: FittedSplit) -> FittedSplit:
-    """The fits, without the scores of those whose measures would describe too few persons."""
-    k = fitted.split.min_cell_count
-    outcome = fitted.split.outcome.take(fitted.split.validation)
-    reason = f"Its measures would rest on fewer than {k} validation persons with or without the outcome."
-    withheld = {
-        name: replace(fitted.analyses[name], status=WITHHELD, notes=[reason], scores=None)
-        for name, scores in fitted.scores.items()
-        if rests_on(outcome, scores) < k
-    }
-    return replace(fitted, analyses=fitted.analyses | withheld)
 
 
 def performance_pieces(fitted: FittedSplit) -> Iterator[Piece]:
@@ -50,12 +22,8 @@ def performance_pieces(fitted: FittedSplit) -> Iterator[Piece]:
     for name, fit in fitted.analyses.items():
         row = {"analysis": name, **fit.about, "status": fit.status, "notes": " ".join(fit.notes), SMALLEST_CELL: 0}
         if fit.scores is not None:
-            row |= {"n_features": len(fit.features), SMALLEST_CELL: outcome.smallest_cell()}
-            cut = fitted.measured_analyses("classification").get(name, {}).get("threshold")
-            if cut is not None and outcome.smallest_cell(fit.scores >= cut, fit.scores < cut) < k:
-                cut = None
-            strata = risk_strata(outcome.y, fit.scores, outcome.persons, k, cut)
-            yield built_in("risk_strata"), strata.assign(analysis=name)
+            row |= {"n_features": fit.n_features, SMALLEST_CELL: outcome.smallest_cell()}
+            yield built_in("risk_strata"), risk_bands(outcome, fit.scores, k).assign(analysis=name)
         yield built_in("performance"), [row]
 
 

@@ -37,7 +37,7 @@ class Reconstruction(Evaluation):
         k = split.min_cell_count
         X = split.view(selection.with_ancestors).X
         train = X[training_rows(split, supervised=False)]
-        if not selection.groups or split.outcome.n_persons(split.held_out) < k:
+        if not selection.chosen or split.outcome.n_persons(split.held_out) < k:
             raise NotEstimableError(f"It needs a selected code, and at least {k} validation persons.")
         seen = np.flatnonzero(np.bincount(train.indices, minlength=X.shape[1]))
         selected = np.searchsorted(seen, np.intersect1d(seen, selection.columns))

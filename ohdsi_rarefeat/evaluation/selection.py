@@ -7,60 +7,38 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ohdsi_rarefeat.core.matrices import group_matrix
-from ohdsi_rarefeat.core.naming import feature_columns
+from ohdsi_rarefeat.core.expressions import Expression, Item
+from ohdsi_rarefeat.core.naming import feature_columns, feature_id, has_several_windows, item_columns
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import Piece, Row, total_of, with_columns
-from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.evaluation.columns import welch_rows
 from ohdsi_rarefeat.fitting.selecting import LEAST_FREQUENCY
 from ohdsi_rarefeat.plugin.fits import FittedSplit, SelectionFit
-from ohdsi_rarefeat.results.schema import WITHHELD_CODE, as_plugin_table, built_in
-
-HIDDEN_GROUP = "(a group that too few persons have)"
-
-
-def with_group_names(fitted: FittedSplit) -> FittedSplit:
-    selections = {}
-    for name, fit in fitted.selections.items():
-        code_names = fitted.split.view(fit.with_ancestors).features.name.tolist()
-        persons = _group_persons(fitted.split, fit)
-        groups = [
-            replace(group, name=group.name or first_few([code_names[j] for j in group.columns]))
-            if len(group.columns) == 1 or n >= fitted.split.min_cell_count
-            else replace(group, name=HIDDEN_GROUP)
-            for group, n in zip(fit.groups, persons, strict=True)
-        ]
-        selections[name] = replace(fit, groups=groups)
-    return replace(fitted, selections=selections)
-
-
-def withheld_columns(fit: SelectionFit, n_columns: int) -> np.ndarray:
-    """A mask of the columns that lie in hidden groups alone. Naming them in any table would list those groups."""
-    mask = np.zeros(n_columns, dtype=bool)
-    mask[fit.columns] = True
-    mask[[column for group in fit.groups if group.name != HIDDEN_GROUP for column in group.columns]] = False
-    return mask
+from ohdsi_rarefeat.results.gate.groups import Describer
+from ohdsi_rarefeat.results.schema import as_plugin_table, built_in
 
 
 def selection_pieces(fitted: FittedSplit) -> Iterator[Piece]:
     split = fitted.split
     for name, fit in fitted.selections.items():
         yield from with_columns(_pieces(split, fit), selection=name)
-    depths = {name: _depths(split, fit) for name, fit in fitted.selections.items() if fit.is_listed}
+    depths = {name: _depths(split, fit) for name, fit in fitted.selections.items() if _selects(fit)}
     yield built_in("selection_comparisons"), welch_rows("depth", depths, split.outcome.n_persons(split.held_out))
+
+
+def _selects(fit: SelectionFit) -> bool:
+    return bool(fit.chosen) and not fit.keeps_every_code
 
 
 def _pieces(split: Split, fit: SelectionFit) -> Iterator[Piece]:
     yield built_in("selections"), [_summary(split, fit)]
     if not fit.ok:
         return
+    describer = Describer.of_training(split, fit.with_ancestors)
     view = split.view(fit.with_ancestors)
-    codes = feature_columns(view)
-    code_persons = split.count_persons(view.X, ~split.held_out)
-    if fit.is_listed:
-        yield built_in("selected_groups"), _groups(split, fit, codes, code_persons)
-    yield from _frequencies(fit, codes, code_persons >= split.min_cell_count)
+    yield built_in("selected_groups"), list(_group_rows(split, fit, describer))
+    is_common = describer.own_persons >= split.min_cell_count
+    yield from _frequencies(fit, feature_columns(view), is_common)
     for own in fit.tables:
         yield as_plugin_table(own.table, "dataset", "selection"), pd.DataFrame(own.columns)
 
@@ -71,8 +49,8 @@ def _summary(split: Split, fit: SelectionFit) -> Row:
         return row
     depths = _depths(split, fit)
     return row | {
-        "n_groups": len(fit.groups),
-        "n_codes": len(fit.columns),
+        "n_groups": len(fit.chosen if fit.keeps_every_code else fit.groups),
+        "n_codes": len(fit.columns) if fit.keeps_every_code else _n_listed_codes(fit),
         "mean_depth": depths.mean() if len(depths) else None,
         "keeps_every_code": fit.keeps_every_code,
     }
@@ -82,53 +60,72 @@ def _depths(split: Split, fit: SelectionFit) -> np.ndarray:
     return split.view(fit.with_ancestors).features.level.to_numpy()[fit.columns] - 1
 
 
-def _group_persons(split: Split, fit: SelectionFit) -> np.ndarray:
-    X = split.view(fit.with_ancestors).X
-    return split.count_persons(X @ group_matrix([group.columns for group in fit.groups], X.shape[1]), ~split.held_out)
+def _n_listed_codes(fit: SelectionFit) -> int:
+    """The columns that the listed groups cover and the training rows have."""
+    assert fit.stand_in is not None
+    covered = np.unique([column for group in fit.groups for column in group.columns]).astype(np.int64)
+    return int((fit.stand_in[covered] >= 0).sum())
 
 
-def _groups(split: Split, fit: SelectionFit, features: pd.DataFrame, code_persons: np.ndarray) -> pd.DataFrame:
-    duplicates = _duplicates(fit, code_persons >= split.min_cell_count)
-    listed = [
-        (at, column, member)
-        for at, group in enumerate(fit.groups)
-        for member in (group.columns[:1] if group.name == HIDDEN_GROUP else group.columns)
-        for column in (member, *duplicates.get(member, ()))
-    ]
-    at, column, member = np.array(listed).T
-    codes = features.iloc[column].reset_index(drop=True).astype({"concept_id": "Int64", "code_level": "Int64"})
-    codes["code_persons"] = pd.array(code_persons[column], "Int64")
-    codes["duplicate_of"] = np.where(column == member, "", features.feature_id.to_numpy()[member])
-    groups = pd.DataFrame([{"group_name": group.name, **group.statistics} for group in fit.groups])
-    groups = groups.assign(group_id=groups.index + 1, group_persons=_group_persons(split, fit))
-    groups = groups.iloc[at].reset_index(drop=True)
-    hidden = groups.group_name == HIDDEN_GROUP
-    codes.loc[hidden] = None
-    codes.loc[hidden, "feature_id"] = WITHHELD_CODE
+def _group_rows(split: Split, fit: SelectionFit, describer: Describer) -> Iterator[Row]:
+    """A row for each item of each group."""
+    several_windows = has_several_windows(split.dataset)
     n_persons = split.outcome.n_persons(~split.held_out)
-    totals = {total_of("group_persons"): n_persons, total_of("code_persons"): n_persons}
-    return pd.concat([codes, groups], axis=1).assign(**totals)
+    duplicates = _duplicates(fit, describer)
+    for number, group in enumerate(fit.groups, 1):
+        about = {
+            "group_id": number,
+            "group_name": group.name,
+            "group_persons": describer.n_persons(np.array(group.columns)),
+            total_of("group_persons"): n_persons,
+            total_of("code_persons"): n_persons,
+            **{name: value for name, value in group.statistics.items() if name != "confirmed"},
+        }
+        listed = dict.fromkeys(group.expression.items, "")
+        for item in group.expression.included:
+            for duplicate in duplicates.get(item, ()):
+                listed.setdefault(duplicate, feature_id(item, several_windows))
+        rows = (
+            about | item_columns(item, several_windows) | _about_item(item, describer) | {"duplicate_of": original}
+            for item, original in listed.items()
+        )
+        # A given expression may name one code twice. Its first mention stands.
+        yield from reversed({row["feature_id"]: row for row in reversed(list(rows))}.values())
 
 
-def _duplicates(fit: SelectionFit, is_common: np.ndarray) -> dict[int, list[int]]:
-    """The common columns that each column stood in for."""
+def _about_item(item: Item, describer: Describer) -> Row:
+    row: Row = {"is_excluded": item.excluded}
+    if not describer.may_name(item):
+        return row  # it was given by the study file, and must look the same whether or not anyone has it
+    resolver = describer.resolver
+    node = resolver.nodes(item)[0]
+    above = describer.nodes_above(node)
+    return row | {
+        "code_persons": describer.n_persons(resolver.columns(Expression((replace(item, excluded=False),)))),
+        "standard_concepts": " ".join(map(str, item.standard_concepts)),
+        "ancestors": " ".join(resolver.item(each).code for each in above[above != node]),
+    }
+
+
+def _duplicates(fit: SelectionFit, describer: Describer) -> dict[Item, list[Item]]:
+    """The common codes that each code stood in for, since they equal it on the training rows."""
     stand_in = fit.stand_in
     assert stand_in is not None
     is_duplicate = (stand_in >= 0) & (stand_in != np.arange(len(stand_in)))
+    is_common = describer.own_persons[: len(stand_in)] >= describer.min_cell_count
     found = defaultdict(list)
     for column in np.flatnonzero(is_duplicate & is_common):
-        found[int(stand_in[column])].append(int(column))
+        found[describer.resolver.item(stand_in[column])].append(describer.resolver.item(column))
     return found
 
 
 def _frequencies(fit: SelectionFit, codes: pd.DataFrame, is_common: np.ndarray) -> Iterator[Piece]:
-    withheld = withheld_columns(fit, len(codes))
     if fit.frequency is not None:
         columns = np.flatnonzero(fit.frequency >= LEAST_FREQUENCY)
-        columns = columns[~withheld[columns]]
+        columns = columns[is_common[columns]]
         yield built_in("selection_frequency"), codes.iloc[columns].assign(frequency=fit.frequency[columns])
     if fit.coselection is not None:
-        a, b = fit.coselection[:, :2].astype(np.int64).T
+        first, second = fit.coselection[:, :2].astype(np.int64).T
         ids = codes.feature_id.to_numpy()
-        pairs = pd.DataFrame({"feature_a": ids[a], "feature_b": ids[b], "frequency": fit.coselection[:, 2]})
-        yield built_in("coselection"), pairs[(is_common[a] | is_common[b]) & ~withheld[a] & ~withheld[b]]
+        pairs = pd.DataFrame({"feature_a": ids[first], "feature_b": ids[second], "frequency": fit.coselection[:, 2]})
+        yield built_in("coselection"), pairs[is_common[first] & is_common[second]]

@@ -5,9 +5,7 @@ from itertools import islice
 
 import numpy as np
 
-from ohdsi_rarefeat.core.outcomes import smallest_cell
-from ohdsi_rarefeat.core.split import Split
-from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece
+from ohdsi_rarefeat.core.tables import Piece
 from ohdsi_rarefeat.evaluation.coefficients import terms_of
 from ohdsi_rarefeat.evaluation.columns import welch_rows
 from ohdsi_rarefeat.plugin.base import Model
@@ -18,7 +16,9 @@ from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.figures.estimates import by_importance, shap_figure, shap_form
 from ohdsi_rarefeat.report.formats import number, plural
 from ohdsi_rarefeat.report.run import Columns, Part, Run, spaced
+from ohdsi_rarefeat.results.gate.models import may_leave
 from ohdsi_rarefeat.results.schema import built_in
+from ohdsi_rarefeat.results.shap_summary import shap_summary
 
 SHAP = built_in("shap")
 SELECTION_COMPARISONS = built_in("selection_comparisons")
@@ -35,7 +35,9 @@ class Shap(Evaluation):
     def measure(self, analysis: TrainedAnalysis) -> dict[str, np.ndarray] | None:
         model = analysis.estimator
         split = analysis.split
-        if not (isinstance(model, Model) and isinstance(model, HasShapValues) and split.validation.any()):
+        if not (isinstance(model, Model) and isinstance(model, HasShapValues)):
+            return None
+        if not (may_leave(model, split) and split.validation.any()):
             return None
         rows = np.flatnonzero(split.validation)
         n_rows = min(len(rows), MOST_ROWS, MOST_VALUES // (1 + analysis.features.shape[1]))
@@ -44,8 +46,8 @@ class Shap(Evaluation):
         covariates = analysis.covariates[rows]
         values = np.asarray(model.shap_values(features, covariates=covariates))
         is_present = np.hstack([features.toarray() != 0, covariates > np.median(covariates, axis=0)])
-        summaries = [_summary(each, where, rows, split) for each, where in zip(values.T, is_present.T, strict=True)]
-        return dict(zip(COLUMNS, np.array(summaries).reshape(-1, 6).T, strict=True))
+        summary = shap_summary(values, is_present, split.outcome.persons[rows], split.min_cell_count)
+        return {name: summary[name].to_numpy() for name in summary}
 
     def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
         importances = {}
@@ -55,7 +57,8 @@ class Shap(Evaluation):
             table = terms.assign(analysis=analysis, term_id=terms.index + 1, **summary)
             selection = fitted.selections.get(fit.about["selection"] or "")
             yield SHAP, table if selection and selection.is_listed else table[table.mean_absolute > 0]
-            importances[analysis] = summary["mean_absolute"][: len(fit.features)]
+            of_features = summary["mean_absolute"][: fit.n_features]
+            importances[analysis] = of_features[np.isfinite(of_features)]
         n_persons = fitted.split.outcome.n_persons(fitted.split.held_out)
         yield SELECTION_COMPARISONS, welch_rows("shap", importances, n_persons)
 
@@ -67,18 +70,6 @@ class Shap(Evaluation):
             analyses = part.analyses_in("shap")
             yield from islice((figure for each in analyses for figure in shap_figure(part, each)), 1)
             yield from (_every_value(part, each) for each in analyses)
-
-
-COLUMNS = ["mean_absolute", "mean_present", "sd_present", "mean_absent", "sd_absent", SMALLEST_CELL]
-
-
-def _summary(values: np.ndarray, present: np.ndarray, rows: np.ndarray, split: Split) -> list[float]:
-
-    sides = [
-        (values[side].mean(), values[side].std()) if side.any() else (np.nan, np.nan) for side in (present, ~present)
-    ]
-    persons = smallest_cell(split.outcome.n_persons(rows[present]), split.outcome.n_persons(rows[~present]))
-    return [np.abs(values).mean(), *sides[0], *sides[1], persons]
 
 
 def _every_value(part: Part, analysis: str) -> Fold:

@@ -14,6 +14,7 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import replacing, user_path
 from ohdsi_rarefeat.features.covariates import BLACK, FEMALE, HISPANIC, WHITE
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
+from ohdsi_rarefeat.plugin.offers import Linear
 from ohdsi_rarefeat.results.csv_files import to_csv
 
 # FeatureExtraction's analyses. A covariate's id is its concept's times 1000, plus its analysis's.
@@ -80,7 +81,8 @@ class GlmTable:
 def glm_table(model: SavedModel) -> GlmTable:
     if obstacles := list(_obstacles(model)):
         raise InputError(f"createGlmModel cannot express the model {model.name}. {' '.join(obstacles)}")
-    of_features, of_covariates = np.split(np.asarray(model.estimator.coef_), [len(model.sources)])
+    assert isinstance(model.estimator, Linear)
+    of_features, of_covariates = np.split(np.asarray(model.estimator.coef_), [len(model.inputs.sources)])
     codes = model.codes.assign(effect=_alone(model) @ of_features)
     rows = [
         (code.concept_id * 1000 + analysis, code.effect, code.code_name)
@@ -98,19 +100,20 @@ def glm_table(model: SavedModel) -> GlmTable:
 
 def _alone(model: SavedModel) -> sparse.csr_array:
     """The features of a row that has just one code, for each code."""
-    return model.features(sparse.eye_array(len(model.codes), dtype=np.float32, format="csr"))
+    return model.inputs.features(sparse.eye_array(len(model.codes), dtype=np.float32, format="csr"))
 
 
 def _obstacles(model: SavedModel) -> Iterator[str]:
     settings, codes = model.settings, model.codes
-    together = model.features(sparse.csr_array(np.ones((1, len(codes)), dtype=np.float32)))
-    if not (hasattr(model.estimator, "coef_") and hasattr(model.estimator, "intercept_")):
+    together = model.inputs.features(sparse.csr_array(np.ones((1, len(codes)), dtype=np.float32)))
+    if not isinstance(model.estimator, Linear):
         yield "It is not a linear model."
     if not np.allclose(together.sum(axis=0), _alone(model).sum(axis=0)):
         yield "Its features are not sums of codes: aggregate the groups by their sum."
     if len(codes) and (model.file.design.codes != "standard" or not codes.concept_id.between(1, 2**40).all()):
         yield "FeatureExtraction counts standard concepts only: set `codes: standard`."
-    if model.file.with_ancestors or settings.with_ancestors or not codes.block.isin(ANALYSES).all():
+    uses_ancestors = model.file.with_ancestors or settings.with_ancestors or codes.with_descendants.any()
+    if uses_ancestors or not codes.block.isin(ANALYSES).all():
         yield "It uses ancestors or ATC classes, which FeatureExtraction builds from eras instead."
     if settings.record_days or len(settings.windows) > 1 or settings.visits or settings.except_visits:
         yield "It needs one look-back window over all visits."

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,10 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
 from ohdsi_rarefeat.cohorts.settings import ConceptSet, Criterion
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.features.settings import Covariate
+
+Age = TypeVar("Age", float, np.ndarray)
 
 MALE = 8507
 FEMALE = 8532
@@ -64,16 +68,13 @@ def covariates(names: Sequence[Covariate], members: pd.DataFrame, age: np.ndarra
     """A row for each row of `members`, as known before `day` (counted from the index date), at `age`."""
     had = {name: (members[name].to_numpy() < day).astype(int) for name in _conditions()}
     female = members.gender_concept_id.to_numpy() == FEMALE
-    centred = (age - 65) / 20
 
     def shared_points(score: str) -> np.ndarray:
         single = had[f"{score}_heart_failure"] + had[f"{score}_hypertension"] + had[f"{score}_diabetes"]
         return single + 2 * had[f"{score}_stroke"] + (age >= 75)
 
     values = {
-        "age": centred,
-        "age_squared": centred**2,
-        "age_cubed": centred**3,
+        **values_at_age(age),
         "female": female,
         "white": members.race_concept_id.to_numpy() == WHITE,
         "black": members.race_concept_id.to_numpy() == BLACK,
@@ -82,6 +83,20 @@ def covariates(names: Sequence[Covariate], members: pd.DataFrame, age: np.ndarra
         "cha2ds2_vasc": (shared_points("vasc") + (age >= 65) + had["vasc_vascular"] + female) / 9,
     }
     return pd.DataFrame({name: values[name] for name in names}, index=pd.RangeIndex(len(age)), dtype="float64")
+
+
+def values_at_age(age: Age) -> dict[str, Age]:
+    """The covariates that are functions of age."""
+    centred = (age - 65) / 20
+    return {"age": centred, "age_squared": centred**2, "age_cubed": centred**3}
+
+
+def require_scaled(given: pd.DataFrame) -> None:
+    """Refuse a user's own columns that bear the names of our covariates but are in years or points."""
+    scales = {"age": ("(years - 65) / 20", 4), "chads2": ("points / 6", 1), "cha2ds2_vasc": ("points / 9", 1)}
+    for name, (formula, largest) in scales.items():
+        if name in given and (given[name].abs() > largest).any():
+            raise InputError(f"The model takes the covariate {name} as {formula}. Convert it.")
 
 
 def characteristics(members: pd.DataFrame) -> pd.DataFrame:

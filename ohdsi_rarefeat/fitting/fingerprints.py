@@ -14,6 +14,7 @@ import pandas as pd
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.design.plan import Recipe
 
+_SPARSE_PARTS = ("indptr", "indices", "data")
 _LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "torch", "xgboost")
 
 
@@ -32,8 +33,8 @@ def digest(*parts: Any) -> str:
 def of_dataset(data: Dataset) -> str:
     frames = (data.rows, data.covariates.reset_index(), data.hierarchy.nodes, data.hierarchy.mappings)
     hashed = (pd.util.hash_pandas_object(frame, index=False).to_numpy() for frame in frames)
-    arrays = (getattr(matrix, part) for matrix in (data.X, data.hierarchy.parents) for part in ("indptr", "indices"))
-    return digest(*hashed, *arrays, list(data.covariates))
+    arrays = (getattr(matrix, part) for matrix in (data.X, data.hierarchy.parents) for part in _SPARSE_PARTS)
+    return digest(*hashed, *arrays, data.X.shape, list(data.covariates))
 
 
 class Software:

@@ -1,39 +1,148 @@
-"""A fitted analysis as JSON, keyed by code, so that any site can score it."""
+"""The JSON form of a fitted analysis, keyed by vocabulary so that any site can score it."""
+
+from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, Self
 
-from ohdsi_rarefeat.core.naming import feature_columns
-from ohdsi_rarefeat.design.plan import Plan
-from ohdsi_rarefeat.design.settings import Study
+from pydantic import Field, ValidationError, model_validator
+
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.expressions import Expression, Item
+from ohdsi_rarefeat.core.migrations import Format
+from ohdsi_rarefeat.core.naming import item_columns
+from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.core.validation import explain
+from ohdsi_rarefeat.design.plan import Analysis
+from ohdsi_rarefeat.design.reading import MODEL_JSON, parse_json
+from ohdsi_rarefeat.design.settings import FileName, Name, Study
+from ohdsi_rarefeat.features.settings import Covariate
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 
-MODEL_FORMAT = 1
-_DESIGN = {"name", "title", "concept_sets", "cohort", "outcome", "codes", "source_vocabularies"}
+MAX_GROUPS = 200_000
+_FRESH_COPY = "Get a fresh copy from its run."
+_DESIGN = ("name", "title", "concept_sets", "cohort", "outcome", "codes", "source_vocabularies")
+Whole = Annotated[int, Field(ge=0, lt=2**63)]
+# Without this, pydantic collects an error for every item of a long, bad list.
+_FAIL_FAST = Field(fail_fast=True, max_length=MAX_GROUPS)
+
+# Format 2 added keys whose defaults mean what format 1 did: a code alone, without exclusions.
+MODEL_FORMAT = Format[dict[str, Any]](2, {1: lambda document: document | {"format_version": 2}})
 
 
-def model_files(study: Study, main: FittedSplit, plan: Plan, site: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """The file name and the text of each model that offers its JSON form."""
-    for analysis in plan.analyses:
-        fit = main.analyses[analysis.name]
-        if fit.saved is None or analysis.model is None or analysis.model.entry is None:
-            continue
-        with_ancestors = bool(analysis.selection and plan.selections[analysis.selection].with_ancestors)
-        view = main.split.view(with_ancestors)
-        columns = sorted({column for group in fit.groups for column in group})
-        position = {column: at for at, column in enumerate(columns)}
+class SavedItem(Settings):
+    feature_id: str
+    vocabulary: str
+    code: str
+    time_window: str
+    code_name: str
+    concept_id: Whole
+    code_level: Whole
+    block: str
+    with_descendants: bool = False
+    standard_concepts: Annotated[tuple[Whole, ...], _FAIL_FAST] = ()
+
+    def as_item(self, *, excluded: bool = False) -> Item:
+        return Item(
+            vocabulary=self.vocabulary,
+            code=self.code,
+            window=self.time_window,
+            with_descendants=self.with_descendants,
+            excluded=excluded,
+            name=self.code_name,
+            concept_id=self.concept_id,
+            standard_concepts=self.standard_concepts,
+            level=self.code_level,
+            block=self.block,
+        )
+
+
+class SavedCode(SavedItem):
+    """A code, or a node with its descendants. Its value in a row is the number of its codes there."""
+
+    excluded: Annotated[tuple[SavedItem, ...], _FAIL_FAST] = ()
+
+    def as_expression(self) -> Expression:
+        return Expression((self.as_item(), *(each.as_item(excluded=True) for each in self.excluded)))
+
+
+class ModelFile(Settings):
+    """The JSON that a run writes. Its method names are only ever looked up among the installed plugins."""
+
+    format_version: int
+    database_id: FileName
+    cdm_source_name: str
+    cdm_holder: str
+    design: Study
+    """The cohort, the outcome and the one data set that the model was fitted to."""
+    analysis: FileName
+    with_ancestors: bool
+    codes: Annotated[tuple[SavedCode, ...], _FAIL_FAST]
+    groups: Annotated[tuple[Annotated[tuple[Whole, ...], Field(min_length=1), _FAIL_FAST], ...], _FAIL_FAST]
+    """Positions in `codes`."""
+    aggregator: Name | None
+    covariates: Annotated[tuple[Covariate, ...], _FAIL_FAST]
+    model: Name | None
+    """None for a selector's own prediction, which is linear in the presence of its groups."""
+    fitted: dict[str, Any]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.design.datasets) != 1 or self.design.saved_models:
+            raise ValueError("its design must have one data set and no saved models")
+        if len({each.as_expression() for each in self.codes}) < len(self.codes):
+            raise ValueError("it lists a code twice")
+        lacks_aggregator = self.groups and self.model and not self.aggregator
+        if lacks_aggregator or any(max(group) >= len(self.codes) for group in self.groups):
+            raise ValueError("its groups do not fit its codes")
+        return self
+
+
+def parse_model_file(content: bytes, source: str) -> ModelFile:
+    """A file of any released format, which may come from anyone."""
+    document = parse_json(content, source, MODEL_JSON, advice=f"It is not a saved model. {_FRESH_COPY}")
+    if not isinstance(document, dict) or "format_version" not in document:
+        raise InputError(f"{source} is not a saved model. {_FRESH_COPY}")
+    try:
+        return ModelFile.model_validate(MODEL_FORMAT.upgraded(document, document["format_version"], source))
+    except ValidationError as error:
+        raise InputError(f"{source} is not a saved model. {_FRESH_COPY} It has {explain(error, ModelFile)}") from None
+
+
+@dataclass(frozen=True)
+class ModelWriter:
+    study: Study
+    site: Mapping[str, Any]
+    """The database's description, with its id."""
+
+    def text(self, fitted: FittedSplit, analysis: Analysis) -> str:
+        """The file of an analysis that has a JSON form."""
+        fit = fitted.analyses[analysis.name]
+        assert fit.saved is not None
+        with_ancestors = bool(analysis.selection and fitted.selections[analysis.selection].with_ancestors)
+        several_windows = len(self.study.datasets[fitted.name].windows) > 1
+        design = self.study.model_dump(mode="json", include=dict.fromkeys(_DESIGN, True) | {"datasets": {fitted.name}})
         content = {
-            "format_version": MODEL_FORMAT,
-            **{key: site[key] for key in ("database_id", "cdm_source_name", "cdm_holder")},
-            "design": study.model_dump(mode="json", include=dict.fromkeys(_DESIGN, True) | {"datasets": {main.name}}),
+            "format_version": MODEL_FORMAT.version,
+            **{key: self.site[key] for key in ("database_id", "cdm_source_name", "cdm_holder")},
+            "design": design,
             "analysis": analysis.name,
             "with_ancestors": with_ancestors,
-            "codes": feature_columns(view).assign(block=view.features.block).iloc[columns].to_dict("records"),
-            "groups": [[position[column] for column in group] for group in fit.groups],
-            "aggregator": analysis.aggregator and analysis.aggregator.name,
-            "covariates": list(view.covariates),
-            "model": analysis.model.entry.name,
+            "codes": [_saved_code(part, several_windows) for part in fit.parts],
+            "groups": fit.groups,
+            "aggregator": fit.about["aggregator"],
+            "covariates": list(fitted.split.dataset.covariates),
+            "model": analysis.model.entry.name if analysis.model and analysis.model.entry else None,
             "fitted": fit.saved,
         }
-        yield f"models/{main.name}.{analysis.name}.json", json.dumps(content)
+        return json.dumps(content)
+
+
+def _saved_code(part: Expression, several_windows: bool) -> dict[str, Any]:
+    included, *excluded = (
+        item_columns(item, several_windows) | {"block": item.block, "standard_concepts": item.standard_concepts}
+        for item in part.items
+    )
+    return included | {"excluded": excluded}

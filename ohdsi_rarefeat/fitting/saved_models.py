@@ -1,79 +1,43 @@
-"""Reads a saved model, which may come from anyone, and scores patients with it."""
+"""Scores patients with a saved model."""
 
 from __future__ import annotations
 
-import json
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, ValidationError, model_validator
 from scipy import sparse
 from scipy.special import expit
 
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError, PluginError, RarefeatError, RarefeatWarning
-from ohdsi_rarefeat.core.matrices import from_pairs, group_matrix
-from ohdsi_rarefeat.core.settings import Settings
-from ohdsi_rarefeat.design.settings import FileName, Name, Study
-from ohdsi_rarefeat.features.settings import Covariate, DatasetSettings
-from ohdsi_rarefeat.plugin.base import Aggregator
-from ohdsi_rarefeat.plugin.offers import Loadable, checked_scores
+from ohdsi_rarefeat.core.matrices import group_matrix
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.features.covariates import require_scaled
+from ohdsi_rarefeat.features.settings import DatasetSettings
+from ohdsi_rarefeat.fitting.inputs import ModelInputs
+from ohdsi_rarefeat.fitting.linear_score import LinearScore
+from ohdsi_rarefeat.fitting.model_files import ModelFile, SavedItem, parse_model_file
+from ohdsi_rarefeat.plugin.offers import Linear, Loadable, Predicts, checked_scores
 from ohdsi_rarefeat.plugin.registry import installed, make_aggregator
-
-CODE_KEY = ["vocabulary", "code", "time_window"]
-Whole = Annotated[int, Field(ge=0, lt=2**63)]
-
-
-class SavedCode(Settings):
-    feature_id: str
-    vocabulary: str
-    code: str
-    time_window: str
-    code_name: str
-    concept_id: Whole
-    code_level: Whole
-    block: str
-
-
-class ModelFile(Settings):
-    """The JSON that a run writes. Its method names are only ever looked up among the installed plugins."""
-
-    format_version: Literal[1]
-    database_id: FileName
-    cdm_source_name: str
-    cdm_holder: str
-    design: Study
-    """The cohort, the outcome and the one data set that the model was fitted to."""
-    analysis: FileName
-    with_ancestors: bool
-    codes: tuple[SavedCode, ...]
-    groups: tuple[Annotated[tuple[Whole, ...], Field(min_length=1)], ...]
-    aggregator: Name | None
-    covariates: tuple[Covariate, ...]
-    model: Name
-    fitted: dict[str, Any]
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if len(self.design.datasets) != 1 or self.design.saved_models:
-            raise ValueError("its design must have one data set and no saved models")
-        if len({(each.vocabulary, each.code, each.time_window) for each in self.codes}) < len(self.codes):
-            raise ValueError("it lists a code twice")
-        if any(max(group) >= len(self.codes) for group in self.groups) or (self.groups and not self.aggregator):
-            raise ValueError("its groups do not fit its codes")
-        return self
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class SavedModel:
-    """A model as its file holds it, ready to score a data set."""
+    """A model as its file holds it, ready to score a data set.
+
+    Attributes
+    ----------
+    file : ModelFile
+        The file's content, with the design that the model was fitted under.
+    estimator : object
+        The fitted model itself.
+    """
 
     file: ModelFile
-    estimator: Any
+    estimator: Predicts
 
     @property
     def dataset(self) -> str:
@@ -89,74 +53,90 @@ class SavedModel:
 
     @cached_property
     def codes(self) -> pd.DataFrame:
-        """A row per code. `groups` holds positions in it."""
-        return pd.DataFrame([dict(each) for each in self.file.codes], columns=list(SavedCode.model_fields))
+        """A row for each code, or node with its descendants. `groups` holds positions in it."""
+        columns = [name for name in SavedItem.model_fields if name != "standard_concepts"]
+        return pd.DataFrame([dict(each) for each in self.file.codes], columns=columns)
 
     @cached_property
     def groups(self) -> list[np.ndarray]:
         return [np.array(group) for group in self.file.groups]
 
     @cached_property
-    def sources(self) -> list[np.ndarray]:
-        """The codes behind each of the model's features."""
-        return self._aggregator.sources(self.groups) if self.groups else []
+    def inputs(self) -> ModelInputs:
+        aggregator = make_aggregator(self.file.aggregator) if self.file.aggregator and self.file.groups else None
+        parts = [each.as_expression() for each in self.file.codes]
+        return ModelInputs(parts, [list(group) for group in self.file.groups], aggregator)
+
+    @cached_property
+    def has_effect(self) -> np.ndarray:
+        """A mask over the features. A linear model does not use those whose coefficient is 0."""
+        n_features = len(self.inputs.sources)
+        if isinstance(self.estimator, Linear):
+            return self.estimator.coef_[:n_features] != 0
+        return np.ones(n_features, dtype=bool)
 
     @cached_property
     def in_use(self) -> np.ndarray:
-        """A mask over `codes`. A linear model does not use those without an effect."""
-        effects = np.abs(getattr(self.estimator, "coef_", np.ones(len(self.sources))))[: len(self.sources)]
-        return group_matrix(self.sources, len(self.codes)) @ effects > 0
+        """A mask over `codes`."""
+        return group_matrix(self.inputs.sources, len(self.codes)) @ self.has_effect > 0
 
     def predict(self, data: Dataset) -> np.ndarray:
-        """The risk of each row of an extracted data set. A code that it lacks counts as absent."""
+        """Each row's risk.
+
+        Parameters
+        ----------
+        data : Dataset
+            From `extract` or `Dataset.from_long`. A code that it lacks counts as absent. It must have the model's
+            covariates, by name and on the model's scale.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         X = self.code_matrix(data)
         if self.in_use.any() and not X[:, self.in_use].nnz:
             message = f"No row has any code of the model {self.name}, so the risks rest on the covariates alone."
             warnings.warn(message, RarefeatWarning, stacklevel=2)
+        if not _windows_of(data):
+            require_scaled(data.covariates.filter(self.file.covariates))
         return expit(self.log_odds(X, data.covariates))
 
     def missing_codes(self, data: Dataset) -> pd.DataFrame:
-        """The codes that the model uses and that no row has."""
-        return self.codes[self.is_missing(self.code_matrix(data))]
+        """The rows of `codes` that the model uses and that no row of `data` has."""
+        X = self.code_matrix(data)
+        return self.codes[self.in_use & (np.bincount(X.indices, minlength=X.shape[1]) == 0)]
 
     def code_matrix(self, data: Dataset) -> sparse.csr_array:
         """The rows by the model's own codes."""
-        view = data.with_ancestors() if self.file.with_ancestors else data
-        theirs = pd.MultiIndex.from_frame(view.features[["vocabulary", "code", "window"]])
-        if len(theirs) and len(self.codes) and not self.codes.time_window.isin(view.features.window).any():
+        ours = set(self.codes.time_window) - {""}
+        theirs = _windows_of(data)
+        # Data without windows is taken to lie in the model's, which is clear only if the model has just one.
+        if (ours and theirs and ours.isdisjoint(theirs)) or (len(ours) > 1 and not theirs and data.X.shape[1]):
             raise InputError(f"The data has other windows than the model {self.name}. Use its `score(cdm)`.")
-        column = theirs.get_indexer(pd.MultiIndex.from_frame(self.codes[CODE_KEY]))
-        found = np.flatnonzero(column >= 0)
-        return view.X @ from_pairs(column[found], found, (len(theirs), len(self.codes)))
-
-    def is_missing(self, X: sparse.csr_array) -> np.ndarray:
-        return self.in_use & (np.bincount(X.indices, minlength=X.shape[1]) == 0)
-
-    def features(self, X: sparse.csr_array) -> sparse.csr_array:
-        """The model's inputs, from a `code_matrix`."""
-        if not self.groups:
-            return sparse.csr_array((X.shape[0], 0), dtype=np.float32)
-        return sparse.csr_array(self._aggregator.aggregate(X, self.groups))
+        needs_ancestors = self.file.with_ancestors or self.settings.with_ancestors
+        lacks_ancestors = data.hierarchy.n_columns < len(data.hierarchy.nodes)
+        return self.inputs.code_matrix(data.with_ancestors() if needs_ancestors and lacks_ancestors else data)
 
     def log_odds(self, X: sparse.csr_array, covariates: pd.DataFrame) -> np.ndarray:
+        """The scores of a `code_matrix`."""
         if lacking := [name for name in self.file.covariates if name not in covariates]:
-            raise InputError(f"The model {self.name} needs the covariates {', '.join(lacking)}. Use its `score(cdm)`.")
-        return checked_scores(self.estimator, self.features(X), covariates[list(self.file.covariates)].to_numpy())
-
-    @cached_property
-    def _aggregator(self) -> Aggregator:
-        return make_aggregator(self.file.aggregator or "")
+            raise InputError(
+                f"The model {self.name} needs the covariates {', '.join(lacking)}. Add them, or use its `score(cdm)`."
+            )
+        values = covariates[list(self.file.covariates)].to_numpy()
+        return checked_scores(self.estimator, self.inputs.features(X), values)
 
     def __repr__(self) -> str:
         return f"SavedModel({self.name}: {len(self.codes):,} codes, {len(self.file.covariates)} covariates)"
 
 
+def _windows_of(data: Dataset) -> set[str]:
+    return set(data.features.get("window", ())) - {""}
+
+
 def parse_model(content: bytes, source: str) -> SavedModel:
     """Checks everything, down to scoring one row, so that a bad file fails here and not in the middle of a run."""
-    try:
-        file = ModelFile.model_validate(json.loads(content))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{source} is not a saved model ({_fault(error)}). Get a fresh copy from its run.") from None
+    file = parse_model_file(content, source)
     try:
         model = SavedModel(file, _estimator(file))
         covariates = pd.DataFrame(0.0, [0], list(file.covariates))
@@ -166,20 +146,15 @@ def parse_model(content: bytes, source: str) -> SavedModel:
     return model
 
 
-def _estimator(file: ModelFile) -> Any:
+def _estimator(file: ModelFile) -> Predicts:
+    if file.model is None:
+        return LinearScore.from_json(file.fitted)
     entry = installed().find("model", file.model)
     if not issubclass(entry.cls, Loadable):
         raise PluginError(f"The model {entry.name!r} of {entry.origin} has no from_json, so it cannot be read back.")
-    return entry.cls.from_json(file.fitted)
-
-
-def _fault(error: Exception) -> str:
-    if not isinstance(error, ValidationError):
-        return "it is not JSON"
-    first = error.errors()[0]
-    if first["loc"] == ("format_version",) and first["type"] != "missing":
-        return "this release reads format 1"
-    return f"{'.'.join(map(str, first['loc']))[:80]}: {first['msg']}".removeprefix(": ")
+    estimator = entry.cls.from_json(file.fitted)
+    assert isinstance(estimator, Predicts)
+    return estimator
 
 
 def shipped_models(study: Study) -> dict[str, SavedModel]:

@@ -99,7 +99,7 @@ class Scheduler:
             key = self._key(at, [recipe], evaluations, settled)
             own_stage = f"Selecting: {name}, {fitted.name}" if is_parallel else ""
             task = Task(work, SelectionFit, at, recipe.described_by_name, key, own_stage)
-            yield task, partial(_keep_selection, done, name, recipe)
+            yield task, partial(done.__setitem__, name)
 
     def _model_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
         fitted = self.fitted[at]
@@ -115,23 +115,16 @@ class Scheduler:
 
     def _model_task(self, at: int, analysis: Analysis, selection: SelectionFit) -> Task:
         evaluations = self._evaluations(at, "measure")
-        groups = [group.columns for group in selection.groups]
-        with_ancestors = selection.with_ancestors
-        work = partial(
-            fit_model, analysis=analysis, groups=groups, with_ancestors=with_ancestors, evaluations=evaluations
-        )
+        work = partial(fit_model, analysis=analysis, selection=_groups_only(selection), evaluations=evaluations)
         culprit = " or ".join(recipe.described_by_name for recipe in analysis.recipes)
-        return Task(
-            work, AnalysisFit, at, culprit, self._key(at, analysis.recipes, evaluations, groups, with_ancestors)
-        )
+        return Task(work, AnalysisFit, at, culprit, self._key(at, analysis.recipes, evaluations, _digest(selection)))
 
     def _measuring_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
         for name, evaluation in self._evaluations(at, "measure_selection").items():
             for selection in self.fitted[at].selections.values():
                 if selection.ok and not selection.keeps_every_code:
-                    # Other tasks fill in the measurements meanwhile, so the worker gets a copy without them.
-                    work = partial(_measure_selection, evaluation, replace(selection, measurements={}))
-                    key = self._key(at, [], {name: evaluation}, repr(selection.groups), selection.with_ancestors)
+                    work = partial(_measure_selection, evaluation, _groups_only(selection))
+                    key = self._key(at, [], {name: evaluation}, _digest(selection))
                     task = Task(work, Measurement, at, f"the evaluation {name!r}", key)
                     yield task, partial(selection.measurements.__setitem__, name)
 
@@ -201,8 +194,14 @@ def _measure_selection(evaluation: Evaluation, selection: SelectionFit, split: S
     return as_measurement(evaluation.measure_selection(selection, split))
 
 
-def _keep_selection(selections: dict[str, SelectionFit], name: str, recipe: Recipe, fit: SelectionFit) -> None:
-    selections[name] = replace(fit, with_ancestors=recipe.with_ancestors)
+def _groups_only(selection: SelectionFit) -> SelectionFit:
+    """All that a later task needs of a selection."""
+    return SelectionFit(with_ancestors=selection.with_ancestors, chosen=selection.chosen, groups=selection.groups)
+
+
+def _digest(selection: SelectionFit) -> str:
+    described = [(group.position, group.name, [*map(str, group.expression.items)]) for group in selection.groups]
+    return fingerprints.digest(selection.with_ancestors, selection.chosen, described)
 
 
 def _obstacle(recipes: Sequence[Recipe], needed: Mapping[str, SelectionFit]) -> Fit | None:
@@ -218,7 +217,7 @@ def _obstacle(recipes: Sequence[Recipe], needed: Mapping[str, SelectionFit]) -> 
 
 def _empty_example(needed: Mapping[str, SelectionFit]) -> Fit | None:
     for name, selection in needed.items():
-        if not selection.groups:
+        if not selection.chosen:
             return Fit(NOT_ESTIMABLE, [f"It should choose as many codes as {name!r}, which chose none."])
     return None
 

@@ -1,6 +1,7 @@
 """The steps that fitting a selector and fitting a model share."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -8,8 +9,11 @@ import numpy as np
 from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.fitting.attempts import as_measurement, attempt
+from ohdsi_rarefeat.fitting.inputs import ModelInputs
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
-from ohdsi_rarefeat.plugin.fits import AnalysisFit, Measurement
+from ohdsi_rarefeat.plugin.fits import AnalysisFit, Group, Measurement
+from ohdsi_rarefeat.plugin.offers import Linear, Saveable
+from ohdsi_rarefeat.results.gate.models import covariate_support, feature_support
 
 
 def training_rows(split: Split, *, supervised: bool) -> np.ndarray:
@@ -21,13 +25,13 @@ def training_rows(split: Split, *, supervised: bool) -> np.ndarray:
             f"Training needs at least {k} persons with the outcome and {k} without it. Widen the cohort or the outcome."
         )
     if split.outcome.n_persons(rows) < k:
-        raise NotEstimableError(f"Training needs at least {k} persons with codes. Widen the cohort.")
+        raise NotEstimableError(f"Training needs at least {k} persons. Widen the cohort.")
     return rows
 
 
 def scored(trained: TrainedAnalysis, evaluations: Mapping[str, Evaluation]) -> AnalysisFit:
     """Score the validation rows, and let each evaluation measure the estimator while it is at hand."""
-    fit = AnalysisFit(scores=trained.log_odds(trained.split.validation))
+    fit = AnalysisFit(scores=trained.log_odds(trained.split.validation), n_features=trained.features.shape[1])
     for name, evaluation in evaluations.items():
         fit.measurements[name] = attempt(
             partial(_measure, evaluation, trained), Measurement, f"the evaluation {name!r}"
@@ -37,3 +41,23 @@ def scored(trained: TrainedAnalysis, evaluations: Mapping[str, Evaluation]) -> A
 
 def _measure(evaluation: Evaluation, trained: TrainedAnalysis) -> Measurement:
     return as_measurement(evaluation.measure(trained))
+
+
+def describe(fit: AnalysisFit, trained: TrainedAnalysis, inputs: ModelInputs, groups: Sequence[Group]) -> None:
+    """Add what the estimator offers about itself. A feature that is one of `groups` takes that group's name."""
+    split = trained.split
+    if split.is_fold:
+        return
+    names = {frozenset(group.expression.items): group.name for group in groups}
+    expressions = map(inputs.expression_of, inputs.sources)
+    fit.terms = [Group(each, names.get(frozenset(each.items), each.name)) for each in expressions]
+    fit.parts = inputs.parts
+    fit.groups = inputs.groups
+    estimator = trained.estimator
+    if isinstance(estimator, Saveable):
+        fit.saved = json.loads(json.dumps(estimator.to_json()))
+    if isinstance(estimator, Linear):
+        fit.coefficients = np.append(estimator.intercept_, estimator.coef_).astype(np.float64)
+        everyone = [split.outcome.n_persons(split.training)]
+        of_covariates = covariate_support(split, trained.covariates)
+        fit.support = np.concatenate([everyone, feature_support(split, trained.features), of_covariates])

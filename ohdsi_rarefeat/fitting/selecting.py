@@ -1,6 +1,7 @@
 """Fits one selector to the training rows of one split."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,17 @@ from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.design.plan import Recipe
-from ohdsi_rarefeat.fitting.scoring import scored, training_rows
+from ohdsi_rarefeat.fitting.inputs import ModelInputs
+from ohdsi_rarefeat.fitting.linear_score import LinearScore
+from ohdsi_rarefeat.fitting.scoring import describe, scored, training_rows
+from ohdsi_rarefeat.fitting.shared_groups import shared_groups
 from ohdsi_rarefeat.plugin.base import Selector
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
-from ohdsi_rarefeat.plugin.fits import Group, OwnTable, SelectionFit
-from ohdsi_rarefeat.plugin.offers import Predicts, group_statistics, notes_of, per_group
+from ohdsi_rarefeat.plugin.fits import AnalysisFit, OwnTable, SelectionFit
+from ohdsi_rarefeat.plugin.offers import UNLISTED_GROUPS, Linear, Predicts, notes_of
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.gate.groups import Describer
+from ohdsi_rarefeat.results.gate.models import may_leave, protect
 
 LEAST_FREQUENCY = 0.1
 MAX_PAIRS = 50_000
@@ -27,51 +33,72 @@ def fit_selection(
 ) -> SelectionFit:
     """`settled` holds the values of the parameters that refer to other selections."""
     selector: Selector = recipe.make({"random_state": split.seed, "n_jobs": n_jobs}, **settled)
+    protect(selector, split)
     rows = training_rows(split, supervised=selector.supervised)
     view = split.view(recipe.with_ancestors)
+    if split.outcome.n_persons(rows & (np.diff(view.X.indptr) > 0)) < split.min_cell_count:
+        raise NotEstimableError(
+            f"The training rows hold no codes, or those of fewer than {split.min_cell_count} persons. "
+            "`rarefeat check` shows how the database's rows are read."
+        )
     train = view.take_rows(rows)
     stand_in = _stand_ins(train.X, selector.keeps_duplicates)
     offered = np.flatnonzero(stand_in == np.arange(len(stand_in)))
-    if not len(offered):
-        raise NotEstimableError(
-            "The training rows hold no codes. `rarefeat check` shows how the database's rows are read."
-        )
     train = train.take_columns(offered)
     y = split.outcome.y[rows] if selector.supervised else None
     selector.fit(train.X, y, covariates=train.covariates, hierarchy=train.hierarchy, person_ids=train.rows.person_id)
     fit = SelectionFit(
         notes=notes_of(selector),
-        groups=_groups(selector, offered),
+        with_ancestors=recipe.with_ancestors,
+        chosen=[list(dict.fromkeys(offered[members].tolist())) for members in selector.groups_],
         keeps_every_code=selector.keeps_every_code,
         stand_in=stand_in,
         frequency=_frequency(selector, offered),
         coselection=_coselection(selector, offered),
         tables=[_own_table(table, frame, split) for table, frame in getattr(selector, "tables_", {}).items()],
     )
+    if not selector.keeps_every_code:
+        fit.groups = shared_groups(selector, fit.chosen, offered, Describer.of_training(split, recipe.with_ancestors))
+        if len(fit.groups) < len(fit.chosen) and UNLISTED_GROUPS not in fit.notes:
+            fit.notes.append(UNLISTED_GROUPS)
     if isinstance(selector, Predicts):
-        trained = TrainedAnalysis(selector, view.X[:, offered], view.covariates.to_numpy(), split)
-        fit.prediction = scored(trained, evaluations)
-        fit.prediction.features = fit.groups
+        own = TrainedAnalysis(selector, view.X[:, offered], view.covariates.to_numpy(), split)
+        fit.prediction = _prediction(selector, own, fit, evaluations)
     return fit
+
+
+def _prediction(
+    selector: Selector, own: TrainedAnalysis, selection: SelectionFit, evaluations: Mapping[str, Evaluation]
+) -> AnalysisFit:
+    """A selector's own prediction. It is saved if it is protected, and linear in the groups that the results list."""
+    split = own.split
+    score = _linear_score(selector, selection) if may_leave(selector, split) else None
+    if score is not None:
+        inputs = ModelInputs.of([group.expression for group in selection.groups], None)
+        features = inputs.features(inputs.code_matrix(split.view(selection.with_ancestors)))
+        shareable = TrainedAnalysis(score, features, own.covariates, split)
+        if np.allclose(shareable.log_odds(split.training), own.log_odds(split.training), atol=1e-5):
+            fit = scored(shareable, evaluations)
+            describe(fit, shareable, inputs, selection.groups)
+            fit.may_leave = True
+            return fit
+    return replace(scored(own, evaluations), n_features=len(selection.chosen))
+
+
+def _linear_score(selector: Selector, selection: SelectionFit) -> LinearScore | None:
+    n_chosen = len(selection.chosen)
+    if not isinstance(selector, Linear) or len(selector.coef_) != n_chosen + selector.n_covariates_in_:
+        return None
+    listed = [group.position for group in selection.groups]
+    coefficients = np.append(selector.coef_[listed], selector.coef_[n_chosen:])
+    per_point = getattr(selector, "log_odds_per_point_", None)
+    return LinearScore(float(selector.intercept_), coefficients, len(listed), per_point)
 
 
 def _stand_ins(X: sparse.csr_array, keep_duplicates: bool) -> np.ndarray:
     """For each column, the one that the selector sees in its place; -1 for an empty one."""
     first_equal = first_equal_column(X)
     return np.where(first_equal < 0, -1, np.arange(X.shape[1])) if keep_duplicates else first_equal
-
-
-def _groups(selector: Selector, offered: np.ndarray) -> list[Group]:
-    names = per_group(selector, "group_names_")
-    statistics = group_statistics(selector)
-    return [
-        Group(
-            columns=list(dict.fromkeys(offered[members].tolist())),
-            name=str(names[at]) if names else "",
-            statistics={name: float(values[at]) for name, values in statistics.items()},
-        )
-        for at, members in enumerate(selector.groups_)
-    ]
 
 
 def _frequency(selector: Selector, offered: np.ndarray) -> np.ndarray | None:

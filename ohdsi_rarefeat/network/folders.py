@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.files import replacing, user_path, write_text
+from ohdsi_rarefeat.core.files import user_path
+from ohdsi_rarefeat.core.folders import finish_replacing, replace_files
 
 RECORD = ".rarefeat.json"
+DRAFT = ".rarefeat-draft"
 PathLike = str | os.PathLike[str]
 
 
@@ -23,6 +25,7 @@ def write_folder(out: PathLike, files: Mapping[str, bytes], *, overwrite: bool) 
     out = user_path(out)
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Name a folder.")
+    finish_replacing(out, out / DRAFT)
     untouched = {name for name, digest in _recorded(out).items() if _is_as_written(out, name, digest)}
     digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
     wanted = (name for name in files if name not in untouched and (out / name).exists())
@@ -32,12 +35,8 @@ def write_folder(out: PathLike, files: Mapping[str, bytes], *, overwrite: bool) 
             f"{out} has files that were edited or that rarefeat did not write: {', '.join(at_risk[:5])}. "
             "Name another folder, or pass --overwrite to replace them."
         )
-    for name, content in files.items():
-        with replacing(out / name) as file:
-            file.write(content)
-    for name in untouched - files.keys():
-        (out / name).unlink()
-    write_text(out / RECORD, json.dumps({"format_version": 1, "files": digests}, indent=1))
+    record = json.dumps({"format_version": 1, "files": digests}, indent=1).encode()
+    replace_files(out, {**files, RECORD: record}, untouched, out / DRAFT)
 
 
 def _recorded(out: Path) -> dict[str, str]:

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import yaml_text
 from ohdsi_rarefeat.design.reading import read_file
 
@@ -39,19 +40,8 @@ def load_site_settings(path: Path) -> SiteSettings:
     try:
         settings = SiteSettings.model_validate(given)
     except ValidationError as error:
-        raise InputError(f"{path} has a problem. {_problem(error)}") from None
+        raise InputError(f"{path} has {explain(error, SiteSettings)}") from None
     cdm = settings.cdm
     if cdm and not re.match(r"\w[\w+]+:", cdm):
         cdm = str(path.parent / user_path(cdm))
     return settings.model_copy(update={"cdm": cdm, "out": path.parent / user_path(settings.out)})
-
-
-def _problem(error: ValidationError) -> str:
-    """Never the value, which may be a secret under a wrong key."""
-    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
-    key = str(first["loc"][0])
-    return {
-        "extra_forbidden": f"It has no setting {key}. {suggest(key, SiteSettings.model_fields)}",
-        "missing": f"Fill in {key}.",
-        "string_type": f"Put quotes around the value of {key}.",
-    }.get(first["type"], f"{key}: {first['msg']}.")

@@ -119,6 +119,9 @@ class Selector(SelectorMixin, Method):
     hierarchy matters."""
     keeps_every_code: ClassVar[bool] = False
     """True for a baseline that selects nothing. A study then does not list its codes."""
+    groups_are_given: ClassVar[bool] = False
+    """True if `group_expressions_` and `group_names_` come from the parameters alone. They tell nothing of the data,
+    so a study shares them whole."""
     uses_background: ClassVar[bool] = False
     """Whether the selector learns from rows without an outcome. A study draws them only for those that do."""
 

@@ -27,12 +27,15 @@ WITHHELD = "withheld"
 class Group:
     """Codes that count as one."""
 
-    columns: list[int]
-    """Its members, as columns of the data set that the selector was offered."""
-    name: str = ""
-    expression: Expression | None = None
+    expression: Expression
+    """What the group is. It names only what may be shared."""
+    name: str
+    columns: list[int] = field(default_factory=list)
+    """The columns that the expression covers at this site."""
     statistics: dict[str, float] = field(default_factory=dict)
     """What the selector says of it, such as `direction` and `stability`."""
+    position: int = 0
+    """Its place among the groups that the selector chose."""
 
 
 @dataclass(eq=False)
@@ -68,10 +71,15 @@ class AnalysisFit(Fit):
     """The names of its selection, aggregator and model."""
     scores: np.ndarray | None = None
     """Log-odds for the validation rows."""
-    features: list[Group] = field(default_factory=list)
-    """The codes behind each of its inputs, other than the covariates."""
+    n_features: int = 0
+    """Its inputs, without the covariates."""
+    may_leave: bool = False
+    """Whether the model itself may be shared. Its performance may be in any case."""
+    terms: list[Group] = field(default_factory=list)
+    """What each feature is. This and the next two are filled in for a model that may leave or can be saved."""
+    parts: list[Expression] = field(default_factory=list)
     groups: list[list[int]] = field(default_factory=list)
-    """What the aggregator was given."""
+    """What the aggregator was given, as positions in `parts`."""
     coefficients: np.ndarray | None = None
     """Of a linear model: the intercept, then the features', then the covariates'."""
     support: np.ndarray | None = None
@@ -97,7 +105,10 @@ class SelectionFit(Fit):
     about: Row = field(default_factory=dict)
     """The selector's name and origin."""
     with_ancestors: bool = False
+    chosen: list[list[int]] = field(default_factory=list)
+    """The columns of each group, just as the selector chose them."""
     groups: list[Group] = field(default_factory=list)
+    """Those that can be shared, as expressions."""
     keeps_every_code: bool = False
     stand_in: np.ndarray | None = None
     """For each column, the one that the selector saw in its place; -1 for an empty one."""
@@ -113,14 +124,14 @@ class SelectionFit(Fit):
 
     @property
     def columns(self) -> np.ndarray:
-        """The sorted columns that are in any group."""
-        members = [column for group in self.groups for column in group.columns]
+        """The sorted columns that the selector chose."""
+        members = [column for columns in self.chosen for column in columns]
         return np.unique(np.array(members, dtype=np.int64))
 
     @property
     def is_listed(self) -> bool:
         """Whether the results list its groups."""
-        return bool(self.groups) and not self.keeps_every_code
+        return bool(self.groups)
 
 
 @dataclass(eq=False)

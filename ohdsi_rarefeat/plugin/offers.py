@@ -7,9 +7,12 @@ import numpy as np
 
 from ohdsi_rarefeat.core.errors import PluginError
 
+UNLISTED_GROUPS = "Groups that too few training persons have are not listed."
 GROUP_STATISTICS = {
     "direction": "group_directions_",
     "stability": "group_stability_",
+    "points": "group_points_",
+    "confirmed": "group_confirmed_",
 }
 """The selector's attribute that holds each statistic of its groups, by the statistic's name in the results."""
 

@@ -23,10 +23,14 @@ from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.results.csv_files import from_csv, to_csv
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.migrations import RESULTS_FORMAT
 from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in_tables, specification, with_database_id
 
-SPECIFICATION, MANIFEST, STUDY = "resultsDataModelSpecification.csv", "manifest.json", "study.yaml"
-MAX_BYTES, MAX_FILES = 500_000_000, 5_000
+SPECIFICATION = "resultsDataModelSpecification.csv"
+MANIFEST = "manifest.json"
+STUDY = "study.yaml"
+MAX_BYTES = 500_000_000
+MAX_FILES = 5_000
 _FILE_NAME = re.compile(r"(models/)?\w[\w.+-]*")
 
 
@@ -55,14 +59,28 @@ class Results(Mapping[str, pd.DataFrame]):
     @cached_property
     def specification(self) -> pd.DataFrame:
         """The data model: a row for each column of each table."""
-        return pd.read_csv(io.BytesIO(self.files[SPECIFICATION]), dtype="str", keep_default_na=False)
+        stored = self._stored_specification
+        if self.format_version == FORMAT_VERSION:
+            return stored
+        present = specification(map(with_database_id, built_in_tables().values()))
+        return pd.concat([present, stored[~stored.table_name.isin(present.table_name)]], ignore_index=True)
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        return {
+        stored = {
             str(name): from_csv(self.files[f"{name}.csv"], dict(zip(rows.column_name, rows.data_type, strict=True)))
-            for name, rows in self.specification.groupby("table_name", sort=False)
+            for name, rows in self._stored_specification.groupby("table_name", sort=False)
         }
+        return RESULTS_FORMAT.upgraded(stored, self.format_version, "The results")
+
+    @cached_property
+    def _stored_specification(self) -> pd.DataFrame:
+        return pd.read_csv(io.BytesIO(self.files[SPECIFICATION]), dtype="str", keep_default_na=False)
+
+    @cached_property
+    def format_version(self) -> int:
+        """The format that the files were written in. The tables are always in the present one."""
+        return json.loads(self.files[MANIFEST])["format_version"] if MANIFEST in self.files else FORMAT_VERSION
 
     @property
     def database_id(self) -> str:
@@ -160,8 +178,7 @@ def _from_zip(path: Path) -> Results:
 def _verified(path: Path, read: Callable[[str], bytes]) -> Results:
     files = {MANIFEST: read(MANIFEST)}
     manifest = json.loads(files[MANIFEST])
-    if manifest["format_version"] != FORMAT_VERSION:
-        raise InputError(f"{path} has a newer format than this release reads. Upgrade ohdsi-rarefeat.")
+    RESULTS_FORMAT.require_readable(manifest["format_version"], str(path))
     for name, digest in manifest["files"].items():
         if not _FILE_NAME.fullmatch(name):
             raise ValueError("its manifest names a file outside it")

@@ -7,7 +7,7 @@ import pandas as pd
 
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
 _STARTS = r"^(?=\s*[=+\-@]|['\t\r])"
-_DTYPES = {"text": "str", "bigint": "Int64", "int": "Int64", "float": "float64"}
+DTYPES = {"text": "str", "bigint": "Int64", "int": "Int64", "float": "float64"}
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
@@ -29,7 +29,7 @@ def from_csv(content: bytes, sql_types: Mapping[str, str]) -> pd.DataFrame:
     typed = {
         name: frame[name].str.removeprefix("'")
         if kind == "text"
-        else frame[name].replace("", None).astype(_DTYPES[kind])
+        else frame[name].replace("", None).astype(DTYPES[kind])
         for name, kind in sql_types.items()
     }
     return pd.DataFrame(typed)

@@ -11,13 +11,18 @@ import yaml
 
 from ohdsi_rarefeat.core.tables import Column, Kind, Table
 
-FORMAT_VERSION = 1
-# What stands in a table in place of a selection's name, and of the codes of a group that too few persons have.
-COVARIATES, BASELINE, WITHHELD_CODE = "(covariates)", "(baseline)", "(withheld)"
+FORMAT_VERSION = 2
+# What stands in a table in place of a selection's name.
+COVARIATES = "(covariates)"
+BASELINE = "(baseline)"
+WITHHELD_CODE = "(withheld)"
+"""In results of format 1, this stands for the codes of a group that too few persons have."""
 DATABASE_ID = Column("database_id", "text", "The site.", key=True)
 SQL_TYPES: dict[Kind, str] = {
     "text": "text",
+    "remark": "text",
     "integer": "bigint",
+    "derived_integer": "bigint",
     "number": "float",
     "flag": "int",
     "count": "bigint",
@@ -62,7 +67,7 @@ def _table(name: str, described: Mapping[str, Any]) -> Table:
     columns = (
         Column(each, kind, text, each in described["key"]) for each, (kind, text) in described["columns"].items()
     )
-    return Table(name, tuple(columns), described["description"], described.get("rule"))
+    return Table(name, tuple(columns), described["description"], described.get("rule"), trusted_text=True)
 
 
 def with_database_id(table: Table) -> Table:

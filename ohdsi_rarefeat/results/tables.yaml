@@ -77,8 +77,8 @@ datasets:
     n_without_codes: [count, Members without any code.]
     n_without_outcome: [count, Records whose outcome is unknown.]
     n_case_persons: [count, Persons with the outcome. Empty where it would give away a part of the split.]
-    n_codes: [integer, Columns.]
-    n_rare_codes: [integer, Columns set in under 0.1% of the rows.]
+    n_codes: [derived_integer, Columns.]
+    n_rare_codes: [derived_integer, Columns set in under 0.1% of the rows.]
     mean_codes: [derived, Columns set in the average row.]
     persons_in_both_parts: [count, Persons with both training and validation rows. It must be 0.]
 
@@ -88,7 +88,7 @@ dataset_blocks:
   columns:
     dataset: [text, The data set.]
     block: [text, "A block, or ancestors."]
-    n_codes: [integer, Columns.]
+    n_codes: [derived_integer, Columns.]
 
 splits:
   description: The rows with a known outcome on each side of the split. Empty if any part is small.
@@ -124,10 +124,10 @@ selections:
     origin: [text, The distribution that provides it.]
     with_ancestors: [flag, "Whether a code stands for all those under it, too."]
     status: [text, "ok, not estimable or failed."]
-    notes: [text, "Why it is not ok, or what the method remarked."]
-    n_groups: [integer, Groups chosen.]
-    n_codes: [integer, Distinct codes in them.]
-    mean_depth: [number, "Their mean depth in the hierarchy, from 0 for a chapter."]
+    notes: [remark, "Why it is not ok, or what the method remarked."]
+    n_groups: [integer, Groups listed.]
+    n_codes: [integer, The training rows' codes that they cover.]
+    mean_depth: [number, "The chosen codes' mean depth in the hierarchy, from 0 for a chapter."]
     keeps_every_code: [flag, If so its codes are not listed.]
 
 methods:
@@ -142,22 +142,27 @@ methods:
     parameters: [text, "Its defaults and the study's settings, as JSON."]
 
 selected_groups:
-  description: A row for each code of each group.
+  description: Each group as an expression, with a row for each item. The group is the codes under any included item and under no excluded one.
   key: [dataset, selection, group_id, feature_id]
   columns:
     dataset: [text, The data set.]
     selection: [text, The selection.]
     group_id: [integer, "From 1, in the selector's order."]
-    group_name: [text, "The selector's name for it, or its leading codes."]
+    group_name: [text, "The selector's name for it, or one made of its items' names."]
     direction: [integer, "1 if it raises the risk, -1 if it lowers it. Empty if the selector does not say."]
     stability: [number, The share of replicates that chose it.]
+    points: [integer, "What it adds to a score, if the selector makes one."]
     group_persons: [count, Training persons with any of its codes.]
     <<: *feature
-    code_persons: [count, Training persons with this code.]
+    with_descendants: [flag, "Whether the item stands for every code under it, too."]
+    is_excluded: [flag, Whether the item is taken out of the group.]
+    standard_concepts: [text, "The standard concepts that the code maps to here, separated by spaces."]
+    ancestors: [text, "The codes above it, separated by spaces."]
+    code_persons: [count, Training persons with this item. Empty for a given item that too few have.]
     duplicate_of: [text, "If set, the code equals this one on the training rows and models use that one."]
 
 selection_frequency:
-  description: The codes that at least a tenth of the replicates chose.
+  description: The common codes that at least a tenth of the replicates chose.
   key: [dataset, selection, feature_id]
   columns:
     dataset: [text, The data set.]
@@ -166,7 +171,7 @@ selection_frequency:
     frequency: [number, The share of replicates.]
 
 coselection:
-  description: The pairs of codes that at least a tenth of the replicates chose together; the 50,000 most frequent.
+  description: The pairs of common codes that at least a tenth of the replicates chose together; the 50,000 most frequent.
   key: [dataset, selection, feature_a, feature_b]
   columns:
     dataset: [text, The data set.]
@@ -201,7 +206,7 @@ performance:
     aggregator: [text, Empty without a selection or a model.]
     model: [text, Empty for a selector's own prediction.]
     status: [text, "ok, withheld (too few persons to share), not estimable or failed."]
-    notes: [text, "Why it is not ok, or what the model remarked."]
+    notes: [remark, "Why it is not ok, or what the model remarked."]
     n_features: [integer, "The model's inputs, without the covariates."]
     auroc: [derived, The area under the ROC curve.]
     auroc_lower: [derived, "DeLong's 95% interval, clustered by person."]
@@ -228,11 +233,11 @@ classification:
     dataset: [text, The data set.]
     analysis: [text, The analysis.]
     threshold: [number, The risk with the best F1 on the training rows.]
-    accuracy: [derived, The share of rows classified rightly.]
+    accuracy: [derived, "The share of rows classified rightly, from rounded counts."]
     f1: [derived, The harmonic mean of precision and recall.]
 
 risk_strata:
-  description: The validation rows in bands of falling risk, from which every curve is drawn.
+  description: The validation rows in bands of falling risk, from which every curve is drawn. Running sums of the counts are rounded.
   key: [dataset, analysis, stratum]
   columns: &strata
     dataset: [text, The data set.]
@@ -271,7 +276,7 @@ cross_validation:
     mean_standard_error: [derived, Its standard error.]
 
 coefficients:
-  description: Every linear model in full. Features without an effect are left out.
+  description: Every shared linear model in full. Features without an effect are left out.
   key: [dataset, analysis, term_id]
   columns:
     dataset: [text, The data set.]
@@ -304,7 +309,7 @@ reconstruction:
     dataset: [text, The data set.]
     selection: [text, The selection.]
     status: [text, "ok, not estimable or failed."]
-    notes: [text, Why it is not ok.]
+    notes: [remark, Why it is not ok.]
     n_columns: [integer, The columns rebuilt.]
     cross_entropy: [derived, "Nats per row, summed over the columns."]
     baseline_cross_entropy: [derived, The same from each column's prevalence alone.]
@@ -341,7 +346,7 @@ external_validation:
     analysis: [text, "The saved model: its site, data set and analysis, joined by dots."]
     fitted_at: [text, The site that fitted it.]
     n_codes: [integer, The codes that it uses.]
-    n_missing_codes: [integer, Those that no row here has. They count as absent.]
+    n_missing_codes: [integer, Those that fewer persons here have than the minimum cell count.]
     n_empty_features: [integer, Its features whose codes are all missing.]
 
 external_strata:
@@ -350,18 +355,19 @@ external_strata:
   columns: *strata
 
 missing_features:
-  description: The codes that a saved model uses and that no row here has.
+  description: The codes that a saved model uses and that fewer persons here have than the minimum cell count.
   key: [dataset, analysis, feature_id]
   columns:
     dataset: [text, The data set.]
     analysis: [text, The saved model.]
     <<: *feature
+    with_descendants: [flag, "Whether it stands for every code under it, too."]
 
 timings:
   description: How long each fit took. It is the only table that differs between two runs on the same data.
   key: [dataset, kind, name]
   columns:
     dataset: [text, The data set.]
-    kind: [text, "selection, analysis or reconstruction."]
+    kind: [text, "selection, analysis, or an evaluation such as reconstruction."]
     name: [text, Its name.]
     seconds: [number, On the clock. A resumed fit counts only its last part.]

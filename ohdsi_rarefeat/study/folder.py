@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import json
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -13,17 +13,23 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
-from ohdsi_rarefeat.core.files import replacing, write_text
+from ohdsi_rarefeat.core.files import write_text
+from ohdsi_rarefeat.core.folders import finish_replacing, replace_files
 from ohdsi_rarefeat.results.bundle import MANIFEST, load_results
+from ohdsi_rarefeat.study.private_files import write_private
 
-_WARNING = "This folder holds patient-level data: checkpoints, predictions, spill and the log. Do not share it.\n"
+_WARNING = "This folder holds patient-level data: checkpoints, predictions, rare codes and the log. Do not share it.\n"
 
 
 class RunFolder:
     def __init__(self, path: Path, study_name: str) -> None:
-        self.path, self.study_name = path, study_name
-        self.private, self.results = path / "private", path / "results"
-        self.checkpoints, self.spill = self.private / "checkpoints", self.private / "spill"
+        self.path = path
+        self.study_name = study_name
+        self.results = path / "results"
+        self.private = path / "private"
+        self.checkpoints = self.private / "checkpoints"
+        self.spill = self.private / "spill"
+        self._draft = self.private / "draft"
 
     @classmethod
     @contextmanager
@@ -39,6 +45,7 @@ class RunFolder:
                 try:
                     folder._recover()
                     yield folder
+                    shutil.rmtree(folder.spill, ignore_errors=True)
                 except BaseException as error:
                     with suppress(OSError):
                         folder._set_status("interrupted" if isinstance(error, KeyboardInterrupt) else "failed")
@@ -56,21 +63,22 @@ class RunFolder:
             return self.results.exists()
 
     def publish(self, results: Mapping[str, bytes], beside: Mapping[str, bytes]) -> None:
-        """Replace `results/`, and the files beside it. All is written first, so a full disk changes nothing."""
-        draft, earlier = self.private / "draft", self.private / "earlier"
-        for name, content in ({f"results/{name}": each for name, each in results.items()} | dict(beside)).items():
-            with replacing(draft / name) as file:
-                file.write(content)
-        if self.results.exists():
-            shutil.copytree(self.results, draft / "results", ignore=self._our_files(), dirs_exist_ok=True)
-            self.results.rename(earlier)
-        (draft / "results").rename(self.results)
-        for figure in self._earlier_figures():  # they may show what a stricter threshold now withholds
-            figure.unlink(missing_ok=True)
-        for name in beside:
-            (self.path / name).parent.mkdir(exist_ok=True)
-            (draft / name).replace(self.path / name)
-        self._recover()
+        """Replace `results/`, and the report and the zip beside it. Files that a user has added stay.
+
+        The earlier files may have passed a laxer threshold, so none of them is left beside a new one.
+        """
+        files = {f"results/{name}": content for name, content in results.items()} | dict(beside)
+        other_zips = [path for path in self._earlier_zips() if path.name not in beside]
+        for path in other_zips:
+            write_private(self.private / "earlier_zips" / path.name, path.read_bytes())
+        earlier = [*self._earlier_zips(), *self._earlier_figures(), *self._earlier_tables()]
+        replace_files(self.path, files, [path.relative_to(self.path).as_posix() for path in earlier], self._draft)
+
+    def _earlier_zips(self) -> list[Path]:
+        """Those that a run wrote, each with its list of contents. Any other zip is the user's."""
+        lists = list(self.path.glob("results_*_contents.txt"))
+        zips = [path.with_name(path.name.removesuffix("_contents.txt") + ".zip") for path in lists]
+        return [path for path in (*zips, *lists) if path.is_file()]
 
     def _earlier_figures(self) -> list[Path]:
         """Those that the present report names. Any other file in `figures/` is the user's."""
@@ -78,25 +86,16 @@ class RunFolder:
         text = report.read_bytes() if report.is_file() else b""
         return [path for path in self.path.glob("figures/*.svg") if f"figures/{path.name}".encode() in text]
 
-    def _our_files(self) -> Callable[[str, list[str]], list[str]]:
-        """For `copytree`, so that what a user has added to `results/` stays there."""
-        listed = [MANIFEST]
-        with suppress(OSError, ValueError, KeyError):
-            listed += json.loads((self.results / MANIFEST).read_text(encoding="utf-8"))["files"]
-        draft = self.private / "draft" / "results"
-
-        def ours(folder: str, names: list[str]) -> list[str]:
-            paths = {name: (Path(folder) / name).relative_to(self.results) for name in names}
-            return [name for name, path in paths.items() if path.as_posix() in listed or (draft / path).is_file()]
-
-        return ours
+    def _earlier_tables(self) -> list[Path]:
+        names = [MANIFEST]
+        with suppress(OSError, ValueError, KeyError, TypeError):
+            names += json.loads((self.results / MANIFEST).read_bytes())["files"]
+        return [path for path in self.results.rglob("*") if path.relative_to(self.results).as_posix() in names]
 
     def _recover(self) -> None:
         """Finish or undo whatever a killed run left half done."""
-        if (self.private / "earlier").exists() and not self.results.exists():
-            (self.private / "earlier").rename(self.results)
-        for name in ("earlier", "draft", "spill"):
-            shutil.rmtree(self.private / name, ignore_errors=True)
+        finish_replacing(self.path, self._draft)
+        shutil.rmtree(self.spill, ignore_errors=True)
         for leftover in self.private.glob(".*.part"):
             leftover.unlink()
         write_text(self.private / "README.txt", _WARNING)

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
@@ -12,14 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from joblib import cpu_count
-from scipy.special import expit
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
-from ohdsi_rarefeat.core.files import replacing, user_path
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.core.tables import Piece, with_columns
@@ -29,9 +29,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
 from ohdsi_rarefeat.evaluation.cohort import cohort_pieces, dataset_pieces, method_pieces, study_pieces
 from ohdsi_rarefeat.evaluation.external import external_pieces
-from ohdsi_rarefeat.evaluation.performance import screened
-from ohdsi_rarefeat.evaluation.selection import with_group_names
-from ohdsi_rarefeat.fitting.model_files import model_files
+from ohdsi_rarefeat.fitting.model_files import ModelWriter
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.fitting.scheduling import Scheduler
 from ohdsi_rarefeat.fitting.splitter import Splitter
@@ -40,10 +38,14 @@ from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.gate.groups import Describer
+from ohdsi_rarefeat.results.gate.scores import screened
+from ohdsi_rarefeat.results.gate.text import RareCodes
 from ohdsi_rarefeat.results.schema import built_in
 from ohdsi_rarefeat.study import memory
 from ohdsi_rarefeat.study.extraction import Extraction, extract
 from ohdsi_rarefeat.study.folder import RunFolder
+from ohdsi_rarefeat.study.private_files import write_group_members, write_predictions, write_private
 
 
 def run(
@@ -100,20 +102,20 @@ class _Run:
         workers = memory.workers_that_fit(self.study, extraction, 1 if on_cluster else n_jobs, memory.available_bytes())
         fitted = self._fit(extraction, -1 if on_cluster else workers)
         with stage("Writing the results and the report"):
-            models: dict[str, str] = {}
-            for each in fitted:
-                self._keep_predictions(each)
-                models.update(model_files(self.study, each, self.plans[each.name], self.site))
-            pieces = list(self._pieces(extraction.cohort, fitted))
+            self._keep_private(fitted)
+            shareable = [screened(each) for each in fitted]
+            pieces = list(self._pieces(extraction.cohort, shareable))
             self._log_failures(fitted)
-            return self._publish(pieces, models)
+            models = {name: text for each in shareable for name, text in self._model_files(each, may_leave=True)}
+            gate = replace(self.gate, rare_codes=self._rare_codes(fitted))
+            return self._publish(pieces, models, gate)
 
     def _extract(self, cdm: Cdm) -> Extraction:
         try:
             return extract(self.study, cdm)
         except EmptyCohortError as error:
             if not self.folder.has_complete_results():  # a coordinator wants to know why a site has none
-                self._publish([(built_in("attrition"), error.attrition)], {}, failure=str(error))
+                self._publish([(built_in("attrition"), error.attrition)], {}, self.gate, failure=str(error))
             raise
 
     def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> list[FittedSplit]:
@@ -133,15 +135,29 @@ class _Run:
         for note in dict.fromkeys(fit.notes[-1] for fit in fits if fit.status == FAILED):
             warnings.warn(note, RarefeatWarning, stacklevel=4)
 
-    def _keep_predictions(self, fitted: FittedSplit) -> None:
-        """Who was held out, and each analysis's risk for them."""
-        split = fitted.split
-        risks = {f"risk:{name}": np.full(len(split.outcome), np.nan, dtype=np.float32) for name in fitted.analyses}
-        for name, scores in fitted.scores.items():
-            risks[f"risk:{name}"][split.validation] = expit(scores)
-        table = pd.concat([split.dataset.rows.assign(held_out=split.held_out), pd.DataFrame(risks)], axis=1)
-        with replacing(self.folder.private / f"predictions_{fitted.name}.parquet", 0o600) as file:
-            table.to_parquet(file)
+    def _keep_private(self, fitted: Sequence[FittedSplit]) -> None:
+        private = self.folder.private
+        shutil.rmtree(private / "models", ignore_errors=True)
+        for each in fitted:
+            write_predictions(private, each)
+            write_group_members(private, each)
+            for name, text in self._model_files(each, may_leave=False):
+                write_private(private / name, text.encode())
+
+    def _model_files(self, fitted: FittedSplit, *, may_leave: bool) -> Iterator[tuple[str, str]]:
+        writer = ModelWriter(self.study, self.site)
+        for analysis in self.plans[fitted.name].analyses:
+            fit = fitted.analyses[analysis.name]
+            if fit.saved is not None and fit.may_leave == may_leave:
+                yield f"models/{fitted.name}.{analysis.name}.json", writer.text(fitted, analysis)
+
+    def _rare_codes(self, fitted: Sequence[FittedSplit]) -> RareCodes:
+        """Those of every data set, by the whole cohort's counts."""
+        describers = [Describer.of_everyone(each.split) for each in fitted]
+        nodes = pd.concat([each.hierarchy.nodes for each in describers], ignore_index=True)
+        is_common = np.concatenate([each.is_common for each in describers])
+        public = " ".join([as_yaml(self.study), *(content.decode() for content in self.study.model_files.values())])
+        return RareCodes.among(nodes, is_common, public)
 
     def _pieces(self, cohort: Cohort, fitted: Sequence[FittedSplit]) -> Iterator[Piece]:
         yield from cohort_pieces(cohort, self.gate)
@@ -151,16 +167,16 @@ class _Run:
             saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
             pieces = chain(
                 dataset_pieces(each.split, self.study.datasets[each.name], len(cohort.members)),
-                fit_pieces(screened(with_group_names(each)), evaluations),
+                fit_pieces(each, evaluations),
                 external_pieces(saved, each, self.site, evaluations),
             )
             yield from with_columns(pieces, dataset=each.name)
 
-    def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], failure: str = "") -> Results:
+    def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], gate: Gate, failure: str = "") -> Results:
         site = dict(self.site)
         database_id = site.pop("database_id")
         about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
         tables = gathered(chain(about, pieces))
-        results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, self.gate)
+        results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
         self.folder.publish(results.files, report_files(results) | zip_with_contents(results))
         return results

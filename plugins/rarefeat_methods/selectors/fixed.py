@@ -1,25 +1,31 @@
 """Groups that were chosen beforehand."""
 
-from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
+import numpy as np
+
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from ohdsi_rarefeat.plugin.offers import UNLISTED_GROUPS
 
 
 class FixedGroups(Selector):
     """The groups that it is given, such as a network's consensus. It learns nothing.
 
-    A code that the data lacks is left out, as is a group with none of its codes; `notes_` tells how many.
+    A group with none of its codes in the data is left out.
 
     Parameters
     ----------
-    groups : lists of codes by group name. A code is "VOCABULARY:CODE", which stands for its column in every window,
-        or "VOCABULARY:CODE (WINDOW)". Without a hierarchy, give column numbers.
+    groups : lists of items by group name. An item is "VOCABULARY:CODE", which stands for its column in every window,
+        or "VOCABULARY:CODE (WINDOW)". Add " and below" for its descendants, and put "except " before it to exclude it.
+        Without a hierarchy, give column numbers.
     """
 
     supervised = False
     keeps_duplicates = True  # so that a group is the same at every site
+    groups_are_given = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {"groups": [dict, None]}
 
     def __init__(self, groups: dict[str, list[str | int]] | None = None) -> None:
@@ -27,29 +33,31 @@ class FixedGroups(Selector):
 
     def check_parameters(self) -> None:
         super().check_parameters()
-        for name, codes in (self.groups or {}).items():
-            if not (isinstance(codes, list | tuple) and all(isinstance(code, str | int) for code in codes)):
+        for name, items in (self.groups or {}).items():
+            if not (isinstance(items, list | tuple) and all(isinstance(item, str | int) for item in items)):
                 raise InputError(f"The group {name!r} must be a list of codes, as in ['ICD10CM:G47.50'].")
+            _expression(items)
 
-    def select(self, data: TrainingData) -> list[list[int]]:
-        given, columns = self.groups or {}, _columns_by_code(data)
-        found = {name: [j for code in codes for j in columns.get(code, ())] for name, codes in given.items()}
-        self.group_names_ = [name for name, members in found.items() if members]
-        codes = {code for each in given.values() for code in each}
+    def select(self, data: TrainingData) -> list[np.ndarray]:
+        given = self.groups or {}
+        resolver = None if data.hierarchy is None else Resolver(data.hierarchy)
+        found = {name: _columns(items, resolver, data.X.shape[1]) for name, items in given.items()}
+        self.group_names_ = [name for name, columns in found.items() if len(columns)]
+        self.group_expressions_ = [
+            _expression(given[name]) if all(isinstance(item, str) for item in given[name]) else None
+            for name in self.group_names_
+        ]
         self.notes_ = [] if given else ["It was given no groups. List them under its parameter `groups`."]
-        if n_missing := len(codes - columns.keys()):
-            self.notes_.append(
-                f"The training rows lack {n_missing:,} of the {len(codes):,} codes, "
-                f"which leaves {len(self.group_names_):,} of the {len(given):,} groups."
-            )
-        return [list(dict.fromkeys(found[name])) for name in self.group_names_]
+        if len(self.group_names_) < len(given):
+            # The same words as for groups that a few persons have, so that the two cannot be told apart.
+            self.notes_.append(UNLISTED_GROUPS)
+        return [found[name] for name in self.group_names_]
 
 
-def _columns_by_code(data: TrainingData) -> dict[str | int, list[int]]:
-    columns: dict[str | int, list[int]] = defaultdict(list, {j: [j] for j in range(data.X.shape[1])})
-    if data.hierarchy is not None:
-        for j, node in enumerate(data.hierarchy.nodes.iloc[: data.X.shape[1]].to_dict("records")):
-            code = f"{node['vocabulary']}:{node['code']}"
-            columns[code].append(j)
-            columns[f"{code} ({node.get('window')})"].append(j)
-    return columns
+def _expression(items: Sequence[str | int]) -> Expression:
+    return Expression.parse(item for item in items if isinstance(item, str))
+
+
+def _columns(items: Sequence[str | int], resolver: Resolver | None, n_columns: int) -> np.ndarray:
+    numbered = np.array([item for item in items if isinstance(item, int) and 0 <= item < n_columns], dtype=np.int64)
+    return np.union1d(numbered, resolver.columns(_expression(items))) if resolver else np.unique(numbered)

@@ -1,22 +1,36 @@
-"""The one exit for results. No count under the threshold leaves, nor anything from which one can be worked out."""
+"""Protects tables. No count under the threshold leaves, nor a value from which one can be worked out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Column, Table, total_of
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Column, Kind, Table, total_of
+from ohdsi_rarefeat.results.gate.text import REMARK_WITHHELD, RareCodes, without_small_numbers
 
 DIGITS = 4
-DTYPES = {"text": "str", "number": "float64", "derived": "float64"}  # every other kind is Int64
+_DERIVED: tuple[Kind, ...] = ("derived", "derived_integer", "derived_count")
+DTYPES = {"text": "str", "remark": "str", "number": "float64", "derived": "float64"}  # every other kind is Int64
+
+
+def significant(values: np.ndarray, digits: int) -> np.ndarray:
+    """The values, rounded to some significant digits.
+
+    >>> significant(np.array([0.012345, 678.9]), 2).tolist()
+    [0.012, 680.0]
+    """
+    return np.array([float(f"{value:.{digits}g}") for value in values.tolist()], dtype=np.float64)
 
 
 @dataclass(frozen=True)
 class Gate:
+    """A count from 1 to `min_cell_count` - 1 is small."""
+
     min_cell_count: int
+    rare_codes: RareCodes = field(default_factory=RareCodes)
 
     @classmethod
     def stricter(cls, of_study: int, of_site: int | None) -> Self:
@@ -34,15 +48,39 @@ class Gate:
             return out
         for name in table.names_of("count"):
             out[name] = self._rounded(out[name], frame.get(total_of(name)))
-        if derived := table.names_of("derived", "derived_count"):
-            out.loc[~(frame[SMALLEST_CELL].fillna(0) >= self.min_cell_count), derived] = None
+        if derived := table.names_of(*_DERIVED):
+            is_large_enough = frame[SMALLEST_CELL].fillna(0) >= self.min_cell_count
+            out.loc[~is_large_enough, derived] = None
+        for name in table.names_of("remark"):
+            out[name] = self._screened_remarks(out[name])
+        self._apply_rule(table, out)
+        return out[~self._names_a_rare_code(table, out)].reset_index(drop=True)
+
+    def _apply_rule(self, table: Table, out: pd.DataFrame) -> None:
         if table.rule == "chain":
-            out["persons"], out["removed"] = (pd.array(x, "Int64") for x in self.chain(out.persons, out.removed))
+            persons, removed = self.chain(out.persons, out.removed)
+            out["persons"] = pd.array(persons, "Int64")
+            out["removed"] = pd.array(removed, "Int64")
         elif table.rule == "partition":
+            # Rows that differ only in their last key are the parts of one whole.
+            wholes = [out[key] for key in table.keys[:-1]] or np.zeros(len(out))
             for name in table.names_of("exact_count"):
-                for _, cells in out[name].groupby([out[key] for key in table.keys[:-1]] or np.zeros(len(out))):
+                for _, cells in out[name].groupby(wholes):
                     out.loc[cells.index, name] = pd.array(self.partition(cells.tolist()), "Int64")
-        return out
+
+    def _screened_remarks(self, remarks: pd.Series) -> pd.Series:
+        unsafe = self.rare_codes.with_a_mention(remarks.unique())
+        return remarks.map(
+            lambda text: REMARK_WITHHELD if text in unsafe else without_small_numbers(text, self.min_cell_count)
+        )
+
+    def _names_a_rare_code(self, table: Table, out: pd.DataFrame) -> np.ndarray:
+        find = self.rare_codes.with_an_id if table.trusted_text else self.rare_codes.with_a_mention
+        found = np.zeros(len(out), dtype=bool)
+        for name in table.names_of("text"):
+            if name not in ("dataset", "selection", "analysis"):  # the study file gives these names
+                found |= out[name].isin(find(out[name].unique())).to_numpy()
+        return found
 
     def is_small(self, count: Any) -> Any:
         return (count > 0) & (count < self.min_cell_count)
@@ -61,7 +99,7 @@ class Gate:
         >>> Gate(5).chain([1000, 997, 900], [0, 3, 97])
         ([None, 997, 900], [0, -5, 97])
         """
-        persons, removed = list(persons), list(removed)
+        persons = list(persons)
         start = max((step for step, n in enumerate(removed) if self.is_small(n)), default=0)
         if self.is_small(persons[-1]):
             start = persons.index(persons[-1])
@@ -81,7 +119,10 @@ class Gate:
         if not small:
             return list(cells)
         second, largest = sorted([0, *cells])[-2:]
-        if sum(small) + largest < len(small) * (k - 1) + max(k, second + 1) or largest < k:
+        # The reader knows the sum of the hidden cells. It must allow for every small cell being k - 1.
+        hidden_sum = sum(small) + largest
+        least_largest = max(k, second + 1)
+        if largest < k or hidden_sum < len(small) * (k - 1) + least_largest:
             return [None] * len(cells)
         return [None if n == largest else self.masked(n) for n in cells]
 
@@ -98,7 +139,7 @@ def _check_declared(table: Table, frame: pd.DataFrame) -> None:
     known = {*table.names_of(), SMALLEST_CELL, *map(total_of, table.names_of("count"))}
     if unknown := [str(name) for name in frame.columns if name not in known]:
         raise InputError(f"The table {table.name!r} does not declare {', '.join(unknown)}. Declare or drop them.")
-    if len(frame) and table.names_of("derived", "derived_count") and SMALLEST_CELL not in frame:
+    if len(frame) and table.names_of(*_DERIVED) and SMALLEST_CELL not in frame:
         raise InputError(f"The table {table.name!r} has derived values, so it needs the column {SMALLEST_CELL}.")
     if len(frame) and (set(table.keys) - set(frame.columns) or frame[table.keys].isna().any(axis=None)):
         raise InputError(f"Every row of the table {table.name!r} needs its key: {', '.join(table.keys)}.")
@@ -114,6 +155,6 @@ def _typed(table: Table, column: Column, frame: pd.DataFrame) -> pd.Series:
         values = values.astype(DTYPES.get(column.kind, "Int64"))
     except (TypeError, ValueError):
         raise InputError(f"The column {column.name!r} of {table.name!r} is not of the kind {column.kind}.") from None
-    if column.kind == "text":
+    if column.kind in ("text", "remark"):
         return values.fillna("")
-    return values.map(lambda x: float(f"{x:.{DIGITS}g}")).astype("float64") if column.kind in DTYPES else values
+    return pd.Series(significant(values.to_numpy(), DIGITS), values.index) if column.kind in DTYPES else values

@@ -1,0 +1,48 @@
+"""Replaces a set of generated files in a folder, so that old and new ones never lie side by side."""
+
+import json
+import shutil
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from ohdsi_rarefeat.core.files import replacing, write_text
+
+_OBSOLETE = "obsolete.json"
+_READY = "ready.json"
+
+
+def replace_files(folder: Path, files: Mapping[str, bytes], earlier: Iterable[str], draft: Path) -> None:
+    """Put `files` in the place of the `earlier` ones. Any other file in `folder` stays.
+
+    Everything is first written to the folder `draft`, so a full disk changes nothing. Then every earlier file goes,
+    and only then do the new ones come, in the order given. After a kill, `finish_replacing` completes the job.
+    """
+    finish_replacing(folder, draft)
+    try:
+        for name, content in files.items():
+            with replacing(draft / "files" / name) as file:
+                file.write(content)
+        write_text(draft / _OBSOLETE, json.dumps([*earlier, *files]))
+        write_text(draft / _READY, json.dumps(list(files)))
+    finally:
+        finish_replacing(folder, draft)
+
+
+def finish_replacing(folder: Path, draft: Path) -> None:
+    """Complete a replacement whose draft is whole, and discard one whose draft is not."""
+    if (draft / _READY).is_file():
+        if (draft / _OBSOLETE).is_file():
+            for name in _names_in(draft / _OBSOLETE):
+                (folder / name).unlink(missing_ok=True)
+            (draft / _OBSOLETE).unlink()
+        for name in _names_in(draft / _READY):
+            if (draft / "files" / name).is_file():
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (draft / "files" / name).replace(folder / name)
+    shutil.rmtree(draft, ignore_errors=True)
+
+
+def _names_in(listing: Path) -> list[str]:
+    """Names come from files that a user can edit, so one that leads out of the folder is passed over."""
+    names = json.loads(listing.read_bytes())
+    return [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
