@@ -51,8 +51,6 @@ class CellNoise:
     ----------
     person_keys : ndarray of shape (n_persons,)
         A secret whole number for each person. A cell's key is the sum of these over its rows.
-    seed : int
-        A secret seed for a method's own random choices.
 
     Examples
     --------
@@ -69,7 +67,7 @@ class CellNoise:
         n_rows = np.bincount(data.persons.of_row)
         n_cases = np.bincount(data.persons.of_row, data.y)
         self._secret = hashlib.blake2b(np.array([n_rows, n_cases], dtype="<i8").tobytes()).digest()
-        self._k = min_cell_count
+        self.min_cell_count = min_cell_count
         self._all_cases = data.y.sum()
         self._rate = data.y.mean()
         # With several rows a person, it takes more than k rows to stand for k persons.
@@ -77,11 +75,10 @@ class CellNoise:
         self._rows_per_non_case = _mean_of_positive(n_rows - n_cases)
         stream = hashlib.shake_256(self._secret).digest(4 * len(n_rows))
         self.person_keys = np.frombuffer(stream, dtype="<u4").astype(np.int64) % KEY_RANGE
-        self.seed = self._draw("seed", 0) % 2**31
 
     def are_few(self, cases: np.ndarray) -> np.ndarray:
         """Whether each number of case rows amounts to fewer than k persons."""
-        return cases < self._k * self._rows_per_case
+        return cases < self.min_cell_count * self._rows_per_case
 
     def blurred_cases(self, cases: np.ndarray, rows: np.ndarray, cell_keys: ArrayLike) -> np.ndarray:
         """The case rows to fit a model to, in place of the true ones.
@@ -98,23 +95,23 @@ class CellNoise:
         ndarray of shape (n_cells,)
             Fractions of rows. For a cell without cases the number may be slightly under 0.
         """
-        k_persons = self._k * self._rows_per_case
+        k_persons = self.min_cell_count * self._rows_per_case
         are_few = self.are_few(cases)
         # A larger cell is likelier to have more cases, so this guess loses less accuracy than a constant.
         stand_in = np.minimum(STAND_IN * k_persons + self._rate * rows / 2, HIGHEST_STAND_IN * k_persons)
         centre = np.where(are_few & (cases > 0), stand_in, cases)
-        few_non_cases = rows - cases < self._k * self._rows_per_non_case
+        few_non_cases = rows - cases < self.min_cell_count * self._rows_per_non_case
         leaves_few = few_non_cases | self.are_few(self._all_cases - cases)
         reach = np.select([are_few, leaves_few], [SLIGHT_REACH, FULL_REACH], HALF_REACH) * k_persons
         return np.minimum(centre + reach * self._uniform("cases", cell_keys), rows)
 
     def added_cases(self, keys: ArrayLike) -> np.ndarray:
         """For each key, a number of rows that amounts to between -k / 2 and k / 2 cases."""
-        return FULL_REACH * self._k * self._rows_per_case * self._uniform("added cases", keys)
+        return FULL_REACH * self.min_cell_count * self._rows_per_case * self._uniform("added cases", keys)
 
     def added_non_cases(self, keys: ArrayLike) -> np.ndarray:
         """For each key, a number of rows that amounts to between -k / 2 and k / 2 persons without the outcome."""
-        return FULL_REACH * self._k * self._rows_per_non_case * self._uniform("added non-cases", keys)
+        return FULL_REACH * self.min_cell_count * self._rows_per_non_case * self._uniform("added non-cases", keys)
 
     def _uniform(self, purpose: str, cell_keys: ArrayLike) -> np.ndarray:
         keys = np.asarray(cell_keys)

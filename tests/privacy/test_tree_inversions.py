@@ -96,6 +96,20 @@ def test_a_trained_guesser_learns_little_from_all_the_numbers_of_a_model():
     assert share_guessed(K) < 0.45
 
 
+def test_the_order_of_the_splits_does_not_confirm_a_guess():
+    def order(cohort, cases, k):
+        rivals = [cohort.flag(30 + 2 * n, 150 + 30 * n) - cohort.flag(30, 150) for n in (1, 2)]
+        flags = np.column_stack([cohort.flag(cases, 50 - cases), *rivals])
+        model = quick(k, max_rounds=15).fit(flags, cohort.y)
+        return tuple(tree.get("input") for tree in model.to_json()["trees"])
+
+    def invert(cohort, truth, k):
+        return own_trials[k].get(order(cohort, truth, k), 0)
+
+    own_trials = {k: {order(Cohort(100 + guess), guess, k): guess for guess in SMALL} for k in (1, K)}
+    assert_only_the_plain_fit_inverts(invert)
+
+
 def test_the_starting_score_does_not_give_the_number_of_cases():
     def invert(cohort, truth, k):
         y = cohort.flag(CASES - truth, 0)

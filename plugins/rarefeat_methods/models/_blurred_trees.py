@@ -6,7 +6,7 @@ are kept, and every leaf is worked out again, tree after tree, as if it held sli
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,7 @@ from rarefeat_methods.models._boosting import SLOPE_RANGE, Rows, Trainer
 
 STEPS_PER_LOG_ODDS = 50  # before the learning rate; later trees make up for what rounding leaves out
 STEPS_PER_SPREAD = 16
+FEW_PATTERNS = 64  # every combination of six flags
 LOWEST = float(np.finfo(np.float32).min)
 
 
@@ -52,6 +53,22 @@ def capped(X: sparse.csr_array, person: np.ndarray, min_persons: int) -> sparse.
     highest_first = entries.sort_values("value", ascending=False).drop_duplicates(["column", "person"])
     caps = highest_first.groupby("column").head(min_persons).groupby("column").value.min()
     return sparse.csr_array((np.minimum(X.data, caps[X.indices].to_numpy()), X.indices, X.indptr), X.shape)
+
+
+def for_choosing_splits(rows: Rows, noise: CellNoise) -> Rows:
+    """The rows, with the cases blurred in each pattern of inputs if there are few patterns.
+
+    Anyone could else grow trees for each guess at a small count, and see which gives the published order of splits.
+    With many patterns there is too much to guess, and noise in them all would cost accuracy.
+    """
+    if rows.patterns.shape[0] > FEW_PATTERNS:
+        return rows
+    sizes = np.bincount(rows.pattern)
+    cases = np.bincount(rows.pattern, rows.y)
+    keys = np.bincount(rows.pattern, noise.person_keys[rows.person])
+    common = sizes >= noise.min_cell_count
+    cases[common] = np.maximum(noise.blurred_cases(cases[common], sizes[common], keys[common]), 0)
+    return replace(rows, y=(cases / sizes)[rows.pattern])
 
 
 def hide_extremes(trees: Sequence[Tree], design: sparse.csr_array) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Real
 from typing import Any, ClassVar, Self
 
@@ -24,7 +23,6 @@ from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_valida
 from rarefeat_methods.models._documents import common_fields, is_list_of, reading, require, restore_common_fields
 
 ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
-SECRET_SAMPLE = 0.9  # the share of distinct rows that chooses each tree's splits, in a model to be shared
 MAX_SHAP_CELLS = 500_000_000
 MAX_JSON_INPUTS = 5_000_000
 MAX_JSON_TREES = 20_000
@@ -149,10 +147,8 @@ class XGBoost(Model):
         return min(trials, key=lambda trial: trial.deviance)
 
     def _grow(self, trainer: Trainer, rows: Rows, best: Trial, noise: CellNoise | None) -> list[Tree]:
-        if noise is not None:
-            # Otherwise a guess at the counts could be confirmed by whether it leads to the same order of splits.
-            trainer = replace(trainer, settings=trainer.settings | {"seed": noise.seed, "subsample": SECRET_SAMPLE})
-        trees = pruned_trees(trainer.fit(rows, best), rows.patterns, rows.persons, self._leaf_persons)
+        booster = trainer.fit(rows if noise is None else blurring.for_choosing_splits(rows, noise), best)
+        trees = pruned_trees(booster, rows.patterns, rows.persons, self._leaf_persons)
         if noise is not None:
             blurring.hide_extremes(trees, rows.patterns)
             blurring.blur_leaves(trees, rows, trainer, best.candidate["reg_lambda"], noise)
