@@ -4,7 +4,7 @@ A *cell* is a set of training rows: those that have a code, say, or those in a l
 reproduces the number of cases in each of its cells, so its numbers can be solved for that count, however small. A
 model that is fitted to blurred counts can be solved only for the blurred ones.
 
-- A small number of cases, from 1 to k - 1, is replaced by a stand-in that depends on the cell's size alone. The model
+- A small number of cases, from 1 to k - 1, is replaced by a stand-in that is the same for all of them. The model
   then shows that the count is small, as a masked table does, and nothing about which count it is.
 - Every other count gets bounded, uniform noise, so that the difference of two counts is uncertain by k / 2 either way.
 - The noise is drawn from a digest of who the cases are. The same data gives the same model again, but nobody can work
@@ -29,7 +29,8 @@ from ohdsi_rarefeat.plugin.training import TrainingData
 KEY_RANGE = 2**28 - 57  # a prime, and small enough that the keys of 30 million rows add up exactly as floats
 
 # The rest are multiples of k.
-STAND_IN, HIGHEST_STAND_IN = 0.4, 0.7
+STAND_IN = 0.4
+HIGHEST_STAND_IN = 0.7
 FULL_REACH = 0.5  # where a count is a known total less a small one
 HALF_REACH = 0.25  # where it takes a difference of two counts to get a small one
 SLIGHT_REACH = 0.1  # around 0 or a stand-in, either of which would else give the cell's exact size
@@ -80,7 +81,9 @@ class CellNoise:
         """Whether each number of case rows amounts to fewer than k persons."""
         return cases < self.min_cell_count * self._rows_per_case
 
-    def blurred_cases(self, cases: np.ndarray, rows: np.ndarray, cell_keys: ArrayLike) -> np.ndarray:
+    def blurred_cases(
+        self, cases: np.ndarray, rows: np.ndarray, cell_keys: ArrayLike, *, by_size: bool = False
+    ) -> np.ndarray:
         """The case rows to fit a model to, in place of the true ones.
 
         Parameters
@@ -89,6 +92,9 @@ class CellNoise:
             Each cell's rows with the outcome, and all of its rows.
         cell_keys : array-like of shape (n_cells,)
             The sum of `person_keys` over each cell's rows.
+        by_size : bool, default False
+            Give a larger cell a larger stand-in. That is the better guess for codes, but not for leaves, which were
+            chosen for being unlike the rest.
 
         Returns
         -------
@@ -97,8 +103,8 @@ class CellNoise:
         """
         k_persons = self.min_cell_count * self._rows_per_case
         are_few = self.are_few(cases)
-        # A larger cell is likelier to have more cases, so this guess loses less accuracy than a constant.
-        stand_in = np.minimum(STAND_IN * k_persons + self._rate * rows / 2, HIGHEST_STAND_IN * k_persons)
+        extra = self._rate * rows / 2 if by_size else 0
+        stand_in = np.minimum(STAND_IN * k_persons + extra, HIGHEST_STAND_IN * k_persons)
         centre = np.where(are_few & (cases > 0), stand_in, cases)
         few_non_cases = rows - cases < self.min_cell_count * self._rows_per_non_case
         leaves_few = few_non_cases | self.are_few(self._all_cases - cases)
@@ -207,7 +213,8 @@ class _Terms:
         inside = self.columns != 0
         rows = inside.sum(axis=0)
         cases = inside.T @ data.y
-        blurred = noise.blurred_cases(cases, rows, self._cell_keys(noise.person_keys[data.persons.of_row]))
+        keys = self._cell_keys(noise.person_keys[data.persons.of_row])
+        blurred = noise.blurred_cases(cases, rows, keys, by_size=True)
         # Nothing that a few cases decided may stay: not their values, and not how far their own term was shrunk.
         are_few = noise.are_few(cases)
         held_back = (signs * (self.columns.T @ data.y - expected))[(signs != 0) & ~are_few]
