@@ -216,7 +216,7 @@ def _check_sharing(method: Any) -> None:
     if "min_cell_count" not in method.get_params() or not hasattr(method, "decision_function"):
         return
     shared = clone(method).set_params(min_cell_count=_THRESHOLD)
-    counts = np.repeat(np.arange(1, _THRESHOLD), _COHORTS_PER_COUNT)
+    counts = sorted([*range(1, _THRESHOLD)] * _COHORTS_PER_COUNT)
     with _given("one flag with few cases", may_refuse=True):
         effects = np.array([_flag_effect(clone(shared), n_cases, seed) for seed, n_cases in enumerate(counts)])
         by_count = effects.reshape(-1, _COHORTS_PER_COUNT)
