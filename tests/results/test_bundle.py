@@ -63,7 +63,7 @@ def test_damage_is_named(zipped):
 def test_a_newer_format_is_refused(zipped):
     with pytest.raises(InputError, match="Upgrade"):
         rf.load_results(
-            rewritten(zipped, lambda _, content: content.replace(b'"format_version": 1', b'"format_version": 2'))
+            rewritten(zipped, lambda _, content: content.replace(b'"format_version": 2', b'"format_version": 3'))
         )
 
 

@@ -152,12 +152,15 @@ def test_a_selection_of_nothing_gives_the_covariates_model(simulated_cdm, tmp_pa
         },
         analyses=[
             {"model": "logistic"},
-            {"selection": "same", "aggregator": ["individual", "sum"], "model": "logistic"},
+            {"selection": "none", "aggregator": ["individual", "sum"], "model": "logistic"},
+            {"selection": "same", "model": "logistic"},
         ],
     )
     performance = rf.run(study, simulated_cdm, tmp_path).performance
-    assert performance.n_features.tolist() == [0, 0, 0]
-    assert performance.auroc.nunique(dropna=False) == 1
+    assert performance.n_features[:3].tolist() == [0, 0, 0]
+    assert performance.auroc[:3].nunique(dropna=False) == 1
+    assert performance.status.tolist() == ["ok", "ok", "ok", "not estimable"]
+    assert "'none', which chose none" in performance.notes[3]
 
 
 def test_too_few_cases_are_not_estimable_and_unsupervised_selections_go_on(simulated_cdm, tmp_path):

@@ -1,19 +1,19 @@
 """Reads a run's files as a recipient would, and works out every count that it can."""
 
+import json
 import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import assume, given, settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.core.errors import EmptyCohortError
-from ohdsi_rarefeat.core.outcomes import Outcome
-from ohdsi_rarefeat.evaluation.performance import rests_on
-from ohdsi_rarefeat.evaluation.strata import risk_strata
+from ohdsi_rarefeat.core.tables import Column, Table
 from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.results.gate import Gate
@@ -107,83 +107,150 @@ def test_the_checks_here_catch_a_gate_that_only_masks(tmp_path, monkeypatch):
         assert_nothing_small(results, 5)
 
 
-def test_one_persons_rare_codes_do_not_leave_together(tmp_path):
-    cdm = TinyCdm()
-    for person in range(40):
-        cdm.person(person)
-        cdm.event(person, 0, "ICD9CM:331.83")
-        for code in (f"ICD9CM:{400 + person}.0", f"ICD9CM:{500 + person}.0", "ICD10CM:I10", "ICD10CM:E11.9"):
-            if "10CM" not in code or person % 2:
-                cdm.event(person, -5, code)
-    rf.register("first_columns", FirstColumns)
-    study = quick_study(selections={"some": {"selector": "first_columns"}}, analyses=[])
-    groups = run_quietly(study, cdm.write(tmp_path / "cdm.duckdb"), tmp_path / "out").selected_groups
-    assert groups[["group_id", "duplicate_of"]].to_numpy().tolist() == [[1, ""], [1, "ICD10CM:E11.9"], [2, ""], [3, ""]]
-    assert groups.feature_id.str[:8].tolist() == ["ICD10CM:", "ICD10CM:", "ICD9CM:4", "(withhel"]
+def everything_shared(results, out):
+    return b"".join(results.files.values()).decode() + (out / "report.html").read_text()
 
 
-def test_no_other_table_names_the_codes_of_a_withheld_group(tmp_path):
+def site_with_rare_codes(n_persons=120):
+    """Half have hypertension. Everyone has a code of their own, and a third have the outcome."""
     cdm = TinyCdm()
-    for person in range(60):
-        cdm.person(person)
+    for person in range(n_persons):
+        cdm.person(person, born=1930 + person % 20)
         cdm.event(person, 0, "ICD9CM:331.83")
-        cdm.event(person, -5, "ICD10CM:I10" if person % 2 else f"ICD9CM:{400 + person}.0")
-        if person < 30:
+        cdm.event(person, -5, f"ICD9CM:{OWN_CODES[person]}")
+        if person % 2:
+            cdm.event(person, -5, "ICD10CM:I10")
+        if person % 3 == 0:
             cdm.event(person, 100, "ICD9CM:331.0")
-    rf.register("frequent_columns", FrequentColumns)
-    rf.register("unsaved", Unsaved)
-    study = quick_study(selections={}, analyses=[{"selection": "frequent_columns", "model": "unsaved"}])
-    results = run_quietly(study, cdm.write(tmp_path / "cdm.duckdb"), tmp_path / "out")
-    *listed, withheld = results.selected_groups.feature_id
-    assert (len(listed), withheld) == (2, "(withheld)")
-    assert results.selection_frequency.feature_id.tolist() == listed
-    assert results.coselection[["feature_a", "feature_b"]].to_numpy().tolist() == [listed]
-    terms = results.coefficients.query("kind == 'feature'")
-    assert terms.feature_id.tolist() == [*listed, "", ""]
-    assert terms.term.str.contains("too few persons").tolist() == [False, False, True, True]
+    return cdm
 
 
-class FirstColumns(Selector):
-    supervised = False
+OWN_CODES = [code for code in code_tree("ICD9CM").listed() if code.startswith("0") and len(code) == 6][:120]
+WORDS = Table("words", (Column("word", "text", key=True),))
+
+
+class Talkative(Selector):
+    """Names rare codes wherever a selector can."""
 
     def select(self, data):
-        return [0, 1, [2, 3]]
+        nodes = data.hierarchy.nodes
+        rare = np.flatnonzero(data.binary.sum(axis=0) == 1)
+        common = int(data.binary.sum(axis=0).argmax())
+        self.group_names_ = [nodes.name[rare[0]], f"Around {nodes.code[rare[1]]}", "The commonest"]
+        self.selection_frequency_ = np.ones(data.X.shape[1])
+        self.coselection_frequency_ = np.ones((data.X.shape[1],) * 2)
+        self.notes_ = [f"{nodes.name[rare[2]]} stood out."]
+        self.tables_ = {WORDS: pd.DataFrame({"word": nodes.code[[*rare, common]]})}
+        return [rare[:1], rare[1:], [common]]
 
 
-class FrequentColumns(FirstColumns):
-    def select(self, data):
-        self.selection_frequency_ = (np.arange(data.X.shape[1]) < 4) * 1.0
-        self.coselection_frequency_ = np.outer(self.selection_frequency_, self.selection_frequency_)
-        return super().select(data)
-
-
-class Unsaved(Model):
-    """Without a JSON form, so a study leaves none of its terms out."""
+class Counting(Model):
+    """Writes down what it saw, and does not declare that it protects it."""
 
     def train(self, data):
-        self.coef_, self.intercept_ = np.ones(data.X.shape[1] + data.covariates.shape[1]), 0.0
+        self.coef_ = np.full(data.X.shape[1] + data.covariates.shape[1], 0.123)
+        self.intercept_ = 0.0
+        self.notes_ = ["Only 3 of them had it."]
 
     def log_odds(self, X, covariates):
-        return X.sum(axis=1) + covariates.sum(axis=1)
+        return 0.123 * (X.sum(axis=1) + covariates.sum(axis=1))
+
+    def shap_values(self, X, covariates=None):
+        return 0.123 * np.hstack([X.toarray(), covariates])
+
+    def to_json(self):
+        return {"cases": 3}
 
 
-@given(st.integers(0, 10**6), st.integers(12, 300), st.sampled_from([2, 10, 1000]), st.booleans())
-def test_every_band_of_risk_holds_enough_persons(seed, n, levels, with_cut):
-    rng = np.random.default_rng(seed)
-    y, persons, scores = (rng.random(n) < 0.4) * 1.0, rng.integers(n, size=n), rng.integers(levels, size=n) / levels
-    scored, cut = Outcome(y, persons), 0.5 if with_cut else None
-    assume(rests_on(scored, scores) >= 5 and (not with_cut or scored.smallest_cell(scores >= cut, scores < cut) >= 5))
-    strata = risk_strata(y, scores, persons, 5, cut)
-    band = (1 / (1 + np.exp(-scores[:, None])) < strata.threshold.to_numpy()).sum(axis=1)
-    rows = pd.DataFrame({"band": band, "y": y, "person": persons})
-    assert rows.groupby(["band", "y"]).person.nunique().min() >= 5
-    assert rows.groupby("band").y.sum().tolist() == strata.cases.tolist()
+@pytest.fixture(scope="module")
+def careless_run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("careless")
+    rf.register("talkative", Talkative)
+    rf.register("counting", Counting)
+    analyses = [{"selection": "talkative", "aggregator": ["individual", "sum"], "model": ["logistic", "counting"]}]
+    study = quick_study(selections={}, analyses=analyses, evaluations=["discrimination", "relative_risk", "shap"])
+    return run_quietly(study, site_with_rare_codes().write(folder / "cdm.duckdb"), folder / "out"), folder / "out"
 
 
-def test_the_auroc_of_one_rare_code_is_withheld_since_it_would_count_its_cases():
-    y, scores = np.repeat([1.0, 0.0], [20, 80]), np.zeros(100)
-    scores[:3] = scores[-10:] = 1
-    assert rests_on(Outcome(y, np.arange(100)), scores) == 3
+def test_no_shared_file_names_a_code_of_one_person(careless_run):
+    results, out = careless_run
+    assert set(results.performance.status) == {"ok"}
+    shared = everything_shared(results, out)
+    tree = code_tree("ICD9CM")
+    named = {code for code in OWN_CODES if re.search(rf"(?<![\d.]){re.escape(code)}(?!\d)", shared)}
+    assert not named | {code for code in OWN_CODES if tree.name(code) in shared}
+    assert results.plugin_words.word.tolist() == ["I10"]
+    assert "withheld" in results.selections.notes[0]
+
+
+def test_rare_codes_still_count_through_the_nodes_above_them(careless_run):
+    results, out = careless_run
+    groups = results.selected_groups
+    assert groups.group_name.iloc[-1] == "The commonest"
+    assert groups[groups.group_id == 1].with_descendants.all()
+    model = rf.load_model(out / "results/models/history.talkative+sum+logistic.json")
+    never_seen = next(code for code in code_tree("ICD9CM").listed() if code.startswith("01") and code not in OWN_CODES)
+    stranger = rf.Dataset.from_long(pd.DataFrame({"id": [1], "code": [never_seen]}), vocabulary="ICD9CM")
+    assert model.code_matrix(stranger).sum() == 1
+
+
+def test_the_sites_analysts_get_every_code(careless_run):
+    path = careless_run[1] / "private/groups_history.csv"
+    members = pd.read_csv(path, dtype={"code": str})
+    chosen = members[members.chosen == 1]
+    assert set(chosen.code) <= {*OWN_CODES, "I10"}
+    assert (chosen.persons == 1).sum() > 60
+    assert chosen[chosen.selector_group == 1].group_id.isna().all()
+    assert path.stat().st_mode & 0o077 == 0
+
+
+def test_a_model_that_does_not_declare_protection_stays_at_the_site(careless_run):
+    results, out = careless_run
+    assert all(name.endswith("logistic") for name in results.models)
+    assert not results.coefficients.analysis.str.endswith("counting").any()
+    assert results.shap.empty
+    assert json.loads((out / "private/models/history.talkative+sum+counting.json").read_text())["fitted"] == {
+        "cases": 3
+    }
+    notes = results.performance.set_index("analysis").notes["talkative+sum+counting"]
+    assert "Only <5 of them" in notes
+    assert "stays at the site" in notes
+
+
+def test_the_model_of_a_withheld_analysis_stays_too(tmp_path):
+    """Its intercept would give the training cases, and so the few validation cases."""
+    study = quick_study(selections={}, analyses=[{"model": "logistic"}], validation__test_fraction=0.05)
+    results = run_quietly(study, site_with_rare_codes().write(tmp_path / "cdm.duckdb"), tmp_path / "out")
+    assert results.performance.status.tolist() == ["withheld"]
+    assert not results.models
+    assert results.coefficients.empty
+
+
+def test_a_cohort_of_one_does_not_count_that_persons_codes(tmp_path):
+    cdm = site_with_rare_codes(1)
+    for code in OWN_CODES[1:17]:
+        cdm.event(0, -5, f"ICD9CM:{code}")
+    results = run_quietly(quick_study(), cdm.write(tmp_path / "cdm.duckdb"), tmp_path / "out")
+    assert results.datasets[["n_codes", "n_rare_codes", "mean_codes"]].isna().all(axis=None)
+    assert results.dataset_blocks.n_codes.isna().all()
+    assert results.data_quality.empty
+    assert not re.search(r"\b17 codes", everything_shared(results, tmp_path / "out"))
+
+
+def test_a_given_code_looks_the_same_whether_one_person_has_it_or_nobody(tmp_path):
+    groups = {"wide": ["ICD10CM:I10", "ICD9CM:097.1"], "narrow": ["ICD9CM:097.1"]}
+    study = quick_study(selections={"given": {"selector": "fixed", "groups": groups}}, analyses=[])
+    seen = []
+    for n_with_it in (0, 3):
+        cdm = site_with_rare_codes()
+        for person in range(1, 2 * n_with_it, 2):
+            cdm.event(person, -5, "ICD9CM:097.1")
+        results = run_quietly(
+            study, cdm.write(tmp_path / f"{n_with_it}.duckdb"), tmp_path / str(n_with_it), database_id="a"
+        )
+        seen.append((results.files["selected_groups.csv"], results.selections.notes[0]))
+    assert seen[0] == seen[1]
+    assert b"097.1" in seen[0][0]
 
 
 def test_a_shared_model_has_no_term_for_a_covariate_of_three_persons(tmp_path):
