@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.browser import browse  # noqa: F401
 from tests.support.installed import clean_install, new_install, wheels  # noqa: F401
+from tests.support.plugins import fresh_registry, install  # noqa: F401
 from tests.support.postgres import binaries, running_postgres
 from tests.support.programs import require
 

@@ -1,8 +1,10 @@
 """`format_1.zip` holds the results of a small study of simulated data, as the first release wrote them.
+`format_1_package.zip` holds a study package of that release, and a site's results from it.
 
-Never write it again: every later release must open it. A new format gets a file of its own.
+Never write them again: every later release must open them. A new format gets a file of its own.
 """
 
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,8 @@ from scipy import sparse
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.report import report_files
+from ohdsi_rarefeat.results.csv_files import to_csv
+from ohdsi_rarefeat.results.schema import built_in_tables
 
 STORED = Path(__file__).with_name("format_1.zip")
 
@@ -37,3 +41,34 @@ def test_its_models_score_as_they_did(tmp_path, name, log_odds):
     model = rf.load_model(path)
     every_code = sparse.csr_array(np.ones((1, len(model.codes)), dtype=np.float32))
     assert model.log_odds(every_code, pd.DataFrame({"age": [1.0]})) == pytest.approx([log_odds], abs=1e-4)
+
+
+@pytest.fixture(scope="module")
+def stored_package(tmp_path_factory):
+    """A package with saved models and carried groups, and the zip of one site that ran it."""
+    folder = tmp_path_factory.mktemp("format_1")
+    with zipfile.ZipFile(STORED.with_name("format_1_package.zip")) as archive:
+        archive.extractall(folder)
+    return folder
+
+
+def test_every_stored_value_is_still_there(stored_package):
+    path = stored_package / "results_earlier.zip"
+    results = rf.load_results(path)
+    with zipfile.ZipFile(path) as archive:
+        tables = {name[:-4]: archive.read(name) for name in archive.namelist() if name[:-4] in results}
+    assert len(tables) == 28
+    for name, content in tables.items():
+        columns = content.decode().splitlines()[0].split(",")
+        assert to_csv(results[name][columns]) == content
+    assert set(results) == set(built_in_tables())
+    assert (results.selected_groups[["with_descendants", "is_excluded"]] == 0).all(axis=None)
+
+
+def test_a_package_still_runs_and_merges_with_the_zip_that_it_made_before(stored_package, simulated_cdm, tmp_path):
+    today = rf.run(stored_package / "package", simulated_cdm, tmp_path / "out", database_id="today", n_jobs=1)
+    assert set(today.performance.status) == {"ok"}
+    assert len(today.external_validation) == 2
+    merged = rf.merge([tmp_path / "out", stored_package / "results_earlier.zip"], tmp_path / "merged")
+    pooled = merged.pooled_performance.query("measure == 'auroc' and validation == 'internal'")
+    assert pooled.n_sites.tolist() == [2, 2, 2]
