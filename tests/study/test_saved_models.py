@@ -159,9 +159,9 @@ def test_what_plp_cannot_express_is_refused(out, tmp_path, analysis, change, rea
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        (lambda m: m.update(format_version=2), "reads format 1"),
+        (lambda m: m.update(format_version=3), "newer format"),
         (lambda m: m.update(model="this"), "No model named 'this'"),
-        (lambda m: m.update(model="os.system"), "model: String should match"),
+        (lambda m: m.update(model="os.system"), "model: 'os.system' is not allowed"),
         (lambda m: m.update(model="grf"), "has no from_json"),
         (lambda m: m.update(aggregator="this"), "No aggregator named"),
         (lambda m: m.update(database_id="../up"), "database_id"),
@@ -170,11 +170,11 @@ def test_what_plp_cannot_express_is_refused(out, tmp_path, analysis, change, rea
         (lambda m: m["codes"].append(m["codes"][0]), "a code twice"),
         (lambda m: m["covariates"].pop(), "cannot be scored"),
         (lambda m: m["fitted"].update(intercept=float("nan")), "damaged"),
-        (lambda m: m["design"]["cohort"].update(entry={"atlas": "cohort.json"}), "valid dictionary"),
+        (lambda m: m["design"]["cohort"].update(entry={"atlas": "cohort.json"}), "give keys and values"),
     ],
 )
 def test_a_wrong_model_file_is_refused_by_name(out, tmp_path, change, reason):
-    with pytest.raises(InputError, match=rf"model\.json .*{reason}"):
+    with pytest.raises(InputError, match=rf"(?s)model\.json .*{reason}"):
         rf.load_model(edited(out, tmp_path, change))
     assert "this" not in sys.modules
 
