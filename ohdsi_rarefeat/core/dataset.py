@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.long_format import read_long
+from ohdsi_rarefeat.core.long_format import Layout, read_background, read_long
+from ohdsi_rarefeat.core.matrices import presence
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -26,6 +28,19 @@ class Dataset:
     hierarchy: Hierarchy
     counts: dict[str, int] = field(default_factory=dict)
     """How the database's rows were coded, by description."""
+    background: sparse.csr_array | None = None
+    """Rows of persons who are not in `rows`, by the same codes, binary. They have no outcome and are never scored."""
+
+    def __post_init__(self) -> None:
+        if self.background is None:
+            return
+        if np.shape(self.background)[1:] != self.X.shape[1:]:
+            raise InputError(
+                f"The background has the shape {np.shape(self.background)}. "
+                f"Give it the {self.X.shape[1]} columns of X, in their order."
+            )
+        if not isinstance(self.background, sparse.csr_array):
+            object.__setattr__(self, "background", presence(self.background))
 
     @classmethod
     def from_long(
@@ -38,6 +53,7 @@ class Dataset:
         outcomes: Any = None,
         covariates: Any = None,
         parents: pd.DataFrame | None = None,
+        background: pd.DataFrame | None = None,
     ) -> Dataset:
         """A data set from a frame with a row for each code of each person.
 
@@ -58,6 +74,9 @@ class Dataset:
         parents : DataFrame, optional
             Your own links between codes, with the columns vocabulary, code, parent and, optionally, name.
             `Hierarchy.from_codes` gives the rules.
+        background : DataFrame, optional
+            The codes of other persons, laid out as `frame` is. Some selectors learn from them which codes go together.
+            A code that `frame` lacks is left out.
 
         Returns
         -------
@@ -72,7 +91,10 @@ class Dataset:
         >>> data.features.code.tolist(), data.X.toarray().tolist()
         (['E11.9', 'I25.1'], [[1.0, 1.0], [0.0, 1.0], [0.0, 0.0]])
         """
-        return cls(*read_long(frame, id_column, code_column, vocabulary, outcomes, covariates, parents))
+        layout = Layout.of(frame, id_column, code_column, vocabulary)
+        X, rows, known, hierarchy = read_long(frame, layout, outcomes, covariates, parents)
+        others = None if background is None else read_background(background, layout, rows.person_id, hierarchy)
+        return cls(X, rows, known, hierarchy, background=others)
 
     @property
     def features(self) -> pd.DataFrame:
@@ -98,16 +120,19 @@ class Dataset:
     def take_columns(self, columns: Any) -> Dataset:
         """The columns that a mask or a list of positions picks."""
         columns = np.arange(self.X.shape[1])[columns]
-        return replace(self, X=self.X[:, columns], hierarchy=self.hierarchy.take(columns))
+        background = None if self.background is None else self.background[:, columns]
+        return replace(self, X=self.X[:, columns], hierarchy=self.hierarchy.take(columns), background=background)
 
     def with_ancestors(self) -> Dataset:
         """The same rows with a column for every ancestor."""
         X, hierarchy = self.hierarchy.expand(self.X)
-        return replace(self, X=X, hierarchy=hierarchy)
+        background = None if self.background is None else self.hierarchy.expand(self.background)[0]
+        return replace(self, X=X, hierarchy=hierarchy, background=background)
 
     def __repr__(self) -> str:
+        background = "" if self.background is None else f", {self.background.shape[0]:,} background rows"
         return (
             f"Dataset({self.X.shape[0]:,} rows of {self.rows.person_id.nunique():,} persons, "
             f"{self.X.shape[1]:,} codes, {self.covariates.shape[1]} covariates, "
-            f"{int(self.rows.outcome.sum()):,} cases)"
+            f"{int(self.rows.outcome.sum()):,} cases{background})"
         )

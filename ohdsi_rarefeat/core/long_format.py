@@ -1,7 +1,8 @@
 """Reads a table of (person, code) pairs, for data that is not in an OMOP database."""
 
 import warnings
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -14,31 +15,68 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 
 
+@dataclass(frozen=True)
+class Layout:
+    """Where a frame has its ids and its codes."""
+
+    id_column: str
+    code_column: str
+    vocabulary: str | None
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, id_column: str | None, code_column: str, vocabulary: str | None) -> Self:
+        _require_frame(frame, "the codes")
+        usual = "id" if "id" in frame and "person_id" not in frame else "person_id"
+        return cls(id_column or usual, code_column, vocabulary)
+
+    def ids(self, frame: pd.DataFrame, what: str) -> pd.Index:
+        return _ids(_column(frame, self.id_column, "id_column"), what)
+
+
 def read_long(
-    frame: pd.DataFrame,
-    id_column: str | None,
-    code_column: str,
-    vocabulary: str | None,
-    outcomes: Any,
-    covariates: Any,
-    parents: pd.DataFrame | None,
+    frame: pd.DataFrame, layout: Layout, outcomes: Any, covariates: Any, parents: pd.DataFrame | None
 ) -> tuple[sparse.csr_array, pd.DataFrame, pd.DataFrame, Hierarchy]:
     """The first four fields of a `Dataset`, as `Dataset.from_long` describes them."""
-    if not isinstance(frame, pd.DataFrame):
-        raise InputError("Give the codes as a DataFrame with a column of person ids and a column of codes.")
-    id_column = id_column or ("id" if "id" in frame and "person_id" not in frame else "person_id")
-    ids = _ids(_column(frame, id_column, "id_column"), "the codes")
-    outcomes = _by_person(outcomes, id_column, "outcomes")
-    covariates = _by_person(covariates, id_column, "covariates")
+    ids = layout.ids(frame, "the codes")
+    outcomes = _by_person(outcomes, layout.id_column, "outcomes")
+    covariates = _by_person(covariates, layout.id_column, "covariates")
     persons = _persons(ids, {"outcomes": outcomes, "covariates": covariates})
-    entry, codes = _entries(frame, code_column, vocabulary)
-    keys = sorted({key for each in codes for key in each})
-    coded = entry >= 0
-    has_entry = from_pairs(persons.get_indexer(ids[coded]), entry[coded], (len(persons), len(codes)))
-    X = binary_product(has_entry, _holds(codes, keys))
+    X, keys = _matrix(frame, layout, persons.get_indexer(ids), len(persons))
     hierarchy = Hierarchy.from_codes([code for _, code in keys], [name for name, _ in keys], parents=parents)
     rows = pd.DataFrame({"person_id": persons, "outcome": _outcome(outcomes, persons)})
     return X, rows, _covariates(covariates, persons), hierarchy
+
+
+def read_background(frame: pd.DataFrame, layout: Layout, studied: pd.Series, hierarchy: Hierarchy) -> sparse.csr_array:
+    """A row for each person in `frame`, in order of id, by the hierarchy's columns. None may be among the `studied`."""
+    _require_frame(frame, "the background")
+    row, persons = pd.factorize(layout.ids(frame, "the background"), sort=True)
+    if persons.astype("str").isin(studied.astype("str")).any():
+        raise InputError(
+            "Some persons are both in the data and in the background, so a selector would learn from persons who are "
+            "held out. Drop them from the background, or give it ids of its own if they are other persons."
+        )
+    X, keys = _matrix(frame, layout, row, len(persons))
+    columns = hierarchy.nodes.iloc[: hierarchy.n_columns]
+    ours = list(zip(columns.vocabulary, columns.code, strict=True))
+    shared = set(ours)
+    if len(persons) and shared.isdisjoint(keys):
+        raise InputError("The background has none of the data's codes. Check its codes and their vocabulary.")
+    return binary_product(X, _holds([[key] if key in shared else [] for key in keys], ours))
+
+
+def _require_frame(frame: object, what: str) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputError(f"Give {what} as a DataFrame with a column of person ids and a column of codes.")
+
+
+def _matrix(frame: pd.DataFrame, layout: Layout, row: np.ndarray, n_rows: int) -> tuple[sparse.csr_array, list[Key]]:
+    """Rows by the frame's sorted codes, and those codes. `row` is the matrix row of each line of the frame."""
+    entry, codes = _entries(frame, layout.code_column, layout.vocabulary)
+    keys = sorted({key for each in codes for key in each})
+    coded = entry >= 0
+    has_entry = from_pairs(row[coded], entry[coded], (n_rows, len(codes)))
+    return binary_product(has_entry, _holds(codes, keys)), keys
 
 
 def _column(frame: pd.DataFrame, name: str, argument: str) -> pd.Series:

@@ -18,6 +18,7 @@ from ohdsi_rarefeat.core.migrations import Format
 from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import frozen, yaml_text
 from ohdsi_rarefeat.design.atlas_files import inline_atlas
+from ohdsi_rarefeat.design.comparison import GIVEN, Comparison, is_comparison
 from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
@@ -64,11 +65,27 @@ def parse_study(text: bytes, source: str) -> Study:
     return _validated(yaml_text.parse(text, source), source)
 
 
-def _validated(content: Any, source: str) -> Study:
+def load_comparison(settings: Mapping[str, Any]) -> Study:
+    """A `Comparison` with these settings."""
+    return _validated(_plain({**settings, GIVEN: True}), "The comparison", Comparison)
+
+
+def parse_design(text: bytes, source: str) -> Study:
+    """The `study.yaml` of any results: a study, or the `Comparison` that `compare` made."""
+    content = yaml_text.parse(text, source)
+    return _validated(content, source, Comparison if is_comparison(content) else Study)
+
+
+def _validated(content: Any, source: str, kind: type[Study] = Study) -> Study:
+    if kind is Study and is_comparison(content):
+        raise InputError(
+            f"{source} comes from `compare`, so it defines no cohort, and cannot be run on a database, packaged or "
+            "merged. Write a study file with `rarefeat init`. Its saved models can still `predict` on a Dataset."
+        )
     if isinstance(content, dict):
         content = STUDY_FORMAT.upgraded(content, content.get("format_version", STUDY_FORMAT.version), source)
     try:
-        return Study.model_validate(content)
+        return kind.model_validate(content)
     except ValidationError as error:
         raise InputError(f"{source} has {explain(error, Study)}") from None
 

@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cohorts.events import label_of
 from ohdsi_rarefeat.core.naming import feature_columns
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row, total_of
+from ohdsi_rarefeat.design.comparison import Comparison, GivenDataset
 from ohdsi_rarefeat.design.plan import Plan, recipes_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import characteristics
@@ -33,10 +34,7 @@ def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]
         "package_version": __version__,
         "status": "failed" if failure else "complete",
         "reason": failure,
-        "target": label_of(study.cohort.entry, study.concept_sets),
-        "outcome": label_of(study.outcome.event, study.concept_sets),
-        "risk_window_start": study.outcome.risk_window_start,
-        "risk_window_end": study.outcome.risk_window_end,
+        **_question(study),
         "test_fraction": study.validation.test_fraction,
         "cv_repeats": study.validation.repeats,
         "cv_folds": study.validation.folds,
@@ -44,6 +42,17 @@ def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]
         "min_cell_count": gate.min_cell_count,
     }
     yield built_in("study"), [row]
+
+
+def _question(study: Study) -> Row:
+    if isinstance(study, Comparison):
+        return {}
+    return {
+        "target": label_of(study.cohort.entry, study.concept_sets),
+        "outcome": label_of(study.outcome.event, study.concept_sets),
+        "risk_window_start": study.outcome.risk_window_start,
+        "risk_window_end": study.outcome.risk_window_end,
+    }
 
 
 def method_pieces(study: Study, plans: Iterable[Plan]) -> Iterator[Piece]:
@@ -83,10 +92,11 @@ def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int) -> I
     dataset = split.dataset
     if n_members >= split.min_cell_count:
         yield built_in("data_quality"), [{"measure": text, "n": n} for text, n in dataset.counts.items()]
-    blocks = dict.fromkeys([*settings.blocks, *sorted(set(dataset.features.block))])
+    asked_for = () if isinstance(settings, GivenDataset) else settings.blocks
+    blocks = dict.fromkeys([*asked_for, *sorted(set(dataset.features.block))])
     yield built_in("dataset_blocks"), [_block(split, block) for block in blocks]
     yield built_in("splits"), [_part(split, "training", split.training), _part(split, "validation", split.validation)]
-    yield built_in("datasets"), [described(settings) | _sizes(split, n_members, settings.record_days is not None)]
+    yield built_in("datasets"), [described(settings) | _sizes(split, n_members, _unit(settings) == "record")]
     yield built_in("common_codes"), _common_codes(split, n_members)
 
 
@@ -112,16 +122,27 @@ def _common_codes(split: Split, n_members: int) -> pd.DataFrame:
 
 
 def described(settings: DatasetSettings) -> dict[str, str]:
+    text = "the codes that were given" if isinstance(settings, GivenDataset) else _contents(settings)
+    return {
+        "unit": _unit(settings),
+        "description": text[0].upper() + text[1:] + (", with ancestors" if settings.with_ancestors else ""),
+        "covariates": ", ".join(settings.covariates),
+    }
+
+
+def _unit(settings: DatasetSettings) -> str:
+    if isinstance(settings, GivenDataset):
+        return settings.unit
+    return "record" if settings.record_days else "person"
+
+
+def _contents(settings: DatasetSettings) -> str:
     windows = ", ".join(f"{first} to {last}" for first, last in settings.windows)
     text = " and ".join("drugs as ATC classes" if block == "atc" else block for block in settings.blocks)
     text += f" of visits {', '.join(map(str, settings.visits))}" if settings.visits else ""
     text += f" outside visits {', '.join(map(str, settings.except_visits))}" if settings.except_visits else ""
     text += f" in records of {settings.record_days} days" if settings.record_days else f" on days {windows}"
-    return {
-        "unit": "record" if settings.record_days else "person",
-        "description": text[0].upper() + text[1:] + (", with ancestors" if settings.with_ancestors else ""),
-        "covariates": ", ".join(settings.covariates),
-    }
+    return text
 
 
 def _sizes(split: Split, n_members: int, has_records: bool) -> Row:

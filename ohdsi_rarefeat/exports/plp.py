@@ -12,6 +12,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import replacing, user_path
+from ohdsi_rarefeat.design.comparison import Comparison
 from ohdsi_rarefeat.features.covariates import BLACK, FEMALE, HISPANIC, WHITE
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.plugin.offers import Linear
@@ -79,6 +80,8 @@ class GlmTable:
 
 
 def glm_table(model: SavedModel) -> GlmTable:
+    if isinstance(model.file.design, Comparison):
+        raise InputError(f"The model {model.name} comes from `compare`, so no database can supply its inputs.")
     if obstacles := list(_obstacles(model)):
         raise InputError(f"createGlmModel cannot express the model {model.name}. {' '.join(obstacles)}")
     assert isinstance(model.estimator, Linear)

@@ -33,7 +33,8 @@ def digest(*parts: Any) -> str:
 def of_dataset(data: Dataset) -> str:
     frames = (data.rows, data.covariates.reset_index(), data.hierarchy.nodes, data.hierarchy.mappings)
     hashed = (pd.util.hash_pandas_object(frame, index=False).to_numpy() for frame in frames)
-    arrays = (getattr(matrix, part) for matrix in (data.X, data.hierarchy.parents) for part in _SPARSE_PARTS)
+    matrices = [each for each in (data.X, data.hierarchy.parents, data.background) if each is not None]
+    arrays = (getattr(matrix, part) for matrix in matrices for part in _SPARSE_PARTS)
     return digest(*hashed, *arrays, data.X.shape, list(data.covariates))
 
 

@@ -7,23 +7,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.expressions import Expression, Item
 from ohdsi_rarefeat.core.migrations import Format
-from ohdsi_rarefeat.core.naming import item_columns
+from ohdsi_rarefeat.core.naming import has_several_windows, item_columns
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.core.validation import explain
+from ohdsi_rarefeat.design.comparison import GIVEN, Comparison, CovariateName, is_comparison
 from ohdsi_rarefeat.design.plan import Analysis
 from ohdsi_rarefeat.design.reading import MODEL_JSON, parse_json
 from ohdsi_rarefeat.design.settings import FileName, Name, Study
-from ohdsi_rarefeat.features.settings import Covariate
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 
 MAX_GROUPS = 200_000
 _FRESH_COPY = "Get a fresh copy from its run."
-_DESIGN = ("name", "title", "concept_sets", "cohort", "outcome", "codes", "source_vocabularies")
+_DESIGN = ("name", "title", "concept_sets", "cohort", "outcome", "codes", "source_vocabularies", GIVEN)
 Whole = Annotated[int, Field(ge=0, lt=2**63)]
 # Without this, pydantic collects an error for every item of a long, bad list.
 _FAIL_FAST = Field(fail_fast=True, max_length=MAX_GROUPS)
@@ -83,10 +83,15 @@ class ModelFile(Settings):
     groups: Annotated[tuple[Annotated[tuple[Whole, ...], Field(min_length=1), _FAIL_FAST], ...], _FAIL_FAST]
     """Positions in `codes`."""
     aggregator: Name | None
-    covariates: Annotated[tuple[Covariate, ...], _FAIL_FAST]
+    covariates: Annotated[tuple[CovariateName, ...], _FAIL_FAST]
     model: Name | None
     """None for a selector's own prediction, which is linear in the presence of its groups."""
     fitted: dict[str, Any]
+
+    @field_validator("design", mode="wrap")
+    @classmethod
+    def _of_either_kind(cls, design: Any, as_study: ValidatorFunctionWrapHandler) -> Study:
+        return Comparison.model_validate(design) if is_comparison(design) else as_study(design)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -122,7 +127,7 @@ class ModelWriter:
         fit = fitted.analyses[analysis.name]
         assert fit.saved is not None
         with_ancestors = bool(analysis.selection and fitted.selections[analysis.selection].with_ancestors)
-        several_windows = len(self.study.datasets[fitted.name].windows) > 1
+        several_windows = has_several_windows(fitted.split.dataset)
         design = self.study.model_dump(mode="json", include=dict.fromkeys(_DESIGN, True) | {"datasets": {fitted.name}})
         content = {
             "format_version": MODEL_FORMAT.version,

@@ -14,6 +14,7 @@ from scipy.special import expit
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError, PluginError, RarefeatError, RarefeatWarning
 from ohdsi_rarefeat.core.matrices import group_matrix
+from ohdsi_rarefeat.design.comparison import Comparison
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import require_scaled
 from ohdsi_rarefeat.features.settings import DatasetSettings
@@ -97,7 +98,7 @@ class SavedModel:
         if self.in_use.any() and not X[:, self.in_use].nnz:
             message = f"No row has any code of the model {self.name}, so the risks rest on the covariates alone."
             warnings.warn(message, RarefeatWarning, stacklevel=2)
-        if not _windows_of(data):
+        if not (_windows_of(data) or isinstance(self.file.design, Comparison)):
             require_scaled(data.covariates.filter(self.file.covariates))
         return expit(self.log_odds(X, data.covariates))
 
@@ -119,10 +120,10 @@ class SavedModel:
 
     def log_odds(self, X: sparse.csr_array, covariates: pd.DataFrame) -> np.ndarray:
         """The scores of a `code_matrix`."""
+        covariates = covariates.rename(columns=str)
         if lacking := [name for name in self.file.covariates if name not in covariates]:
-            raise InputError(
-                f"The model {self.name} needs the covariates {', '.join(lacking)}. Add them, or use its `score(cdm)`."
-            )
+            remedy = "Add them" if isinstance(self.file.design, Comparison) else "Add them, or use its `score(cdm)`"
+            raise InputError(f"The model {self.name} needs the covariates {', '.join(lacking)}. {remedy}.")
         values = covariates[list(self.file.covariates)].to_numpy()
         return checked_scores(self.estimator, self.inputs.features(X), values)
 
@@ -170,10 +171,13 @@ def shipped_models(study: Study) -> dict[str, SavedModel]:
 
 
 def _differences(study: Study, model: SavedModel) -> list[str]:
+    if isinstance(model.file.design, Comparison):
+        return ["coming from `compare`, and not from a database"]
     ours = study.datasets.get(model.dataset)
     if ours is None:
         return [f"having the data set {model.dataset!r}"]
-    names = [key for key, value in model.settings if key != "covariates" and getattr(ours, key) != value]
+    may_differ = ("covariates", "background")
+    names = [key for key, value in model.settings if key not in may_differ and getattr(ours, key) != value]
     names += ["covariates"] if set(model.file.covariates) - set(ours.covariates) else []
     return names + [
         key for key in ("codes", "source_vocabularies") if getattr(study, key) != getattr(model.file.design, key)

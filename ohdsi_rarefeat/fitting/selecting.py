@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import NotEstimableError, PluginError
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.core.split import Split
@@ -41,12 +42,11 @@ def fit_selection(
             f"The training rows hold no codes, or those of fewer than {split.min_cell_count} persons. "
             "`rarefeat check` shows how the database's rows are read."
         )
-    train = view.take_rows(rows)
+    train = (view if selector.uses_background else replace(view, background=None)).take_rows(rows)
     stand_in = _stand_ins(train.X, selector.keeps_duplicates)
     offered = np.flatnonzero(stand_in == np.arange(len(stand_in)))
     train = train.take_columns(offered)
-    y = split.outcome.y[rows] if selector.supervised else None
-    selector.fit(train.X, y, covariates=train.covariates, hierarchy=train.hierarchy, person_ids=train.rows.person_id)
+    _fit(selector, train, split.outcome.y[rows] if selector.supervised else None)
     fit = SelectionFit(
         notes=notes_of(selector),
         with_ancestors=recipe.with_ancestors,
@@ -65,6 +65,13 @@ def fit_selection(
         own = TrainedAnalysis(selector, view.X[:, offered], view.covariates.to_numpy(), split)
         fit.prediction = _prediction(selector, own, fit, evaluations)
     return fit
+
+
+def _fit(selector: Selector, train: Dataset, y: np.ndarray | None) -> None:
+    # A plugin that overrides `fit` need not take a background.
+    others = {"background": train.background} if selector.uses_background else {}
+    person_ids = train.rows.person_id
+    selector.fit(train.X, y, covariates=train.covariates, hierarchy=train.hierarchy, person_ids=person_ids, **others)
 
 
 def _prediction(

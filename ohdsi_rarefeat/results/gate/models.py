@@ -25,7 +25,8 @@ def protect(method: BaseEstimator, split: Split) -> None:
         if name in parameters:
             method.set_params(**{name: max(split.min_cell_count, parameters[name])})
     if "covariate_caps" in parameters:
-        caps = values_at_age(OLDEST_AGE)
+        # Rows without an age come from no database. Their covariates are the user's own, on any scale.
+        caps = values_at_age(OLDEST_AGE) if "age" in split.dataset.rows else {"age": OLDEST_AGE}
         method.set_params(covariate_caps=[caps.get(name) for name in split.dataset.covariates])
 
 

@@ -1,0 +1,145 @@
+"""From data sets to the results and the report. `run` and `compare` both end here."""
+
+import shutil
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import cpu_count
+
+from ohdsi_rarefeat.cohorts.builder import Cohort
+from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
+from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.core.tables import Piece, with_columns
+from ohdsi_rarefeat.design.files import as_yaml
+from ohdsi_rarefeat.design.plan import Plan
+from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
+from ohdsi_rarefeat.evaluation.cohort import cohort_pieces, dataset_pieces, method_pieces, study_pieces
+from ohdsi_rarefeat.evaluation.external import external_pieces
+from ohdsi_rarefeat.fitting.model_files import ModelWriter
+from ohdsi_rarefeat.fitting.saved_models import SavedModel
+from ohdsi_rarefeat.fitting.scheduling import Scheduler
+from ohdsi_rarefeat.fitting.splitter import Splitter
+from ohdsi_rarefeat.plugin.fits import FAILED, FittedSplit
+from ohdsi_rarefeat.report import report_files
+from ohdsi_rarefeat.results.bundle import STUDY, Results
+from ohdsi_rarefeat.results.contents import zip_with_contents
+from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.gate.groups import Describer
+from ohdsi_rarefeat.results.gate.scores import screened
+from ohdsi_rarefeat.results.gate.text import RareCodes
+from ohdsi_rarefeat.results.schema import built_in
+from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study.folder import RunFolder
+from ohdsi_rarefeat.study.private_files import write_group_members, write_predictions, write_private
+
+
+def check_workers(n_jobs: int | None) -> None:
+    if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs >= 1):
+        raise InputError("The number of workers must be a whole number of 1 or more, or be left out.")
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """Fits a study's analyses, passes what they give through the gate, and writes it to a folder."""
+
+    study: Study
+    plans: Mapping[str, Plan]
+    gate: Gate
+    folder: RunFolder
+    site: dict[str, Any]
+    """The database's description, with its id."""
+    saved: Mapping[str, SavedModel]
+    """Other sites' models to validate."""
+
+    def complete(
+        self, datasets: Mapping[str, Dataset], cohort: Cohort | None, n_jobs: int | None, *, on_cluster: bool = False
+    ) -> Results:
+        """`cohort` is None for data that came from no database."""
+        wanted = 1 if on_cluster else n_jobs or cpu_count()
+        workers = memory.workers_that_fit(self.study, datasets, wanted, memory.available_bytes())
+        fitted = self._fit(datasets, -1 if on_cluster else workers)
+        with stage("Writing the results and the report"):
+            self._keep_private(fitted)
+            shareable = [screened(each) for each in fitted]
+            pieces = list(self._pieces(shareable, cohort))
+            self._log_failures(fitted)
+            models = {name: text for each in shareable for name, text in self._model_files(each, may_leave=True)}
+            gate = replace(self.gate, rare_codes=self._rare_codes(fitted))
+            return self._publish(pieces, models, gate)
+
+    def publish_failure(self, error: EmptyCohortError) -> None:
+        """A coordinator wants to know why a site has no results. Complete ones are never replaced by that."""
+        if not self.folder.has_complete_results():
+            self._publish([(built_in("attrition"), error.attrition)], {}, self.gate, failure=str(error))
+
+    def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> list[FittedSplit]:
+        splitter = Splitter(self.study.validation, self.study.seed)
+        fitted = []
+        for name, dataset in datasets.items():
+            main, *folds = (FittedSplit(name, split) for split in splitter.splits(dataset, self.gate.min_cell_count))
+            fitted.append(replace(main, folds=folds, n_folds=self.study.validation.folds))
+        every_split = [each for main in fitted for each in (main, *main.folds)]
+        Scheduler(every_split, self.plans, self.folder.checkpoints, self.folder.spill, n_jobs).run()
+        return fitted
+
+    def _log_failures(self, fitted: Sequence[FittedSplit]) -> None:
+        fits = [fit for each in fitted for fit in each.every_fit()]
+        for note, trace in {fit.notes[-1]: fit.trace for fit in fits if fit.trace}.items():
+            self.folder.log(f"{note}\n{trace}")
+        for note in dict.fromkeys(fit.notes[-1] for fit in fits if fit.status == FAILED):
+            warnings.warn(note, RarefeatWarning, stacklevel=4)
+
+    def _keep_private(self, fitted: Sequence[FittedSplit]) -> None:
+        private = self.folder.private
+        shutil.rmtree(private / "models", ignore_errors=True)
+        for each in fitted:
+            write_predictions(private, each)
+            write_group_members(private, each)
+            for name, text in self._model_files(each, may_leave=False):
+                write_private(private / name, text.encode())
+
+    def _model_files(self, fitted: FittedSplit, *, may_leave: bool) -> Iterator[tuple[str, str]]:
+        writer = ModelWriter(self.study, self.site)
+        for analysis in self.plans[fitted.name].analyses:
+            fit = fitted.analyses[analysis.name]
+            if fit.saved is not None and fit.may_leave == may_leave:
+                yield f"models/{fitted.name}.{analysis.name}.json", writer.text(fitted, analysis)
+
+    def _rare_codes(self, fitted: Sequence[FittedSplit]) -> RareCodes:
+        """Those of every data set, by the whole cohort's counts."""
+        describers = [Describer.of_everyone(each.split) for each in fitted]
+        nodes = pd.concat([each.hierarchy.nodes for each in describers], ignore_index=True)
+        is_common = np.concatenate([each.is_common for each in describers])
+        public = " ".join([as_yaml(self.study), *(content.decode() for content in self.study.model_files.values())])
+        return RareCodes.among(nodes, is_common, public)
+
+    def _pieces(self, fitted: Sequence[FittedSplit], cohort: Cohort | None) -> Iterator[Piece]:
+        if cohort is not None:
+            yield from cohort_pieces(cohort, self.gate)
+        yield from method_pieces(self.study, self.plans.values())
+        for each in fitted:
+            evaluations = self.plans[each.name].evaluations
+            saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
+            n_persons = each.split.outcome.n_persons() if cohort is None else len(cohort.members)
+            pieces = chain(
+                dataset_pieces(each.split, self.study.datasets[each.name], n_persons),
+                fit_pieces(each, evaluations),
+                external_pieces(saved, each, self.site, evaluations),
+            )
+            yield from with_columns(pieces, dataset=each.name)
+
+    def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], gate: Gate, failure: str = "") -> Results:
+        site = dict(self.site)
+        database_id = site.pop("database_id")
+        about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
+        tables = gathered(chain(about, pieces))
+        results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
+        self.folder.publish(results.files, report_files(results) | zip_with_contents(results))
+        return results
