@@ -14,8 +14,8 @@ MAX_EXCLUDED = 3
 # Each line must explain this much in deviance, and this share of all that the teacher's codes explain.
 MIN_LINE_COST = 0.03
 MIN_LINE_SHARE = 7e-5
-GROUP_COST = 0  # in lines
-N_ROUNDS = 2
+GROUP_COST = 3  # in lines
+N_FURTHER_ROUNDS = 1
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
 
@@ -57,32 +57,49 @@ class GroupSearch:
 
     def run(self, max_groups: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """The included and the excluded parts of each group."""
-        for _ in range(N_ROUNDS):
-            self._add_groups(max_groups + N_SPARE)
-            self._polish()
-            self._drop_groups(max_groups)
+        # Long lists of codes tend to fit best. But grown first, they can hide a node or a cluster that says it better.
+        self._groups = min(self._start(0, max_groups), self._start(max_groups // 2, max_groups), key=self._loss)
+        for _ in range(N_FURTHER_ROUNDS):
+            self._improve(max_groups)
         self._polish()
         self._drop_groups(max_groups)
         return [self._parts(group) for group in self._groups]
+
+    def _start(self, n_plain: int, max_groups: int) -> list[Group]:
+        """The groups after one round that sets out from `n_plain` groups of a single part each."""
+        self._groups = []
+        self._add_groups(n_plain, self._limits._replace(included=1, excluded=0))
+        self._polish()
+        self._improve(max_groups)
+        return self._groups
+
+    def _improve(self, max_groups: int) -> None:
+        self._add_groups(max_groups + N_SPARE, self._limits)
+        self._polish()
+        self._drop_groups(max_groups)
+
+    def _loss(self, groups: list[Group]) -> float:
+        residual = self._fit(groups)[2]
+        return float(residual @ residual) + sum(group.cost for group in groups)
 
     def _parts(self, group: Group) -> tuple[np.ndarray, np.ndarray]:
         parts = self._parts_of_family[group.family]
         return parts[group.chosen[::2]], parts[group.chosen[1::2]]
 
-    def _add_groups(self, limit: int) -> None:
+    def _add_groups(self, n_groups: int, limits: Limits) -> None:
         """Add the best new group of any family and sign, again and again.
 
         A family's gain seldom rises when another's group is added, so only those that led before are searched anew.
         """
         starts = [(family, sign) for family in range(len(self._families)) for sign in (1, -1)]
         gains = np.full(len(starts), np.inf)
-        while starts and len(self._groups) < limit:
-            residual = self._fit()[2]
+        while starts and len(self._groups) < n_groups:
+            residual = self._fit(self._groups)[2]
             targets = {sign: self._aim(sign * residual) for sign in (1, -1)}
             grown: dict[int, Group] = {}
             while (best := int(gains.argmax())) not in grown:
                 family, sign = starts[best]
-                grown[best] = self._grow(family, targets[sign])
+                grown[best] = self._grow(family, targets[sign], limits)
                 gains[best] = grown[best].worth(residual)
             if gains[best] <= 0:
                 return
@@ -90,30 +107,31 @@ class GroupSearch:
 
     def _polish(self) -> None:
         """Rebuild each group for what the others leave, once from where it stands and once from nothing."""
-        effects, _, residual = self._fit()
+        effects, _, residual = self._fit(self._groups)
         for at, (group, effect) in enumerate(zip(self._groups, effects, strict=True)):
             residual += effect * group.column
             target = self._aim(np.copysign(1, effect) * residual)
-            rivals = [group, self._grow(group.family, target, group.chosen), self._grow(group.family, target)]
+            regrown = [self._grow(group.family, target, self._limits, start) for start in (group.chosen, None)]
+            rivals = [group, *regrown]
             best = rivals[np.argmax([rival.worth(residual) for rival in rivals])]
             residual -= best.effect(residual) * best.column
             self._groups[at] = best
 
-    def _drop_groups(self, limit: int) -> None:
+    def _drop_groups(self, max_groups: int) -> None:
         """Drop the group that is missed least, until few enough remain and each pays for its lines."""
         n_dropped = 0
         while self._groups:
-            worth = self._fit()[1] - [group.cost for group in self._groups]
-            if len(worth) <= limit and worth.min() > 0:
+            worth = self._fit(self._groups)[1] - [group.cost for group in self._groups]
+            if len(worth) <= max_groups and worth.min() > 0:
                 return
             del self._groups[worth.argmin()]
             n_dropped += 1
             if n_dropped % DROPS_BETWEEN_POLISHES == 0:
                 self._polish()
 
-    def _fit(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _fit(self, groups: list[Group]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The groups' joint effects, the squares that would be lost without each, and the residual."""
-        columns = np.array([group.column for group in self._groups]).reshape(-1, len(self._target))
+        columns = np.array([group.column for group in groups]).reshape(-1, len(self._target))
         inverse = np.linalg.inv(columns @ columns.T + 1e-6 * np.eye(len(columns)))
         effects = inverse @ (columns @ self._target)
         return effects, effects**2 / inverse.diagonal(), self._target - effects @ columns
@@ -121,11 +139,11 @@ class GroupSearch:
     def _aim(self, residual: np.ndarray) -> Target:
         return Target(self._weights, float(self._weights.sum()), self._root * residual)
 
-    def _grow(self, at: int, target: Target, start: np.ndarray | None = None) -> Group:
+    def _grow(self, at: int, target: Target, limits: Limits, start: np.ndarray | None = None) -> Group:
         family = self._families[at]
         chosen = np.zeros(2 * len(family.lengths), dtype=bool) if start is None else start.copy()
-        rows = improve(family, target, self._limits, chosen)
+        rows = improve(family, target, limits, chosen)
         column = -self._fixed @ (self._root[rows] @ self._fixed[rows])
         column[rows] += self._root[rows]
         n_lines = int(chosen @ np.repeat(family.lengths, 2))
-        return Group(at, chosen, self._limits.line_cost * (GROUP_COST + n_lines), column)
+        return Group(at, chosen, limits.line_cost * (GROUP_COST + n_lines), column)
