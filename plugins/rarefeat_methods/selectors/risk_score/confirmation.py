@@ -2,7 +2,8 @@
 
 A group was shaped with the outcome, so its own test would flatter it. The candidates were not. A group is confirmed
 through a witness: a candidate within it whose statistic, in the group's direction, beats the largest that chance
-gives among all candidates. Each confirmed group and its witness join the model before the next is sought.
+gives among all candidates. Each witness joins the model before the next is sought, so one signal confirms one group.
+Last, each group must show its effect as a whole, beside the other confirmed groups.
 """
 
 import numpy as np
@@ -16,8 +17,9 @@ from ohdsi_rarefeat.plugin import TrainingData
 
 ERROR_RATE = 0.05
 N_SIMULATIONS = 199
-MIN_INSIDE = 0.8  # the share of a witness's recorded codes that must belong to the group
-MIN_Z = 3.0  # of a confirmed group as a whole, beside the other confirmed groups
+MIN_ROWS = 10  # rarer candidates could hardly pass, and would only raise the bar for the others
+MIN_INSIDE = 0.5  # the share of a witness's recorded codes that must belong to the group
+MIN_Z = 1.96  # of a confirmed group as a whole, beside the other confirmed groups
 MAX_PERSONS = 50_000  # of each class
 
 
@@ -34,9 +36,11 @@ def confirm_groups(
     if not len(directions) or y.min() == y.max():
         return np.zeros(len(directions), dtype=bool)
     basis = Basis(data.covariates[rows]).directions
+    in_candidate = presence(X @ candidates).tocsc()
+    tested = np.flatnonzero(np.diff(in_candidate.indptr) >= MIN_ROWS)
+    pairs = _witnesses(X, candidates[:, tested], groups)
+    found = _scan_forward(NullModel(y, basis), in_candidate[:, tested], pairs, directions, rng)
     in_group = presence(X @ groups).tocsc()
-    pairs = _witnesses(X, candidates, groups)
-    found = _scan_forward(NullModel(y, basis), presence(X @ candidates).tocsc(), in_group, pairs, directions, rng)
     while found:
         z = NullModel(y, basis).add(in_group[:, found]).z_values() * directions[found]
         if z.min() >= MIN_Z:
@@ -63,7 +67,6 @@ def _witnesses(X: sparse.csr_array, candidates: sparse.csc_array, groups: sparse
 def _scan_forward(
     model: NullModel,
     in_candidate: sparse.csc_array,
-    in_group: sparse.csc_array,
     pairs: np.ndarray,
     directions: np.ndarray,
     rng: np.random.Generator,
@@ -78,6 +81,6 @@ def _scan_forward(
             break
         witness, group = pairs[statistics.argmax()]
         found.append(int(group))
-        model.add(sparse.hstack([in_candidate[:, [witness]], in_group[:, [group]]]))
+        model.add(in_candidate[:, [witness]])
         pairs = pairs[groups != group]
     return found
