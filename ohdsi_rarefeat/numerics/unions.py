@@ -31,10 +31,17 @@ class Family(NamedTuple):
     @staticmethod
     def of(X: sparse.csc_array, parts: sparse.csc_array, lengths: np.ndarray) -> "Family":
         """Lay out `parts`, which is columns of `X` by parts."""
-        columns = np.unique(parts.indices)
-        by_row = X[:, columns].tocsr()
-        rows = np.flatnonzero(np.diff(by_row.indptr))
-        return Family(rows, *structure(by_row[rows]), *structure(parts.tocsr()[columns]), lengths.astype(np.int64))
+        columns, by_column = _filled_rows(parts)
+        rows, by_row = _filled_rows(X[:, columns])
+        return Family(rows, *structure(by_row), *structure(by_column), lengths.astype(np.int64))
+
+
+def _filled_rows(X: sparse.csc_array) -> tuple[np.ndarray, sparse.csr_array]:
+    """The rows that hold anything, and the matrix of those alone."""
+    by_row = X.tocsr()
+    rows = np.flatnonzero(np.diff(by_row.indptr))
+    starts = np.append(by_row.indptr[rows], by_row.nnz)
+    return rows, sparse.csr_array((by_row.data, by_row.indices, starts), shape=(len(rows), X.shape[1]))
 
 
 class Target(NamedTuple):

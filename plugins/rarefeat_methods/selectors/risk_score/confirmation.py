@@ -14,6 +14,7 @@ from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.logistic import Basis
 from ohdsi_rarefeat.numerics.scan import NullModel, Scan
 from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods.selectors.risk_score.rows import first_of_each_class, shuffled_rows
 
 ERROR_RATE = 0.05
 N_SIMULATIONS = 199
@@ -50,10 +51,10 @@ def confirm_groups(
 
 
 def _independent_rows(persons: Persons, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """One row of each person, drawn blind to the outcome. Thinning a class after that moves only the intercept."""
-    shuffled = rng.permutation(np.argsort(persons.of_row, kind="stable"))
+    """One row of each person, drawn blind to the outcome. Several rows of one person are no independent evidence."""
+    shuffled = shuffled_rows(persons, rng)
     rows = rng.permutation(shuffled[np.unique(persons.of_row[shuffled], return_index=True)[1]])
-    return np.concatenate([rows[y[rows] == outcome][:MAX_PERSONS] for outcome in (0, 1)])
+    return first_of_each_class(rows, y, MAX_PERSONS)
 
 
 def _witnesses(X: sparse.csr_array, candidates: sparse.csc_array, groups: sparse.csr_array) -> np.ndarray:

@@ -9,14 +9,15 @@ from scipy import sparse
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import first_equal_column, from_pairs, presence
-from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.embedding import cluster_vectors, embed_sets
 from ohdsi_rarefeat.numerics.gram import column_counts
+from ohdsi_rarefeat.plugin import TrainingData
 from rarefeat_methods.selectors._candidates import Candidates, equivalence_classes, with_equivalents
+from rarefeat_methods.selectors.risk_score.rows import count_persons
 
 CATEGORY_CODES = 30  # the most codes under a node that is clustered as one category
 N_THEMES = 20
-MIN_COHESION = 0.08
+MIN_COHESION = 0.08  # the mean correlation between a cluster's codes
 # A node with this share of its vocabulary's codes, and this many, is too wide to count as one part of it.
 WIDE_SHARE = 0.75
 WIDE_CODES = 100
@@ -33,13 +34,13 @@ class Lines:
     n_persons: np.ndarray
 
     @staticmethod
-    def of(X: sparse.csr_array, persons: Persons, hierarchy: Hierarchy, min_persons: int) -> "Lines":
+    def of(data: TrainingData, hierarchy: Hierarchy, min_persons: int) -> "Lines":
         # Of two lines with the same members, the first is kept: a code, or else the deeper node.
         codes = np.arange(hierarchy.n_columns)
         deepest_first = np.argsort(-hierarchy.depth, kind="stable")
         alone = sparse.eye_array(len(codes), dtype=np.float32, format="csc")
         members = sparse.hstack([alone, hierarchy.membership.tocsc()[:, deepest_first]], format="csc")
-        n_persons = count_persons(X, persons, members)
+        n_persons = count_persons(data, members)
         is_first = first_equal_column(members) == np.arange(members.shape[1])
         kept = np.flatnonzero(is_first & (n_persons >= min_persons))
         nodes = np.concatenate([codes, deepest_first])
@@ -47,8 +48,8 @@ class Lines:
 
     def covering(self, sets: sparse.csc_array) -> sparse.csc_array:
         """Lines by sets: the widest lines that lie within each set."""
-        within = lies_within(self.members, sets)
-        wider = lies_within(self.members, self.members) - sparse.eye_array(len(self.nodes), dtype=np.float32)
+        within = _lies_within(self.members, sets)
+        wider = _lies_within(self.members, self.members) - sparse.eye_array(len(self.nodes), dtype=np.float32)
         return presence(within - within.multiply(presence(wider @ within))).tocsc()
 
 
@@ -101,7 +102,7 @@ class Parts:
         """
         clusters = _widest(self.members[:, np.flatnonzero(self.lengths > 1)])
         containers = sparse.hstack([_chapters(self.hierarchy), clusters, self._themes(X, rng)], format="csc")
-        within = lies_within(self.members, containers).tocsc().sorted_indices()
+        within = _lies_within(self.members, containers).tocsc().sorted_indices()
         distinct = np.flatnonzero(first_equal_column(within) == np.arange(within.shape[1]))
         families = [within.indices[within.indptr[at] : within.indptr[at + 1]] for at in distinct]
         return families + list(np.setdiff1d(np.arange(len(self.lengths)), within.indices)[:, None])
@@ -114,13 +115,7 @@ class Parts:
         return presence(categories @ cluster_vectors(vectors, N_THEMES, rng)).tocsc()
 
 
-def count_persons(X: sparse.csr_array, persons: Persons, sets: sparse.sparray) -> np.ndarray:
-    """How many persons have any column of each set."""
-    rows_of_person = from_pairs(persons.of_row, np.arange(X.shape[0]), (len(persons.is_case), X.shape[0]))
-    return np.bincount((rows_of_person @ X @ sets).tocsr().indices, minlength=sets.shape[1])
-
-
-def lies_within(inner: sparse.csc_array, outer: sparse.csc_array) -> sparse.csr_array:
+def _lies_within(inner: sparse.csc_array, outer: sparse.csc_array) -> sparse.csr_array:
     """Inner sets by outer sets: a 1 where the outer set has every member of the inner one."""
     shared = (inner.T @ outer).tocoo()
     is_whole = shared.data == np.diff(inner.indptr)[shared.row]
@@ -139,7 +134,7 @@ def _cohesion(X: sparse.csr_array, sets: sparse.csc_array) -> np.ndarray:
 
 def _widest(sets: sparse.csc_array) -> sparse.csc_array:
     """Those of some distinct sets that lie within no other."""
-    return sets[:, np.flatnonzero(np.diff(lies_within(sets, sets).indptr) == 1)]
+    return sets[:, np.flatnonzero(np.diff(_lies_within(sets, sets).indptr) == 1)]
 
 
 def _chapters(hierarchy: Hierarchy) -> sparse.csc_array:

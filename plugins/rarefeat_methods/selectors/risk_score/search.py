@@ -1,6 +1,7 @@
 """The search for a few groups whose presence, beside the covariates, reproduces the teacher's log-odds."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -11,13 +12,30 @@ from rarefeat_methods.selectors.risk_score.parts import Parts
 
 MAX_INCLUDED = 8
 MAX_EXCLUDED = 3
-# Each line must explain this much in deviance, and this share of all that the teacher's codes explain.
-MIN_LINE_COST = 0.03
-MIN_LINE_SHARE = 7e-5
-GROUP_COST = 3  # in lines
+LINE_COST = 0.002  # times the root of all the squares that there are to explain
+MIN_LINE_COST = 0.01
+GROUP_COST = 3  # what a group costs beyond its lines, in lines
 N_FURTHER_ROUNDS = 1
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """Vectors over the lesson's rows, scaled by the roots of their weights, less what the covariates explain."""
+
+    root: np.ndarray
+    fixed: np.ndarray
+    """Rows by orthonormal directions that span the constant and the covariates."""
+
+    @staticmethod
+    def of(lesson: Lesson) -> "Space":
+        root = np.sqrt(lesson.weights)
+        return Space(root, np.linalg.qr((Basis(lesson.covariates).directions * root).T)[0])
+
+    def vector(self, values: np.ndarray) -> np.ndarray:
+        scaled = self.root * values
+        return scaled - self.fixed @ (scaled @ self.fixed)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,30 +46,46 @@ class Group:
     chosen: np.ndarray
     """For each part of the family, whether it is included, then whether it is excluded."""
     cost: float
-    column: np.ndarray
-    """Its presence in the lesson's rows, weighted, less what the covariates explain of it."""
+    rows: np.ndarray
+    """The lesson's rows in which it is present."""
+    space: Space
+
+    @cached_property
+    def column(self) -> np.ndarray:
+        """Its presence as a vector of `space`."""
+        column = -(self._explained @ self.space.fixed.T)
+        column[self.rows] += self.space.root[self.rows]
+        return column
 
     def effect(self, residual: np.ndarray) -> float:
-        return float(self.column @ residual / (self.column @ self.column + 1e-9))
+        root = self.space.root[self.rows]
+        return float(root @ residual[self.rows]) / self._squares
 
     def worth(self, residual: np.ndarray) -> float:
-        """The squares that it explains of a residual, less the cost of its lines."""
-        return self.effect(residual) * float(self.column @ residual) - self.cost
+        """The squares that it explains of a residual, less its cost."""
+        return self.effect(residual) ** 2 * self._squares - self.cost
+
+    @cached_property
+    def _explained(self) -> np.ndarray:
+        return self.space.root[self.rows] @ self.space.fixed.take(self.rows, axis=0)
+
+    @cached_property
+    def _squares(self) -> float:
+        root = self.space.root[self.rows]
+        return max(float(root @ root - self._explained @ self._explained), 1e-6)
 
 
 class GroupSearch:
-    """Weighted least squares on the groups, with the covariates projected out of every vector."""
+    """Weighted least squares on groups that are added, rebuilt and dropped in rounds."""
 
     def __init__(self, lesson: Lesson, parts: Parts, families: list[np.ndarray]) -> None:
         self._parts_of_family = families
         lengths = np.minimum(parts.lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
         self._families = [Family.of(lesson.X, parts.members[:, each], lengths[each]) for each in families]
         self._weights = lesson.weights
-        self._root = np.sqrt(lesson.weights)
-        self._fixed = np.linalg.qr((Basis(lesson.covariates).directions * self._root).T)[0]
-        target = self._root * lesson.log_odds
-        self._target = target - self._fixed @ (target @ self._fixed)
-        line_cost = max(MIN_LINE_COST, MIN_LINE_SHARE * float(self._target @ self._target))
+        self._space = Space.of(lesson)
+        self._target = self._space.vector(lesson.log_odds)
+        line_cost = max(MIN_LINE_COST, LINE_COST * float(np.linalg.norm(self._target)))
         self._limits = Limits(MAX_INCLUDED, MAX_EXCLUDED, line_cost)
         self._groups: list[Group] = []
 
@@ -137,13 +171,11 @@ class GroupSearch:
         return effects, effects**2 / inverse.diagonal(), self._target - effects @ columns
 
     def _aim(self, residual: np.ndarray) -> Target:
-        return Target(self._weights, float(self._weights.sum()), self._root * residual)
+        return Target(self._weights, float(self._weights.sum()), self._space.root * residual)
 
     def _grow(self, at: int, target: Target, limits: Limits, start: np.ndarray | None = None) -> Group:
         family = self._families[at]
         chosen = np.zeros(2 * len(family.lengths), dtype=bool) if start is None else start.copy()
         rows = improve(family, target, limits, chosen)
-        column = -self._fixed @ (self._root[rows] @ self._fixed[rows])
-        column[rows] += self._root[rows]
         n_lines = int(chosen @ np.repeat(family.lengths, 2))
-        return Group(at, chosen, limits.line_cost * (GROUP_COST + n_lines), column)
+        return Group(at, chosen, limits.line_cost * (GROUP_COST + n_lines), rows, self._space)

@@ -19,17 +19,14 @@ from ohdsi_rarefeat.plugin.blurring import blurred_fit
 from ohdsi_rarefeat.plugin.training import check_matrix
 from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
 from rarefeat_methods._linear import report_convergence, seeds
-from rarefeat_methods.selectors._candidates import find_candidates
 from rarefeat_methods.selectors.risk_score.confirmation import confirm_groups
 from rarefeat_methods.selectors.risk_score.lesson import prepare_lesson
-from rarefeat_methods.selectors.risk_score.parts import Lines, Parts, count_persons
+from rarefeat_methods.selectors.risk_score.parts import Lines, Parts
 from rarefeat_methods.selectors.risk_score.points import imitate, whole_points
+from rarefeat_methods.selectors.risk_score.rows import count_persons, unlabelled_rows
 from rarefeat_methods.selectors.risk_score.search import GroupSearch
-from rarefeat_methods.selectors.risk_score.teacher import Embedding, Teacher, train_teacher
+from rarefeat_methods.selectors.risk_score.teacher import Teacher, train_teacher
 
-RARITY_EXPONENT = 0.2  # among n training rows, a candidate must be seen in n to this power
-CLUSTER_CODES = 50
-MAX_UNLABELLED_ROWS = 60_000  # of training and background rows, for clusters and embeddings
 MIN_GAIN = 6  # in held-out deviance; pure noise seldom gains as much
 
 
@@ -54,7 +51,7 @@ class RiskScore(Selector):
         Above 1, each term's number of cases is blurred by up to half this many persons before the points are set,
         so that a shared score cannot be solved for a small count.
     n_folds : int, default 5
-        The folds of persons that tune the large model.
+        The folds of persons that tune the large model. With over 10,000 rows there are three at most.
     random_state : int, RandomState or None, default 0
         One seed gives one result for any number of workers.
     n_jobs : int, optional
@@ -125,13 +122,13 @@ class RiskScore(Selector):
         rng = np.random.default_rng(seeds(self.random_state, 1)[0])
         resolver = Resolver(data.hierarchy or self._flat_hierarchy())
         with threadpool_limits(1):  # sums then come out the same on any number of cores
-            unlabelled = _unlabelled_rows(data, rng)
-            teacher = self._train_teacher(data, unlabelled, resolver.hierarchy, rng)
+            unlabelled = unlabelled_rows(data, rng)
+            teacher = train_teacher(data, unlabelled, resolver.hierarchy, self.n_folds, rng, self.n_jobs)
             has_signal = teacher.gain >= MIN_GAIN
             expressions = self._find_groups(data, unlabelled, teacher, resolver, rng) if has_signal else []
             self._give_points(data, teacher, expressions, resolver)
             members = resolver.matrix(self.group_expressions_)
-            candidates = teacher.embedding.candidates.members
+            candidates = teacher.candidates.members
             self.group_confirmed_ = confirm_groups(data, candidates, members, self.group_directions_, rng)
         report_convergence(self, teacher.fit.converged)
         if not has_signal:
@@ -181,14 +178,6 @@ class RiskScore(Selector):
         nodes = pd.DataFrame({"vocabulary": NO_VOCABULARY, "code": numbers, "name": names})
         return Hierarchy(nodes, sparse.csr_array((len(nodes), len(nodes)), dtype=np.float32), len(nodes))
 
-    def _train_teacher(
-        self, data: TrainingData, unlabelled: sparse.csr_array, hierarchy: Hierarchy, rng: np.random.Generator
-    ) -> Teacher:
-        min_rows = len(data.y) ** RARITY_EXPONENT
-        candidates = find_candidates(unlabelled, hierarchy, CLUSTER_CODES, min_rows)
-        embedding = Embedding.learn(unlabelled, candidates, rng)
-        return train_teacher(data, embedding, min_rows, data.persons.folds(self.n_folds, rng), self.n_jobs)
-
     def _find_groups(
         self,
         data: TrainingData,
@@ -198,11 +187,11 @@ class RiskScore(Selector):
         rng: np.random.Generator,
     ) -> list[Expression]:
         min_persons = max(self.min_persons, self.min_cell_count)
-        lines = Lines.of(data.binary, data.persons, resolver.hierarchy, min_persons)
-        parts = Parts.of(lines, teacher.embedding.candidates, resolver.hierarchy, unlabelled)
+        lines = Lines.of(data, resolver.hierarchy, min_persons)
+        parts = Parts.of(lines, teacher.candidates, resolver.hierarchy, unlabelled)
         search = GroupSearch(prepare_lesson(data, teacher, rng), parts, parts.families(unlabelled, rng))
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
-        n_persons = count_persons(data.binary, data.persons, resolver.matrix(expressions))
+        n_persons = count_persons(data, resolver.matrix(expressions))
         return [each for each, count in zip(expressions, n_persons, strict=True) if count >= min_persons]
 
     def _give_points(
@@ -223,12 +212,3 @@ class RiskScore(Selector):
         self.covariate_coef_ = points.on_total.covariate_coef
         self.intercept_ = points.on_total.intercept
         self.coef_ = np.concatenate([self.log_odds_per_point_ * self.group_points_, self.covariate_coef_])
-
-
-def _unlabelled_rows(data: TrainingData, rng: np.random.Generator) -> sparse.csr_array:
-    """The training rows, then a sample of the background that brings them up to `MAX_UNLABELLED_ROWS`."""
-    if data.background is None:
-        return data.binary
-    room = max(MAX_UNLABELLED_ROWS - len(data.y), 0)
-    sample = data.background[np.sort(rng.permutation(data.background.shape[0])[:room])]
-    return sparse.vstack([data.binary, sample], format="csr")

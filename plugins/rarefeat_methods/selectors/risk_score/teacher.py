@@ -5,67 +5,103 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.matrices import binary_product
+from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.numerics.embedding import embed_rows, embed_sets
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import deviance
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_ridge
 from ohdsi_rarefeat.plugin import TrainingData
 from rarefeat_methods.selectors._blend import FoldAverage, cross_validate_all, set_problems
-from rarefeat_methods.selectors._candidates import Candidates
+from rarefeat_methods.selectors._candidates import Candidates, find_candidates
+from rarefeat_methods.selectors.risk_score.rows import first_of_each_class, row_blocks, shuffled_rows
 
+RARITY_EXPONENT = 0.2  # among n training rows, a candidate must be seen in n to this power
+CLUSTER_CODES = 50
+MAX_ROWS_OF_A_CLASS = 150_000
+MANY_ROWS = 10_000
+FOLDS_OF_MANY_ROWS = 3
 WEIGHT_EXPONENT = 0.25
 EMBEDDING_WEIGHT = 0.1  # as a penalty weight, it brings the embeddings' effects into the range of the ridge's grid
 SHARE_PRIOR_SCALE = 0.1  # in log-odds: how far the blend may typically stray from equal shares towards one model
-
-
-@dataclass(frozen=True, eq=False)
-class Embedding:
-    """Places a row by the company that its codes keep."""
-
-    candidates: Candidates
-    vectors: np.ndarray
-    """Candidates by dimensions."""
-
-    @staticmethod
-    def learn(X: sparse.csr_array, candidates: Candidates, rng: np.random.Generator) -> "Embedding":
-        return Embedding(candidates, embed_sets(presence(X @ candidates.members), candidates.members, rng))
-
-    def of(self, X: sparse.csr_array) -> np.ndarray:
-        return embed_rows(self.candidates.exposure(X), self.vectors)
+HALF_TRUSTED_GAIN = 25  # at this gain in deviance, the fitted shares count as much as equal ones
 
 
 @dataclass(frozen=True, eq=False)
 class Teacher:
     """Log-odds that are linear in the candidates' values, the row's embedding and the covariates."""
 
-    embedding: Embedding
+    candidates: Candidates
+    vectors: np.ndarray
+    """Candidates by the dimensions of the embedding."""
     fit: LinearFit
     """Over the candidates, then the embedding's dimensions."""
     gain: float
     """How far the codes lower the held-out deviance of the covariates-only model."""
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
-        exposure = self.embedding.candidates.exposure(X)
-        of_sets, of_dimensions = np.split(self.fit.coef, [exposure.shape[1]])
-        embedded = embed_rows(exposure, self.embedding.vectors) @ of_dimensions
-        return replace(self.fit, coef=of_sets).log_odds(exposure, covariates) + embedded
+        return self.code_log_odds(X) + covariates @ self.fit.covariate_coef + self.fit.intercept
+
+    def code_log_odds(self, X: sparse.csr_array) -> np.ndarray:
+        """The part of each row's log-odds that its codes give."""
+        of_sets, of_dimensions = np.split(self.fit.coef, [len(self.vectors)])
+        exposures = map(self.candidates.exposure, row_blocks(X))
+        return np.concatenate([each @ of_sets + embed_rows(each, self.vectors) @ of_dimensions for each in exposures])
 
 
 def train_teacher(
-    data: TrainingData, embedding: Embedding, min_rows: float, folds: np.ndarray, n_jobs: int | None
+    data: TrainingData,
+    unlabelled: sparse.csr_array,
+    hierarchy: Hierarchy,
+    n_folds: int,
+    rng: np.random.Generator,
+    n_jobs: int | None,
 ) -> Teacher:
-    """Cross-validate the three models, and blend them by their held-out predictions.
+    """Find and embed the candidates in the `unlabelled` rows, then fit the three models to `data` and blend them."""
+    sample, offset = _thinned(data, rng)
+    min_rows = len(sample.y) ** RARITY_EXPONENT
+    candidates = find_candidates(unlabelled, hierarchy, CLUSTER_CODES, min_rows)
+    vectors = embed_sets(binary_product(unlabelled, candidates.members), candidates.members, rng)
+    folds = sample.persons.folds(n_folds if len(sample.y) <= MANY_ROWS else min(n_folds, FOLDS_OF_MANY_ROWS), rng)
+    models, gain = _three_models(sample, candidates, vectors, min_rows, folds, n_jobs)
+    trust = gain / (gain + HALF_TRUSTED_GAIN)
+    equal_shares = LinearFit.average([model.fit for model in models])
+    blend = LinearFit.average([_stack(models, sample), equal_shares], [trust, 1 - trust])
+    return Teacher(candidates, vectors, replace(blend, intercept=blend.intercept + offset), gain)
+
+
+def _thinned(data: TrainingData, rng: np.random.Generator) -> tuple[TrainingData, float]:
+    """At most `MAX_ROWS_OF_A_CLASS` cases and as many other rows, and the log-odds that undo the thinning."""
+    counts = np.bincount(data.y.astype(np.int64))
+    if counts.max() <= MAX_ROWS_OF_A_CLASS:
+        return data, 0.0
+    rows = first_of_each_class(shuffled_rows(data.persons, rng), data.y, MAX_ROWS_OF_A_CLASS)
+    kept = np.minimum(MAX_ROWS_OF_A_CLASS / counts, 1)
+    persons = Persons(len(rows), data.y[rows], data.persons.of_row[rows])
+    sample = replace(data, X=data.binary[rows], y=data.y[rows], covariates=data.covariates[rows], persons=persons)
+    return sample, float(np.log(kept[0] / kept[1]))
+
+
+def _three_models(
+    data: TrainingData,
+    candidates: Candidates,
+    vectors: np.ndarray,
+    min_rows: float,
+    folds: np.ndarray,
+    n_jobs: int | None,
+) -> tuple[list[FoldAverage], float]:
+    """The cross-validated models, each over the teacher's columns, and the teacher's gain.
 
     A candidate with fewer than `min_rows` training rows acts through its embedding alone.
     """
-    exposure = embedding.candidates.exposure(data.binary)
-    n_sets, n_dimensions = embedding.vectors.shape
+    exposure = candidates.exposure(data.binary)
+    n_sets, n_dimensions = vectors.shape
     frequent = np.flatnonzero(np.diff(exposure.indptr) >= min_rows)
-    n_single = int(np.searchsorted(frequent, embedding.candidates.n_single))
+    n_single = int(np.searchsorted(frequent, candidates.n_single))
     sets, singles = set_problems(data, exposure[:, frequent], n_single, WEIGHT_EXPONENT)
     weights = np.full(n_dimensions, EMBEDDING_WEIGHT)
-    embedded = LassoProblem(embed_rows(exposure, embedding.vectors), data.y, data.covariates, weights)
+    embedded = LassoProblem(embed_rows(exposure, vectors), data.y, data.covariates, weights)
 
     lasso, paths = cross_validate_all([sets, singles], [sets, embedded], folds, n_jobs)
     ridge, on_embedding = (min(path, key=lambda point: deviance(data.y, point.held_out)) for path in paths)
@@ -77,7 +113,7 @@ def train_teacher(
     ]
     mean = np.mean([model.held_out for model in models], axis=0)
     beyond_lasso = deviance(data.y, lasso.average.held_out) - deviance(data.y, mean)
-    return Teacher(embedding, _blend(models, data), lasso.gain + max(beyond_lasso, 0))
+    return models, lasso.gain + max(beyond_lasso, 0)
 
 
 def _widened(model: FoldAverage, columns: np.ndarray, width: int) -> FoldAverage:
@@ -87,7 +123,7 @@ def _widened(model: FoldAverage, columns: np.ndarray, width: int) -> FoldAverage
     return replace(model, fit=replace(model.fit, coef=coef))
 
 
-def _blend(models: list[FoldAverage], data: TrainingData) -> LinearFit:
+def _stack(models: list[FoldAverage], data: TrainingData) -> LinearFit:
     """The calibrated blend. The shares start equal, and move as far as the cases can tell them apart."""
     held_out = np.column_stack([model.held_out for model in models])
     mean = held_out.mean(axis=1, keepdims=True)
