@@ -19,13 +19,16 @@ CODE_LENGTH = {1: 1, 2: 3, 3: 4, 4: 5, 5: 7}
 def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tuple[pd.DataFrame, pd.Series]:
     """A row per spelling and class, indexed like `spellings`; and for each spelling, how its classes were found."""
     own, inherited = _classes_by_concept(cdm, set(spellings.concept_id[spellings.source_vocabulary != ATC]) - {0})
-    index, codes, how = [], [], []
+    index = []
+    codes = []
+    how = []
     for row in spellings.itertuples():
         if ATC in (row.source_vocabulary, row.vocabulary):
             found = {row.source_code if row.source_vocabulary == ATC else row.code}
             route = "classed by their source code"
         elif row.concept_id in own and row.concept_class != "Ingredient":
-            found, route = own[row.concept_id], "classed by their product"
+            found = own[row.concept_id]
+            route = "classed by their product"
         else:
             found = own.get(row.concept_id) or inherited.get(row.concept_id, set())
             route = "classed by their ingredient alone"
@@ -62,6 +65,7 @@ def _classes_by_concept(cdm: Cdm, drugs: set[int]) -> tuple[dict[int, set[str]],
 
 
 def _atc_codes(cdm: Cdm, pairs: pd.DataFrame) -> dict[int, set[str]]:
+    """For each descendant among these pairs, the codes of its ATC ancestors."""
     named = vocabulary.concepts(cdm, pairs.ancestor.tolist())
     classes = pairs.merge(named[named.vocabulary == ATC], left_on="ancestor", right_on="concept_id")
     found: dict[int, set[str]] = {}

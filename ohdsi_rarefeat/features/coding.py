@@ -48,6 +48,7 @@ class Codebook:
 
 
 def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) -> Codebook:
+    """Link each spelling in the tables of a data set's blocks to its columns."""
     tables = dict.fromkeys(table for block in settings.blocks for table in TABLES_OF_BLOCK[block])
     spellings = pd.concat([inventory[t].assign(table_number=TABLE_NUMBER[t]) for t in tables], ignore_index=True)
     links = []
@@ -67,6 +68,7 @@ def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) ->
 
 
 def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
+    """An ICD diagnosis belongs to `diagnoses`, whichever table the vocabulary has sent it to."""
     in_tables = spellings.table_number.isin([TABLE_NUMBER[table] for table in TABLES_OF_BLOCK[block]])
     if DRUGS in TABLES_OF_BLOCK[block]:
         return in_tables
@@ -93,6 +95,7 @@ def _source_keys(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _standard_keys(rows: pd.DataFrame) -> pd.DataFrame:
+    """The column of each row that has a standard concept."""
     standard = rows.loc[rows.concept_id != 0, _KEY]
     keys = [
         (name, code_tree(name).spell(code)) if code else (UNNAMED, str(concept))
@@ -117,6 +120,7 @@ def _value_keys(cdm: Cdm, standard: pd.DataFrame, values: pd.Series) -> pd.DataF
 
 
 def _how_read(rows: pd.DataFrame, coding: Coding) -> pd.Series:
+    """For each spelling, the words by which the table data_quality counts its rows."""
     how = pd.Series("read by their standard concept", rows.index)
     if coding == "source":
         by_value = rows[(rows.source_code != "") & rows.is_found_by_value]

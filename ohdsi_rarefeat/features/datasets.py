@@ -19,7 +19,7 @@ from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.coding import Codebook, codebook
-from ohdsi_rarefeat.features.covariates import covariates, with_broad_races
+from ohdsi_rarefeat.features.covariates import Rows, covariates_of
 from ohdsi_rarefeat.features.events import fetch_events
 from ohdsi_rarefeat.features.records import FollowUp, cut_records
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
@@ -34,20 +34,22 @@ class DatasetBuilder:
         self.coding = coding
 
     def build(self, name: str, settings: DatasetSettings) -> Dataset:
+        """One data set. `name` is for warnings."""
         book = codebook(self.inventory, settings, self.coding)
         members = self.cohort.members
         spelled, member, day = self._spelled(settings, book)
-        links = book.links[np.isin(book.links.spelling, np.concatenate([_used(each) for each in spelled]))]
+        in_use = np.concatenate([_used(each) for each in spelled])
+        links = book.links[np.isin(book.links.spelling, in_use)]
         _warn_of_empty_blocks(name, set(settings.blocks) - set(links.block))
-        X, hierarchy = _in_columns(spelled, *_widened(*self._columns(book, links), settings), settings)
-        del spelled
+        to_columns, hierarchy = self._columns(book, links)
+        to_columns, hierarchy = _widened(to_columns, hierarchy, settings)
+        X, hierarchy = _in_columns(spelled, to_columns, hierarchy, settings)
+        del spelled  # as large as X
         rows = _rows(members, member, day)
         is_case = pd.array(members.outcome_day.notna(), dtype="Int8")
         rows.insert(2, "outcome", self._follow_up.labels(member, day) if settings.record_days else is_case)
-        known = rows[[]]
-        if settings.covariates:
-            known = covariates(settings.covariates, self._described.iloc[member], rows.age.to_numpy(), day)
-        return Dataset(X, rows, known, hierarchy, book.counts)
+        covariates = _covariates(settings, Rows(self.cohort, member, day, rows.age.to_numpy()))
+        return Dataset(X, rows, covariates, hierarchy, book.counts)
 
     def _spelled(
         self, settings: DatasetSettings, book: Codebook
@@ -64,10 +66,6 @@ class DatasetBuilder:
         return spelled, np.arange(n_members), np.zeros(n_members, dtype=np.int64)
 
     @cached_property
-    def _described(self) -> pd.DataFrame:
-        return with_broad_races(self.inventory.cdm, self.cohort.members)
-
-    @cached_property
     def _follow_up(self) -> FollowUp:
         return FollowUp.fetch(self.cohort)
 
@@ -82,6 +80,11 @@ class DatasetBuilder:
         hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), standards, self.coding)
         hierarchy = replace(hierarchy, mappings=_mappings(standards))
         return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
+
+
+def _covariates(settings: DatasetSettings, rows: Rows) -> pd.DataFrame:
+    columns = {name: values for each in covariates_of(settings) for name, values in each.values(rows).items()}
+    return pd.DataFrame(columns, pd.RangeIndex(len(rows.member)), list(columns), dtype="float64")
 
 
 def _mappings(standards: pd.DataFrame) -> pd.DataFrame:
@@ -149,6 +152,7 @@ def _in_window(hierarchy: Hierarchy, window: str, *, rename: bool) -> Hierarchy:
 
 
 def _rows(members: pd.DataFrame, member: np.ndarray, day: np.ndarray) -> pd.DataFrame:
+    """Each row's person, date and age."""
     index_date = members.index_day.to_numpy()[member].astype("datetime64[D]")
     date = index_date + day
     years_since = (date.astype("datetime64[Y]") - index_date.astype("datetime64[Y]")).astype(np.int64)

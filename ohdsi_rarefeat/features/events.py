@@ -34,6 +34,7 @@ class Events:
 
 
 def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str:
+    """The query for the codes of a data set's members."""
     cdm = rules.sources.cdm
     catalog = cdm.catalog
     visit_test = _visit_test(cdm, settings)
@@ -42,7 +43,7 @@ def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str
     return catalog.sql(
         "code_events",
         rules=rules.sql(),
-        distinct="" if catalog.dialect.name == "duckdb" else "DISTINCT",  # in this process, repeats cost nothing
+        distinct="" if catalog.dialect.name == "duckdb" else "DISTINCT",  # DuckDB sends nothing over a network
         value_and_place=f"value_concept_id, {place}" if _needs_values(book) else place,
         needs_value=catalog.dialect.among("COALESCE(u.source_concept_id, 0)", _ids_read_by_value(book.spellings)),
         short_value=catalog.sql("short_value"),
@@ -101,6 +102,7 @@ def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
 
 
 def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
+    """A SQL test for the visits `v` whose events count."""
     if not (settings.visits or settings.except_visits):
         return ALWAYS
     if not cdm.catalog.has("visit_occurrence"):
@@ -118,6 +120,7 @@ def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
 
 
 def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> Events:
+    """Run `events_query`, a batch at a time."""
     places = ["day", "end_day"] if settings.record_days else ["windows"]
     columns = layout(person_id=int, **_spelling_columns(book), **dict.fromkeys(places, int))
     members = pd.Index(cohort.members.person_id)
@@ -149,9 +152,11 @@ class _SpellingFinder:
         self.positions = np.append(spellings.index.to_numpy(), -1)
 
     def find(self, batch: pa.RecordBatch) -> np.ndarray:
+        """Each row's position in the codebook's spellings, or -1 if it has no column."""
         return self.positions[self.keys.get_indexer(self._keys(batch))]
 
     def _keys(self, rows: pa.Table | pa.RecordBatch) -> np.ndarray:
+        """One number for each row. Its digits are the positions of the row's values among the known ones."""
         keys = np.zeros(len(rows), dtype=np.int64)
         for name, values in self.values.items():
             filled = rows[name].fill_null("" if self.columns[name] is str else 0)

@@ -9,12 +9,13 @@ from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
 from ohdsi_rarefeat.cohorts.concept_sets import resolve
 from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import suggest
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.features.covariates import score_criteria, score_sets
+from ohdsi_rarefeat.features.covariates import conditions_of, score_criteria, score_sets
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 
 
@@ -77,8 +78,13 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
     return Extraction(cohort, datasets)
 
 
+def sets_of(study: Study) -> dict[str, ConceptSet]:
+    """The study's own concept sets, and those of the conditions that it looks for."""
+    return study.concept_sets | score_sets(conditions_of(study.datasets.values()))
+
+
 def rules_of(study: Study, inventory: Inventory) -> Rules:
     """The study's cohort rules, with its concept sets resolved against one database."""
-    sets = study.concept_sets | score_sets()
+    sets = sets_of(study)
     sources = EventSources(inventory.cdm, sets, resolve(sets, inventory))
     return Rules(study.cohort, study.outcome, sources, outcome_follows_index=not study.has_records)

@@ -18,8 +18,7 @@ from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.features.covariates import score_sets
-from ohdsi_rarefeat.study.extraction import extract
+from ohdsi_rarefeat.study.extraction import extract, sets_of
 from ohdsi_rarefeat.study.fake_engine import FakeEngine
 from ohdsi_rarefeat.study.transcript import LabellingCatalog, Transcript
 
@@ -77,7 +76,7 @@ def _script(study: Study, spoken: Dialect, cdm: Cdm | None, cdm_schema: str, voc
         catalog = replace(cdm.catalog, found={}, engine=transcript).including(TABLES | RELATIONSHIPS)
     else:
         catalog = Catalog.assumed(spoken, cdm_schema, vocabulary_schema).including(RELATIONSHIPS)
-        transcript = Transcript(FakeEngine(catalog, study.concept_sets | score_sets(), templates), templates)
+        transcript = Transcript(FakeEngine(catalog, sets_of(study), templates), templates)
         find(transcript, cdm_schema, ["person"])
     ending = _rehearse(study, Cdm(transcript, LabellingCatalog.like(catalog, templates)))
     numbered = []

@@ -1,6 +1,8 @@
 import pytest
 
+import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.features.covariates import characteristics
+from ohdsi_rarefeat.study.queries import queries
 from tests.support.extractions import extract_tiny
 from tests.support.tiny_cdm import BLACK, HISPANIC, MALE, TinyCdm
 
@@ -39,3 +41,15 @@ def test_race_and_ethnicity_include_their_descendants(tmp_path):
         cdm.event(person, 0, "ICD10CM:G31.84")
     covariates = extract_tiny(cdm, tmp_path)["history"].covariates
     assert covariates[["white", "black", "hispanic"]].to_numpy().tolist() == [[0, 1, 0], [0, 0, 1]]
+
+
+def test_a_study_asks_only_for_the_covariates_that_it_names():
+    vascular_disease = "43020432"
+
+    def script(*covariates):
+        return queries(rf.load_study("mci_ad", {"datasets.history.covariates": covariates}), "duckdb")
+
+    assert vascular_disease in script("cha2ds2_vasc")
+    assert str(BLACK) in script("black")
+    assert vascular_disease not in script("age", "chads2")
+    assert str(BLACK) not in script("age", "chads2")

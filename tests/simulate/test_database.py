@@ -7,11 +7,11 @@ from ohdsi_rarefeat.cdm.loading.tables import cdm_tables, current_tables
 from ohdsi_rarefeat.cdm.tables import EVENT_TABLES
 from ohdsi_rarefeat.core.codes import Standing, code_tree
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.features.covariates import score_sets
 from ohdsi_rarefeat.simulate import simulate
 from ohdsi_rarefeat.simulate.classifications import CLINICAL_FINDING
 from ohdsi_rarefeat.simulate.other_codes import FAMILY_HISTORY, HISTORY_OF
 from ohdsi_rarefeat.simulate.sampling import Lists
+from ohdsi_rarefeat.study.extraction import sets_of
 
 SHARED = ("concept", "concept_ancestor", "concept_relationship", "planted_groups")
 
@@ -69,7 +69,7 @@ def test_equivalent_codes_share_a_standard_concept(ask, pair):
 
 
 def test_the_only_real_concept_ids_are_those_that_the_studies_name(ask):
-    sets = rf.load_study("mci_ad").concept_sets | rf.load_study("cad_mortality").concept_sets | score_sets()
+    sets = sets_of(rf.load_study("mci_ad")) | sets_of(rf.load_study("cad_mortality"))
     named = {each for s in sets.values() for each in (*s.concepts, *s.exact_concepts, *s.excluded_concepts)}
     query = "SELECT concept_id FROM concept WHERE concept_id < 2000000000 AND domain_id IN ('Condition', 'Drug')"
     assert {concept for (concept,) in ask(query)} - named == {CLINICAL_FINDING}
