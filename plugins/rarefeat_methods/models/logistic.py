@@ -24,7 +24,7 @@ CERTAIN_LOG_ODDS = 14  # about a million to one
 class Logistic(Model):
     """Logistic regression: lightly shrunk on a few features, a cross-validated lasso on many.
 
-    Covariates are never penalised.
+    Covariates are not penalised, except by the weak prior that blurring puts on every term.
 
     Parameters
     ----------
