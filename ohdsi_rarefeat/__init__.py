@@ -10,6 +10,7 @@ _HOMES = {
     "Dataset": "core.dataset",
     "Hierarchy": "core.hierarchy",
     "RarefeatError": "core.errors",
+    "TimeToEvent": "core.outcomes",
     "check": "study.check",
     "connect": "cdm.connect",
     "extract": "study.extraction",

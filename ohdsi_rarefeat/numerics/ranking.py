@@ -28,6 +28,18 @@ def precision_recall_area(y: np.ndarray, scores: np.ndarray) -> float:
 
 
 @kernel
+def area_of_levels(cases: np.ndarray, controls: np.ndarray) -> float:
+    """The same area from the weight of the cases and of the controls at each distinct score, in rising order."""
+    area = cases_passed = controls_passed = 0.0
+    for level in range(len(cases) - 1, -1, -1):
+        if cases[level] > 0:
+            area += _step_area(cases_passed, controls_passed, cases[level], controls[level])
+        cases_passed += cases[level]
+        controls_passed += controls[level]
+    return area / cases_passed
+
+
+@kernel
 def _case_levels(y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The cases' distinct scores in rising order, and the number of cases at each."""
     levels = np.empty(len(y))

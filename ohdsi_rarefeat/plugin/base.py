@@ -26,9 +26,9 @@ from ohdsi_rarefeat.plugin.training import (
     check_background,
     check_covariates,
     check_matrix,
-    check_outcome,
     covariate_names,
     in_fitted_order,
+    supervised_data,
     training_data,
 )
 
@@ -156,7 +156,7 @@ class Selector(SelectorMixin, Method):
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
             A column per code, non-zero where the row has it.
-        y : array-like of shape (n_rows,), optional
+        y : array-like of shape (n_rows,) or TimeToEvent, optional
             The outcome, in two classes, of which the larger marks a case. An unsupervised selector ignores it.
         covariates : array-like of shape (n_rows, n_covariates), optional
             Numbers to adjust for, such as age. The names of a DataFrame's columns are remembered.
@@ -181,8 +181,10 @@ class Selector(SelectorMixin, Method):
         """
         self.check_parameters()
         X = check_matrix(self, X, reset=True, min_columns=1)
-        y = check_outcome(y, X.shape[0])[1] if self.supervised else np.zeros(X.shape[0])
-        data = training_data(X, y, covariates, hierarchy, person_ids)
+        if self.supervised:
+            data = supervised_data(X, y, covariates, hierarchy, person_ids)[1]
+        else:
+            data = training_data(X, np.zeros(X.shape[0]), covariates, hierarchy, person_ids)
         if self.uses_background:
             data = replace(data, background=check_background(self, background))
         self.n_covariates_in_ = data.covariates.shape[1]
@@ -334,7 +336,7 @@ class Model(ClassifierMixin, Method):
         ----------
         X : {array-like, sparse matrix} of shape (n_rows, n_features)
             The features: codes, or what an aggregator made of them.
-        y : array-like of shape (n_rows,)
+        y : array-like of shape (n_rows,) or TimeToEvent
             The outcome, in two classes, of which the larger marks a case.
         covariates : array-like of shape (n_rows, n_covariates), optional
             Numbers to adjust for, such as age. The names of a DataFrame's columns are remembered.
@@ -354,8 +356,7 @@ class Model(ClassifierMixin, Method):
         """
         self.check_parameters()
         X = check_matrix(self, X, reset=True, min_columns=0 if covariates is not None else 1)
-        self.classes_, y = check_outcome(y, X.shape[0])
-        data = training_data(X, y, covariates, None, person_ids)
+        self.classes_, data = supervised_data(X, y, covariates, None, person_ids)
         self.n_covariates_in_ = data.covariates.shape[1]
         self.covariate_names_in_ = covariate_names(covariates)
         self.train(data)

@@ -15,7 +15,9 @@ from sklearn.utils.validation import column_or_1d, validate_data
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.outcomes import TimeToEvent
 from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.plugin.censoring import repeated_rows, weights_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,3 +148,18 @@ def training_data(
     if person_ids is not None and len(person_ids) != n_rows:
         raise InputError(f"X has {n_rows} rows but there are {len(person_ids)} person ids. Give one for each row.")
     return TrainingData(X, y, check_covariates(covariates, n_rows), hierarchy, Persons(n_rows, y, person_ids))
+
+
+def supervised_data(
+    X: sparse.csr_array, y: Any, covariates: Any, hierarchy: Hierarchy | None, person_ids: Any
+) -> tuple[np.ndarray, TrainingData]:
+    """The two classes, and the data. Follow-up becomes 0/1 outcomes of repeated rows, each still its person's."""
+    if isinstance(y, TimeToEvent):
+        if len(y) != X.shape[0]:
+            raise InputError(f"X has {X.shape[0]} rows but y has {len(y)}. Give an outcome for each row.")
+        everyone = training_data(X, y.y, covariates, hierarchy, person_ids)
+        rows = repeated_rows(weights_of(y, X, everyone.covariates), y.y == 1)
+        outcomes = y.y[rows].astype(np.int64)
+        return supervised_data(X[rows], outcomes, everyone.covariates[rows], hierarchy, everyone.persons.of_row[rows])
+    classes, coded = check_outcome(y, X.shape[0])
+    return classes, training_data(X, coded, covariates, hierarchy, person_ids)

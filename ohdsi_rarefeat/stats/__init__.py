@@ -4,6 +4,7 @@ Intervals are at 95% and tests are two-sided. A value that the data cannot give 
 `InputError`.
 """
 
+from ohdsi_rarefeat.stats.censoring import censoring_weights, cumulative_incidence
 from ohdsi_rarefeat.stats.classification import accuracy, best_f1_threshold, f1, mcnemar, net_benefit
 from ohdsi_rarefeat.stats.discrimination import auprc, auroc, compare_auroc
 from ohdsi_rarefeat.stats.estimates import Comparison, Estimate
@@ -23,9 +24,11 @@ __all__ = [
     "auroc",
     "best_f1_threshold",
     "calibration",
+    "censoring_weights",
     "compare_auroc",
     "compare_cross_validated",
     "cross_validated_mean",
+    "cumulative_incidence",
     "f1",
     "mcnemar",
     "meta_analysis",

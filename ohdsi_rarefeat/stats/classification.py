@@ -9,12 +9,12 @@ from scipy.special import bdtr, chdtrc
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.stats.estimates import Comparison
-from ohdsi_rarefeat.stats.inputs import flags, labelled_scores, person_of_row
+from ohdsi_rarefeat.stats.inputs import flags, labelled_scores, person_of_row, row_weights
 
 MCNEMAR_METHODS = ("asymptotic", "corrected", "exact")
 
 
-def accuracy(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
+def accuracy(y: ArrayLike, scores: ArrayLike, threshold: float, *, weights: ArrayLike | None = None) -> float:
     """The share of rows classified rightly.
 
     Parameters
@@ -25,6 +25,8 @@ def accuracy(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
         Higher for a likelier case.
     threshold : float
         A row is flagged if its score is at least this.
+    weights : array-like of shape (n_rows,), optional
+        How many rows each stands for, as `censoring_weights` gives them. They are taken as known.
 
     Returns
     -------
@@ -39,10 +41,10 @@ def accuracy(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
     is_case, scores = labelled_scores(y, scores)
     if not len(scores) or math.isnan(threshold):
         return math.nan
-    return float(((scores >= threshold) == is_case).mean())
+    return float(np.average((scores >= threshold) == is_case, weights=row_weights(weights, len(scores))))
 
 
-def f1(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
+def f1(y: ArrayLike, scores: ArrayLike, threshold: float, *, weights: ArrayLike | None = None) -> float:
     """The harmonic mean of precision and recall.
 
     Parameters
@@ -53,6 +55,8 @@ def f1(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
         Higher for a likelier case.
     threshold : float
         A row is flagged if its score is at least this.
+    weights : array-like of shape (n_rows,), optional
+        How many rows each stands for, as `censoring_weights` gives them. They are taken as known.
 
     Returns
     -------
@@ -66,13 +70,14 @@ def f1(y: ArrayLike, scores: ArrayLike, threshold: float) -> float:
     """
     is_case, scores = labelled_scores(y, scores)
     flagged = scores >= threshold
-    total = is_case.sum() + flagged.sum()
+    weights = row_weights(weights, len(scores))
+    total = weights[is_case].sum() + weights[flagged].sum()
     if not total or math.isnan(threshold):
         return math.nan
-    return float(2 * (flagged & is_case).sum() / total)
+    return float(2 * weights[flagged & is_case].sum() / total)
 
 
-def best_f1_threshold(y: ArrayLike, scores: ArrayLike) -> float:
+def best_f1_threshold(y: ArrayLike, scores: ArrayLike, *, weights: ArrayLike | None = None) -> float:
     """The threshold with the highest F1: midway between two scores, so that rounding moves no row across it.
 
     Parameters
@@ -81,6 +86,8 @@ def best_f1_threshold(y: ArrayLike, scores: ArrayLike) -> float:
         1 for a case and 0 for a control.
     scores : array-like of shape (n_rows,)
         Higher for a likelier case.
+    weights : array-like of shape (n_rows,), optional
+        How many rows each stands for, as `censoring_weights` gives them. They are taken as known.
 
     Returns
     -------
@@ -96,9 +103,12 @@ def best_f1_threshold(y: ArrayLike, scores: ArrayLike) -> float:
     if not is_case.any():
         return math.nan
     negated, level = np.unique(-scores, return_inverse=True)
-    hits, flagged = np.cumsum(np.bincount(level, weights=is_case)), np.cumsum(np.bincount(level))
+    weights = row_weights(weights, len(scores))
+    hits = np.cumsum(np.bincount(level, weights * is_case))
+    flagged = np.cumsum(np.bincount(level, weights))
     best = int(np.argmax(hits / (flagged + hits[-1])))
-    last_in, first_out = -float(negated[best]), -float(negated[min(best + 1, len(negated) - 1)])
+    last_in = -float(negated[best])
+    first_out = -float(negated[min(best + 1, len(negated) - 1)])
     middle = last_in / 2 + first_out / 2
     return middle if middle > first_out else last_in
 
@@ -142,6 +152,7 @@ def mcnemar(
     correct_b: ArrayLike,
     person_ids: ArrayLike | None = None,
     *,
+    weights: ArrayLike | None = None,
     method: Literal["asymptotic", "corrected", "exact"] = "asymptotic",
 ) -> Comparison:
     """McNemar's test of two accuracies on the same rows, or Obuchowski's (1998) where persons repeat.
@@ -156,6 +167,8 @@ def mcnemar(
         The person of each row. By default every row is another person.
     method : {"asymptotic", "corrected", "exact"}
         Chi-squared, the same with a continuity correction, or binomial. The last two need one row per person.
+    weights : array-like of shape (n_rows,), optional
+        How many rows each stands for, as `censoring_weights` gives them. They are taken as known.
 
     Returns
     -------
@@ -169,18 +182,20 @@ def mcnemar(
     """
     a = flags(correct_a, "correct_a")
     b = flags(correct_b, "correct_b", len(a))
-    lead_of_person = np.bincount(person_of_row(person_ids, len(a)), weights=a.astype(np.float64) - b)
+    lead = row_weights(weights, len(a)) * (a.astype(np.float64) - b)
+    total = float(row_weights(weights, len(a)).sum())
+    lead_of_person = np.bincount(person_of_row(person_ids, len(a)), lead)
     clustered = len(lead_of_person) < len(a)
     if method not in MCNEMAR_METHODS:
         raise InputError(f"McNemar's test has no method {method!r}. {suggest(str(method), MCNEMAR_METHODS)}")
-    if clustered and method != "asymptotic":
-        raise InputError(f"The {method} McNemar test needs one row per person. Use method='asymptotic'.")
+    if (clustered or weights is not None) and method != "asymptotic":
+        raise InputError(f"The {method} McNemar test needs one row per person, unweighted. Use method='asymptotic'.")
     net = float(lead_of_person.sum())
     spread = float((lead_of_person**2).sum())
     if spread == 0 or (clustered and len(lead_of_person) == 1):
-        return Comparison(net / len(a) if len(a) else math.nan)
+        return Comparison(net / total if len(a) else math.nan)
     if clustered:
         spread *= len(lead_of_person) / (len(lead_of_person) - 1)
     statistic = max(abs(net) - (method == "corrected"), 0) ** 2 / spread
     p_value = 2 * bdtr((spread - abs(net)) / 2, int(spread), 0.5) if method == "exact" else chdtrc(1, statistic)
-    return Comparison(net / len(a), math.sqrt(spread) / len(a), statistic, min(1.0, float(p_value)))
+    return Comparison(net / total, math.sqrt(spread) / total, statistic, min(1.0, float(p_value)))

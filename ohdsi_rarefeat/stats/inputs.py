@@ -32,6 +32,16 @@ def labelled_scores(y: ArrayLike, scores: ArrayLike, name: str = "scores") -> tu
     return is_case, numbers(scores, name, len(is_case))
 
 
+def row_weights(weights: ArrayLike | None, length: int) -> np.ndarray:
+    """A weight above 0 for each row. Without any, every row has 1."""
+    if weights is None:
+        return np.ones(length)
+    vector = numbers(weights, "weights", length)
+    if not (np.isfinite(vector) & (vector > 0)).all():
+        raise InputError("`weights` must be above 0. Drop the censored rows, whose weight is 0.")
+    return vector
+
+
 def group_of_row(labels: ArrayLike, name: str, length: int) -> np.ndarray:
     """Each row's label as a number from 0."""
     labels = np.asarray(labels)

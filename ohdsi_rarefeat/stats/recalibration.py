@@ -9,7 +9,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, log_expit, logit
 
 from ohdsi_rarefeat.stats.estimates import Estimate, symmetric_estimate
-from ohdsi_rarefeat.stats.inputs import labelled_scores, person_of_row
+from ohdsi_rarefeat.stats.inputs import labelled_scores, person_of_row, row_weights
 
 _MAX_NEWTON_STEPS = 100
 
@@ -33,8 +33,10 @@ class Calibration:
     brier: float = math.nan
 
 
-def calibration(y: ArrayLike, log_odds: ArrayLike, person_ids: ArrayLike | None = None) -> Calibration:
-    """Intercept, slope and Brier score. Intervals are Wald's, with a sandwich variance where persons repeat.
+def calibration(
+    y: ArrayLike, log_odds: ArrayLike, person_ids: ArrayLike | None = None, *, weights: ArrayLike | None = None
+) -> Calibration:
+    """Intercept, slope and Brier score. Intervals are Wald's, with a sandwich variance for weights or repeats.
 
     Parameters
     ----------
@@ -44,6 +46,8 @@ def calibration(y: ArrayLike, log_odds: ArrayLike, person_ids: ArrayLike | None 
         The logit of each predicted risk.
     person_ids : array-like of shape (n_rows,), optional
         The person of each row. By default every row is another person.
+    weights : array-like of shape (n_rows,), optional
+        How many rows each stands for, as `censoring_weights` gives them. They are taken as known.
 
     Returns
     -------
@@ -60,59 +64,75 @@ def calibration(y: ArrayLike, log_odds: ArrayLike, person_ids: ArrayLike | None 
     persons = person_of_row(person_ids, len(is_case))
     if not len(is_case):
         return Calibration()
-    brier = float(((expit(log_odds) - is_case) ** 2).mean())
+    rows = _Rows(is_case, log_odds, persons, row_weights(weights, len(is_case)))
+    brier = rows.mean((expit(log_odds) - is_case) ** 2)
     if is_case.all() or not is_case.any() or not np.isfinite(log_odds).all():
         return Calibration(brier=brier)
-    return Calibration(_intercept(is_case, log_odds, persons), _slope(is_case, log_odds, persons), brier)
+    return Calibration(_intercept(rows), _slope(rows), brier)
 
 
-def _intercept(is_case: np.ndarray, log_odds: np.ndarray, persons: np.ndarray) -> Estimate:
-    prevalence = is_case.mean()
-    low, high = logit(prevalence) - log_odds.max() - 1, logit(prevalence) - log_odds.min() + 1
-    shift = brentq(lambda shift: expit(log_odds + shift).mean() - prevalence, low, high, disp=False)
-    return symmetric_estimate(shift, _variance(is_case, expit(log_odds + shift), np.ones(len(is_case)), persons))
+@dataclass(frozen=True)
+class _Rows:
+    is_case: np.ndarray
+    log_odds: np.ndarray
+    persons: np.ndarray
+    weights: np.ndarray
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
 
 
-def _slope(is_case: np.ndarray, log_odds: np.ndarray, persons: np.ndarray) -> Estimate:
-    cases, controls = log_odds[is_case], log_odds[~is_case]
+def _intercept(rows: _Rows) -> Estimate:
+    log_odds = rows.log_odds
+    prevalence = rows.mean(rows.is_case)
+    low = logit(prevalence) - log_odds.max() - 1
+    high = logit(prevalence) - log_odds.min() + 1
+    shift = brentq(lambda shift: rows.mean(expit(log_odds + shift)) - prevalence, low, high, disp=False)
+    return symmetric_estimate(shift, _variance(rows, expit(log_odds + shift), np.ones(len(log_odds))))
+
+
+def _slope(rows: _Rows) -> Estimate:
+    cases = rows.log_odds[rows.is_case]
+    controls = rows.log_odds[~rows.is_case]
     if cases.min() >= controls.max() or cases.max() <= controls.min():
         return Estimate()  # the scores are constant or separate the classes, so the likelihood has no maximum
-    scale = log_odds.std()
-    x = (log_odds - log_odds.mean()) / scale
-    fit = _logistic_line(is_case, x)
+    scale = rows.log_odds.std()
+    x = (rows.log_odds - rows.log_odds.mean()) / scale
+    fit = _logistic_line(rows, x)
     if fit is None:
         return Estimate()
     risk = expit(fit[0] + fit[1] * x)
     # Centred with these weights, x is orthogonal to the intercept, whose uncertainty then drops out.
-    centred = x - np.average(x, weights=risk * (1 - risk))
-    return symmetric_estimate(fit[1] / scale, _variance(is_case, risk, centred, persons) / scale**2)
+    centred = x - np.average(x, weights=rows.weights * risk * (1 - risk))
+    return symmetric_estimate(fit[1] / scale, _variance(rows, risk, centred) / scale**2)
 
 
-def _logistic_line(is_case: np.ndarray, x: np.ndarray) -> np.ndarray | None:
+def _logistic_line(rows: _Rows, x: np.ndarray) -> np.ndarray | None:
     """Intercept and slope by Newton's method with step halving. None if that does not converge."""
     design = np.array([np.ones(len(x)), x])
-    sign = np.where(is_case, 1.0, -1.0)
-    line = np.array([logit(is_case.mean()), 0.0])
+    weighted = design * rows.weights
+    sign = np.where(rows.is_case, 1.0, -1.0)
+    line = np.array([logit(rows.mean(rows.is_case)), 0.0])
     for _ in range(_MAX_NEWTON_STEPS):
         fitted = line @ design
         risk = expit(fitted)
-        step = np.linalg.lstsq((design * (risk * (1 - risk))) @ design.T, design @ (is_case - risk))[0]
+        step = np.linalg.lstsq((weighted * (risk * (1 - risk))) @ design.T, weighted @ (rows.is_case - risk))[0]
         if np.abs(step).max() < 1e-8 * (1 + np.abs(line).max()):
             return line + step
-        floor = log_expit(sign * fitted).sum() * (1 + 1e-12)
-        while log_expit(sign * ((line + step) @ design)).sum() < floor:
+        floor = rows.mean(log_expit(sign * fitted)) * (1 + 1e-12)
+        while rows.mean(log_expit(sign * ((line + step) @ design))) < floor:
             step /= 2
         line = line + step
     return None
 
 
-def _variance(is_case: np.ndarray, risk: np.ndarray, x: np.ndarray, persons: np.ndarray) -> float:
+def _variance(rows: _Rows, risk: np.ndarray, x: np.ndarray) -> float:
     """The variance of the logistic coefficient of `x`."""
-    information = float((risk * (1 - risk) * x**2).sum())
-    n_persons = int(persons.max()) + 1
+    information = float((rows.weights * risk * (1 - risk) * x**2).sum())
+    n_persons = int(rows.persons.max()) + 1
     if information == 0 or n_persons < 2:
         return math.nan
-    if n_persons == len(persons):
+    if n_persons == len(rows.persons) and (rows.weights == 1).all():
         return 1 / information
-    scores = np.bincount(persons, weights=(is_case - risk) * x)
+    scores = np.bincount(rows.persons, rows.weights * (rows.is_case - risk) * x)
     return n_persons / (n_persons - 1) * float((scores**2).sum()) / information / information

@@ -57,7 +57,7 @@ def test_every_stored_value_is_still_there(stored_package):
     results = rf.load_results(path)
     with zipfile.ZipFile(path) as archive:
         tables = {name[:-4]: archive.read(name) for name in archive.namelist() if name[:-4] in results}
-    assert len(tables) == 28
+    assert len(tables) == 29
     for name, content in tables.items():
         columns = content.decode().splitlines()[0].split(",")
         assert to_csv(results[name][columns]) == content
