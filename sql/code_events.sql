@@ -1,4 +1,5 @@
--- The members' codes, each with its place in time: its look-back windows, or its day and its discharge day.
+-- The codes of the members or of the background sample, each with its place in time:
+-- its look-back windows, or its day and its discharge day.
 @rules
 SELECT @distinct person_id, table_number, concept_id, source_concept_id, source_value, @value_and_place
 FROM (

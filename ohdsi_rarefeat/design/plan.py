@@ -89,6 +89,10 @@ class Plan:
     analyses: list[Analysis]
     evaluations: dict[str, Evaluation]
 
+    @property
+    def uses_background(self) -> bool:
+        return any(recipe.entry and recipe.entry.cls.uses_background for recipe in self.selections.values())
+
 
 def plan(study: Study) -> dict[str, Plan]:
     """By data set. Raises for a wrong method, parameter, code or ATLAS definition, so call it before any query."""

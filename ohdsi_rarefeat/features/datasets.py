@@ -18,6 +18,7 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
+from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.coding import Codebook, codebook
 from ohdsi_rarefeat.features.covariates import Rows, covariates_of
 from ohdsi_rarefeat.features.events import fetch_events
@@ -50,6 +51,11 @@ class DatasetBuilder:
         rows.insert(2, "outcome", self._follow_up.labels(member, day) if settings.record_days else is_case)
         covariates = _covariates(settings, Rows(self.cohort, member, day, rows.age.to_numpy()))
         return Dataset(X, rows, covariates, hierarchy, book.counts)
+
+    def with_background(self, data: Dataset, settings: DatasetSettings, others: Background) -> Dataset:
+        """A data set that `build` made, with the same columns for other persons."""
+        book = codebook(self.inventory, settings, self.coding)
+        return replace(data, background=others.matrix(settings, book, data.hierarchy, _window_names(settings)))
 
     def _spelled(
         self, settings: DatasetSettings, book: Codebook
@@ -128,7 +134,7 @@ def _in_columns(
     spelled: list[sparse.csr_array], to_columns: sparse.csr_array, hierarchy: Hierarchy, settings: DatasetSettings
 ) -> tuple[sparse.csr_array, Hierarchy]:
     """The windows side by side, each with the columns that it uses."""
-    windows = [""] if settings.record_days else [f"days {first} to {last}" for first, last in settings.windows]
+    windows = _window_names(settings)
     matrices = []
     hierarchies = []
     for X, window in zip(spelled, windows, strict=True):
@@ -138,6 +144,10 @@ def _in_columns(
     if len(windows) == 1:
         return matrices[0], hierarchies[0]
     return sparse.hstack(matrices, format="csr"), Hierarchy.side_by_side(hierarchies)
+
+
+def _window_names(settings: DatasetSettings) -> list[str]:
+    return [""] if settings.record_days else [f"days {first} to {last}" for first, last in settings.windows]
 
 
 def _in_window(hierarchy: Hierarchy, window: str, *, rename: bool) -> Hierarchy:

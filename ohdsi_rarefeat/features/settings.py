@@ -27,6 +27,9 @@ class DatasetSettings(Settings):
     """Leave out the events of these kinds of visit. Events without a visit stay."""
     with_ancestors: bool = False
     """Add a column for every ancestor of a code."""
+    background: bool = True
+    """Let selectors that can, such as `risk_score`, learn which codes go together from up to 50,000 persons outside \
+the cohort."""
     atc_levels: tuple[Annotated[int, Field(ge=1, le=5)], ...] = ()
     """The ATC levels that become columns. By default, each drug's most specific classes."""
     covariates: tuple[Covariate, ...] = ()

@@ -11,10 +11,12 @@ from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.core.errors import suggest
+from ohdsi_rarefeat.core.errors import RarefeatError, suggest
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.plan import plan
 from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.covariates import conditions_of, score_criteria, score_sets
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 
@@ -75,7 +77,19 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
         for name, settings in study.datasets.items():
             datasets[name] = builder.build(name, settings)
             advance()
+        names = _wanting_background(study)
+        if names and (others := Background.draw(cohort, study.seed)):
+            datasets |= {name: builder.with_background(datasets[name], study.datasets[name], others) for name in names}
     return Extraction(cohort, datasets)
+
+
+def _wanting_background(study: Study) -> list[str]:
+    """The data sets that allow a background, and have a selector that uses one."""
+    try:
+        plans = plan(study)
+    except RarefeatError:  # a wrong method is no reason to withhold the data
+        return []
+    return [name for name, each in plans.items() if study.datasets[name].background and each.uses_background]
 
 
 def sets_of(study: Study) -> dict[str, ConceptSet]:

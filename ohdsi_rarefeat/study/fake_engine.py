@@ -24,7 +24,7 @@ _SOME_FAMILY_HISTORY: Row = _SOME_DIAGNOSIS | {"concept_id": FAMILY.concepts[0]}
 
 
 class FakeEngine(Engine):
-    """One person, who has each concept and code of the concept sets."""
+    """One member, who has each concept and code of the concept sets, and one other person."""
 
     label = "the example database"
 
@@ -56,7 +56,9 @@ class FakeEngine(Engine):
                     for row in self._spellings(table)
                 ]
             case "cohort" | "count_rows":
-                return [{"n": 1}]
+                return [{"n": 2}]
+            case "background":
+                return [{"person_id": 1}]
             case "database_end" | "future_periods":
                 return [{}]
             case "SHOW SCHEMAS" | "SHOW TABLES":
