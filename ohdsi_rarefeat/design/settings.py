@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, E
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
 from ohdsi_rarefeat.core.errors import suggest
 from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.design.primary import require_known_primary
 from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
@@ -110,6 +111,9 @@ class Study(Settings):
     """Models with their parameters, by name."""
     analyses: tuple[AnalysisSettings, ...] = ()
     """What is fitted and scored; 200 at most for a data set."""
+    primary: Annotated[str, StringConstraints(max_length=160)] | None = None
+    """The analysis that the report leads with, such as `tgl+union+logistic`. Only its groups can be findings. By \
+default, the first analysis that selects codes."""
     evaluations: tuple[Name, ...] = ("discrimination", "calibration")
     """Which measures are computed. Built in: `discrimination`, `calibration`, `classification`, `relative_risk`, \
 `reconstruction`, `shap`."""
@@ -152,6 +156,7 @@ class Study(Settings):
                 _require_among(name, self.datasets, "data set")
         for name in self.source_vocabularies:
             _require_among(name, ICD_DIAGNOSES, "source vocabulary")
+        require_known_primary(self)
         return self
 
     @model_validator(mode="after")

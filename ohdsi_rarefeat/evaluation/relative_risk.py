@@ -1,84 +1,125 @@
-"""The groups' and the covariates' risk ratios on the validation persons."""
+"""The groups' and the covariates' risk ratios on the validation persons, and which groups are confirmed."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 
 from ohdsi_rarefeat.core.matrices import group_matrix
-from ohdsi_rarefeat.core.outcomes import smallest_cell
 from ohdsi_rarefeat.core.split import Split
-from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row, total_of
+from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
+from ohdsi_rarefeat.evaluation.exposures import BlurredComparisons
 from ohdsi_rarefeat.features.covariates import age_band
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
-from ohdsi_rarefeat.plugin.fits import FittedSplit, SelectionFit
+from ohdsi_rarefeat.plugin.fits import FittedSplit, Group, SelectionFit
 from ohdsi_rarefeat.results.schema import COVARIATES, built_in
-from ohdsi_rarefeat.stats import risk_ratio
+from ohdsi_rarefeat.stats import RiskRatio
+from ohdsi_rarefeat.stats.confirmation import Evidence, confirmed_directions
+from ohdsi_rarefeat.stats.ratio_table import RatioTable
 
 RELATIVE_RISK = built_in("relative_risk")
-Exposures = Iterable[tuple[str, np.ndarray]]
-"""Names, each with a value for every row that is compared."""
+_VERDICT_COLUMNS = ("selection", "group_id", "group_name", "confirmed", SMALLEST_CELL)
 
 
 class RelativeRisk(Evaluation):
-    """Risk ratios are Mantel-Haenszel estimates over bands of age, with score intervals and one row for each
-    validation person."""
+    """Risk ratios are Mantel-Haenszel estimates over bands of age, with one row for each validation person. The counts
+    behind them are blurred by up to half the minimum cell count, and their intervals and tests allow for that."""
 
     tables = (RELATIVE_RISK,)
 
     def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
-        split = fitted.split
-        cells = (*split.outcome.cells(split.training), *split.outcome.cells(split.validation))
-        if min(cells) < split.min_cell_count:
-            return
-        rows = _one_row_each(split)
-        yield RELATIVE_RISK, _ratios(split, rows, COVARIATES, _covariate_values(split, rows))
-        for selection, fit in fitted.selections.items():
-            if fit.is_listed:
-                yield RELATIVE_RISK, _ratios(split, rows, selection, _group_sums(split, rows, fit))
+        if _can_be_compared(fitted.split):
+            persons = _ValidationPersons(fitted.split)
+            yield RELATIVE_RISK, _covariate_rows(persons)
+            yield RELATIVE_RISK, _group_rows(persons, fitted)
 
 
-def _one_row_each(split: Split) -> np.ndarray:
-    """The interval needs independent rows, so a person with several gives the first that has an outcome."""
-    rows = np.flatnonzero(split.validation)
-    return rows[np.unique(split.outcome.persons[rows], return_index=True)[1]]
+def verdict_pieces(fitted: FittedSplit) -> Iterator[Piece]:
+    """Which groups are confirmed, without their ratios: for a study that does not name this evaluation."""
+    if _can_be_compared(fitted.split):
+        rows = _group_rows(_ValidationPersons(fitted.split), fitted)
+        yield RELATIVE_RISK, [{column: row[column] for column in _VERDICT_COLUMNS} for row in rows]
 
 
-def _covariate_values(split: Split, rows: np.ndarray) -> Exposures:
-    covariates = split.dataset.covariates
-    return [(name, covariates[name].to_numpy()[rows]) for name in covariates if not name.startswith("age_")]
+def _can_be_compared(split: Split) -> bool:
+    return min(*split.outcome.cells(split.training), *split.outcome.cells(split.validation)) >= split.min_cell_count
 
 
-def _group_sums(split: Split, rows: np.ndarray, fit: SelectionFit) -> Exposures:
-    X = split.view(fit.with_ancestors).X
-    sums = (X[rows] @ group_matrix([group.columns for group in fit.groups], X.shape[1])).T.tocsr()
-    return ((group.name, sums[[at]].toarray()[0]) for at, group in enumerate(fit.groups))
+@dataclass(frozen=True)
+class _Measured:
+    ratio: RiskRatio
+    columns: Row
 
 
-def _ratios(split: Split, rows: np.ndarray, selection: str, exposures: Exposures) -> list[Row]:
-    is_case = split.outcome.is_case[rows]
-    bands = age_band(split.dataset.rows.age.to_numpy()[rows])
-    found = []
-    for number, (name, values) in enumerate(exposures, 1):
+class _ValidationPersons:
+    """The tests need independent rows, so a person with several gives the first that has an outcome."""
+
+    def __init__(self, split: Split) -> None:
+        rows = np.flatnonzero(split.validation)
+        self.split = split
+        self.rows = rows[np.unique(split.outcome.persons[rows], return_index=True)[1]]
+        self._bands = age_band(split.dataset.rows.age.to_numpy()[self.rows])
+        self._comparisons = BlurredComparisons(split.outcome.is_case[self.rows], split.min_cell_count)
+
+    def measure(self, values: np.ndarray, *, by_age: bool = True) -> _Measured:
+        """Compare those whose value is above the median with the rest."""
         exposed = values > np.median(values)
         if not exposed.any():  # a flag that most persons have
             exposed = values > values.min()
-        ratio = _ratio(is_case, exposed, None if name == "age" else bands)
-        found.append({"selection": selection, "group_id": number, "group_name": name} | ratio)
-    return found
+        table = self._comparisons.table(exposed, self._bands if by_age else np.zeros_like(self._bands))
+        if table is None:
+            return _Measured(RiskRatio(), {SMALLEST_CELL: 0})
+        ratio = table.risk_ratio()
+        smaller_side = min(exposed.sum(), (~exposed).sum())
+        return _Measured(ratio, _columns(table, ratio, len(values)) | {SMALLEST_CELL: smaller_side})
 
 
-def _ratio(is_case: np.ndarray, exposed: np.ndarray, strata: np.ndarray | None) -> Row:
-    ratio = risk_ratio(is_case, exposed, strata)
-    cells = [int((side & outcome).sum()) for side in (exposed, ~exposed) for outcome in (is_case, ~is_case)]
+def _covariate_rows(persons: _ValidationPersons) -> list[Row]:
+    covariates = persons.split.dataset.covariates
+    names = [name for name in covariates if not name.startswith("age_")]
+    return [
+        {"selection": COVARIATES, "group_id": number, "group_name": name}
+        | persons.measure(covariates[name].to_numpy()[persons.rows], by_age=name != "age").columns
+        for number, name in enumerate(names, 1)
+    ]
+
+
+def _group_rows(persons: _ValidationPersons, fitted: FittedSplit) -> list[Row]:
+    listed = {name: fit for name, fit in fitted.selections.items() if fit.is_listed}
+    return [{"selection": name} | row for name, fit in listed.items() for row in _selection_rows(persons, fit)]
+
+
+def _selection_rows(persons: _ValidationPersons, fit: SelectionFit) -> Iterator[Row]:
+    X = persons.split.view(fit.with_ancestors).X[persons.rows]
+    sums = (X @ group_matrix([group.columns for group in fit.groups], X.shape[1])).T.tocsr()
+    measured = [persons.measure(sums[[at]].toarray()[0]) for at in range(len(fit.groups))]
+    verdicts = confirmed_directions([_evidence(*pair) for pair in zip(fit.groups, measured, strict=True)])
+    for at, group in enumerate(fit.groups):
+        yield {"group_id": at + 1, "group_name": group.name, "confirmed": verdicts[at]} | measured[at].columns
+
+
+def _evidence(group: Group, measured: _Measured) -> Evidence:
+    direction = group.statistics.get("direction", math.nan)
+    flag = group.statistics.get("confirmed")
+    return Evidence(measured.ratio, int(direction > 0) - int(direction < 0), None if flag is None else flag == 1)
+
+
+def _columns(table: RatioTable, ratio: RiskRatio, n_persons: int) -> Row:
+    """True counts, even rounded ones, would narrow the blurred ones down. So the counts come from the table too."""
+    n_exposed = round(n_persons * table.n_exposed / (table.n_exposed + table.n_unexposed))
+    exposed_risk = np.clip(table.mean_risk + table.excess_cases / table.n_exposed, 0, 1)
+    exposed_cases = round(n_exposed * exposed_risk)
     return {
-        "exposed_cases": cells[0],
-        total_of("exposed_cases"): is_case.sum(),
-        "exposed_non_cases": cells[1],
-        total_of("exposed_non_cases"): (~is_case).sum(),
+        "exposed_cases": exposed_cases,
+        "exposed_non_cases": n_exposed - exposed_cases,
         "relative_risk": ratio.value,
         "relative_risk_lower": ratio.lower,
         "relative_risk_upper": ratio.upper,
         "log_standard_error": ratio.standard_error,
         "p_value": ratio.p_value,
-        SMALLEST_CELL: smallest_cell(*cells),
+        "effective_exposed": table.n_exposed,
+        "effective_unexposed": table.n_unexposed,
+        "mean_risk": table.mean_risk,
+        "excess_cases": table.excess_cases,
     }

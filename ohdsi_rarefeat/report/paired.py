@@ -28,7 +28,8 @@ def _tests_against_leader(part: Part, measure: str) -> dict[str, Row]:
 
 
 def against_leader(part: Part, measure: str) -> Columns:
-    tests, leader = _tests_against_leader(part, measure), part.leader
+    tests = _tests_against_leader(part, measure)
+    leader = part.leader
 
     def difference(row: Row) -> Number:
         if row.analysis in tests:

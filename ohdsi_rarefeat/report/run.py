@@ -2,18 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from types import SimpleNamespace as Row
 from typing import Any
 
 import pandas as pd
 
+from ohdsi_rarefeat.core.expressions import Item
 from ohdsi_rarefeat.design.files import parse_study
+from ohdsi_rarefeat.design.primary import leading_analysis, primary_of
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.formats import Number, rounded_count
 from ohdsi_rarefeat.results.bundle import STUDY, Results
+from ohdsi_rarefeat.results.items import item_of
+from ohdsi_rarefeat.results.verdicts import with_verdicts
 
 FEATURED = 4  # more curves than this cannot be told apart in one panel
 Columns = dict[str, Callable[[Row], str]]
@@ -43,21 +48,63 @@ def spaced(analysis: str) -> str:
     return analysis.replace("+", " + ")
 
 
+@dataclass(frozen=True)
+class ShownGroup:
+    """One group of a selection.
+
+    Attributes
+    ----------
+    members : list of Row
+        Its rows of `selected_groups`.
+    ratio : Row or None
+        Its row of `relative_risk`.
+    finding : int
+        1 or -1 if the report may say that it raises or lowers the risk, and otherwise 0.
+    """
+
+    group_id: int
+    name: str
+    persons: int | None
+    stability: float | None
+    members: list[Row]
+    ratio: Row | None
+    finding: int
+
+    @property
+    def items(self) -> list[Item]:
+        """Its expression, without the codes that only repeat another's rows. Empty if the codes are withheld."""
+        return [item_of(row) for row in self.members if row.code and not row.duplicate_of]
+
+    @property
+    def n_codes(self) -> int:
+        """The codes and nodes that its expression names."""
+        return len(self.items)
+
+
 class Run:
+    """One site's results, with the study that they came from."""
+
     def __init__(self, results: Results) -> None:
         self.results = results
         self._indexes: dict[tuple[str, ...], dict[tuple, list[Row]]] = {}
-        self.study, self.site = self.rows("study")[0], self.rows("database_meta_data")[0]
+        self.study = self.rows("study")[0]
+        self.site = self.rows("database_meta_data")[0]
         self.study_file = results.files[STUDY].decode("utf-8")
         self.settings = parse_study(results.files[STUDY], "The study in the results")
-        self.parts = [Part(self, row) for row in self.rows("datasets")]
+        self.primary = primary_of(self.settings)
+        parts = [Part(self, row) for row in self.rows("datasets")]
+        self.parts = sorted(parts, key=lambda part: not part.is_primary)
 
     def rows(self, table: str, **where: Any) -> list[Row]:
         """The rows that have these values."""
         if (key := (table, *where)) not in self._indexes:
-            every = self.rows(table) if where else rows_of(self.results.get(table, pd.DataFrame()))
+            every = self.rows(table) if where else rows_of(self._frame(table))
             self._indexes[key] = grouped(every, *where)
         return self._indexes[key].get(tuple(where.values()), [])
+
+    def _frame(self, table: str) -> pd.DataFrame:
+        frame = self.results.get(table, pd.DataFrame())
+        return with_verdicts(frame) if table == "relative_risk" else frame
 
     @cached_property
     def evaluations(self) -> dict[str, Evaluation]:
@@ -76,15 +123,19 @@ class Run:
     @property
     def horizon(self) -> str:
         """When the outcome counts."""
-        start, end = self.study.risk_window_start, self.study.risk_window_end
-        return f"on days {start:,} to {end:,} after {'a record' if self.settings.has_records else 'the index date'}"
+        origin = "a record" if self.settings.has_records else "the index date"
+        return f"on days {self.study.risk_window_start:,} to {self.study.risk_window_end:,} after {origin}"
 
 
 class Part:
     """One data set of a run."""
 
     def __init__(self, run: Run, about: Row) -> None:
-        self.run, self.about, self.name = run, about, about.dataset
+        self.run = run
+        self.about = about
+        self.name = about.dataset
+        self.is_primary = self.name == run.primary.dataset
+        self.leading_name = leading_analysis(run.settings, self.name)
         self.units = f"{about.unit}s"
 
     def rows(self, table: str, **where: Any) -> list[Row]:
@@ -111,8 +162,9 @@ class Part:
 
     @cached_property
     def external(self) -> list[Row]:
-        """The same for the models that other sites fitted."""
-        return by_auroc(self.rows("external_validation", status=OK))
+        """The models that other sites fitted and that have results, from those of the leading analysis."""
+        rows = self.rows("external_validation", status=OK)
+        return sorted(rows, key=lambda row: not row.analysis.endswith(f".{self.leading_name}"))
 
     def role(self, analysis: Row) -> str:
         """What kind of baseline an analysis is, if any."""
@@ -123,41 +175,59 @@ class Part:
 
     @cached_property
     def leader(self) -> Row | None:
-        """The best analysis that selects codes, or else the best baseline."""
-        return min(self.ranked, key=lambda row: bool(self.role(row)), default=None)
+        """The leading analysis, if it has results. No other takes its place."""
+        return self.one("performance", analysis=self.leading_name, status=OK)
 
     @cached_property
-    def rivals(self) -> list[Row]:
-        """The best analysis of each other selection: the baselines, then the rest."""
-        by_selection = grouped(self.ranked, "selection").values()
-        others = [best for best, *_ in by_selection if self.leader and best.selection != self.leader.selection]
-        return sorted(others, key=lambda row: (not self.role(row), bool(self.role(row) and row.selection)))
+    def baselines(self) -> list[Row]:
+        """What the leader is compared with: one analysis of each kind of baseline, with its model if there is one."""
+        leader = self.leader
+        if leader is None:
+            return []
+        rows = sorted(self.rows("performance", status=OK), key=lambda row: row.model != leader.model)
+        by_role: dict[str, Row] = {}
+        for row in rows:
+            by_role.setdefault(self.role(row), row)
+        others = [row for role, row in by_role.items() if role not in ("", self.role(leader))]
+        return sorted(others, key=lambda row: bool(row.selection))
 
     @cached_property
     def featured(self) -> list[Row]:
-        """The few analyses whose curves are drawn."""
-        first = [self.leader, *self.rivals] if self.leader else []
-        return list({row.analysis: row for row in first + self.ranked}.values())[:FEATURED]
+        """The few analyses whose curves are drawn: the leader, its baselines, then others in the study's order."""
+        rows = self.rows("performance", status=OK)
+        one_of_each_selection = [first for first, *_ in grouped(rows, "selection").values()]
+        first = [self.leader, *self.baselines] if self.leader else []
+        shown = {row.selection for row in first}
+        rest = [row for row in one_of_each_selection if row.selection not in shown]
+        return list({row.analysis: row for row in first + rest + rows}.values())[:FEATURED]
 
     @cached_property
     def selections(self) -> list[Row]:
-        """The selections whose codes are listed, from that of the best analysis."""
-        places = {name: at for at, (name,) in enumerate(grouped(self.ranked, "selection"))}
+        """The selections whose codes are listed: the leading one, then the others in the study's order."""
+        leading = self.run.primary.selection if self.is_primary else self.leader and self.leader.selection
         listed = (row for row in self.rows("selections") if self.rows("selected_groups", selection=row.selection))
-        return sorted(listed, key=lambda row: places.get(row.selection, len(places)))
+        return sorted(listed, key=lambda row: row.selection != leading)
+
+    def has_findings(self, selection: str) -> bool:
+        """Whether a selection's groups may be called confirmed. Each further one would add its own 5% of errors."""
+        return self.is_primary and selection == self.run.primary.selection
 
     def analyses_in(self, table: str) -> list[str]:
         """The analyses that have rows in a table, from the leading one."""
         names = dict.fromkeys(row.analysis for row in (*self.featured[:1], *self.ranked, *self.rows("performance")))
         return [name for name in names if self.rows(table, analysis=name)]
 
-    def groups(self, selection: str) -> list[Row]:
-        """Each group's first row, with its `members`, its risk `ratio` and its number of codes."""
-        ratios = {row.group_id: row for row in self.rows("relative_risk", selection=selection)}
-        return [
-            Row(**vars(members[0]), members=members, ratio=ratios.get(number), n_codes=_n_codes(members))
-            for (number,), members in grouped(self.rows("selected_groups", selection=selection), "group_id").items()
-        ]
+    def groups(self, selection: str) -> list[ShownGroup]:
+        """In the selector's order."""
+        groups = []
+        for (number,), members in grouped(self.rows("selected_groups", selection=selection), "group_id").items():
+            first = members[0]
+            ratio = self.one("relative_risk", selection=selection, group_id=number)
+            finding = (ratio.confirmed or 0) if ratio and self.has_findings(selection) else 0
+            groups.append(
+                ShownGroup(number, first.group_name, first.group_persons, first.stability, members, ratio, finding)
+            )
+        return groups
 
     def paired(self, measure: str, first: str, second: str) -> Row | None:
         """The test of `first` less `second`, in whichever order it is stored."""
@@ -166,8 +236,3 @@ class Part:
             if test and test.difference is not None:
                 return Row(**vars(test) | {"difference": sign * test.difference})
         return None
-
-
-def _n_codes(members: list[Row]) -> int:
-    """0 for a group whose codes are withheld."""
-    return sum(bool(row.code) and not row.duplicate_of for row in members)

@@ -181,20 +181,26 @@ coselection:
     frequency: [number, The share of replicates.]
 
 relative_risk:
-  description: Each group's risk ratio on the validation persons, stratified by age.
+  description: Whether each group is confirmed, and its risk ratio on the validation persons, from blurred counts.
   key: [dataset, selection, group_id]
   columns:
     dataset: [text, The data set.]
     selection: [text, "The selection, or (covariates)."]
     group_id: [integer, As in selected_groups.]
     group_name: [text, The group or the covariate.]
-    exposed_cases: [count, Cases whose group sum is above the median.]
-    exposed_non_cases: [count, Other persons whose group sum is above the median.]
-    relative_risk: [derived, The Mantel-Haenszel risk ratio.]
-    relative_risk_lower: [derived, Its 95% score interval.]
-    relative_risk_upper: [derived, Its 95% score interval.]
+    exposed_cases: [count, "Cases whose group sum is above the median, as the blurred table has them."]
+    exposed_non_cases: [count, "Other persons whose group sum is above the median, likewise."]
+    relative_risk: [derived, The Mantel-Haenszel risk ratio over bands of age. Empty if too few persons are exposed.]
+    relative_risk_lower: [derived, "Its 95% interval, which allows for the blurring."]
+    relative_risk_upper: [derived, "Its 95% interval, which allows for the blurring."]
     log_standard_error: [derived, The standard error of its logarithm.]
-    p_value: [derived, The score test of a ratio of 1.]
+    p_value: [derived, "The test of a ratio of 1, not adjusted for the number of groups."]
+    confirmed: [integer, "1 if the group is confirmed to raise the risk, -1 to lower it, else 0. The chance of any false
+      confirmation in one selection is 5%. The report names those of the primary selection only."]
+    effective_exposed: [derived, "The blurred table, for pooling: its exposed persons."]
+    effective_unexposed: [derived, Its other persons.]
+    mean_risk: [derived, Its share of cases.]
+    excess_cases: [derived, "Its exposed cases, less those expected without an association."]
 
 performance:
   description: How well each analysis predicts on the validation rows.

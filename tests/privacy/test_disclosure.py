@@ -60,9 +60,8 @@ def assert_nothing_small(results, k):
     counts = [*stated(results), *by_subtraction(results), *from_measures(results)]
     assert not [(source, n) for source, n in counts if n not in (0, -k) and n < k]
     assert results.datasets.n_records[results.datasets.n_without_outcome.fillna(0) < 0].isna().all()
-    ratios = results.relative_risk
-    hidden = ratios[["exposed_cases", "exposed_non_cases"]].fillna(-k).min(axis=1) < 0
-    assert ratios.loc[hidden, "relative_risk":].isna().all(axis=None)
+    shown = results.relative_risk.dropna(subset="relative_risk")
+    assert (shown.relative_risk_lower < shown.relative_risk_upper).all()
 
 
 def run_quietly(study, cdm, out, **options):

@@ -18,6 +18,7 @@ def finished(simulated_cdm, tmp_path_factory):
             {"selection": "grouped", "aggregator": ["union", "sum"], "model": "logistic"},
             {"selection": "common", "model": ["logistic", "xgboost"]},
         ],
+        primary="grouped+union+logistic",
         evaluations=["discrimination", "calibration", "classification", "relative_risk", "reconstruction", "shap"],
         validation={"test_fraction": 0.5, "repeats": 1, "folds": 2},
     )

@@ -9,7 +9,7 @@ import pytest
 from ohdsi_rarefeat.core.tables import Column, Table
 from tests.support.reports import Report, edited, with_table
 
-BEST, BASELINE = "grouped+union+logistic", "covariates+logistic"
+PRIMARY, BASELINE = "grouped+union+logistic", "covariates+logistic"
 
 
 @pytest.fixture(scope="module")
@@ -18,10 +18,10 @@ def report(results):
 
 
 def with_leader(results, **values):
-    """`BEST` leads, with these values."""
+    """The primary analysis has these values."""
     table = results.performance
     for column, value in ({"auroc": 0.95, "auroc_lower": 0.9, "auroc_upper": 0.99} | values).items():
-        table[column] = table[column].mask(table.analysis == BEST, value)
+        table[column] = table[column].mask(table.analysis == PRIMARY, value)
     return edited(results, performance=table)
 
 
@@ -31,10 +31,10 @@ def test_a_run_writes_the_same_bytes_as_its_loaded_results_give(finished, report
 
 def test_it_opens_with_the_findings(results, report):
     assert next(iter(report.sections)) == "findings"
-    selected = results.performance.query("selection in ('grouped', 'common')")
-    best, findings = selected.loc[selected.auroc.idxmax()], report.sections["findings"]
+    primary = results.performance.set_index("analysis").loc[PRIMARY]
+    findings = report.sections["findings"]
     assert f"{results.attrition.persons.iloc[-1]:,} persons with a record of mild cognitive impairment" in findings
-    assert f"{best.analysis.replace('+', ' + ')}, reached an AUROC of {best.auroc:.3f} (95% CI" in findings
+    assert f"grouped + union + logistic, reached an AUROC of {primary.auroc:.3f} (95% CI" in findings
     for phrase in ("covariates alone", "a model of every code", "flattered by being picked", "In cross-validation"):
         assert phrase in findings
 
@@ -74,21 +74,25 @@ def test_real_data_has_no_banner(results):
 
 def test_every_selected_code_is_named(results, report):
     cells = {pair for row in report.rows for pair in pairwise(row)}
-    assert set(zip(results.selected_groups.feature_id, results.selected_groups.code_name, strict=True)) <= cells
+    rows = results.selected_groups
+    assert rows.with_descendants.any()
+    texts = rows.is_excluded.map({0: "", 1: "except "}) + rows.feature_id
+    texts += rows.with_descendants.map({0: "", 1: " and below"})
+    assert set(zip(texts, rows.code_name, strict=True)) <= cells
 
 
 @pytest.mark.parametrize(
     ("first", "difference", "p", "expected"),
     [
-        (BEST, 0.1, 0.01, "Better than the covariates alone"),
+        (PRIMARY, 0.1, 0.01, "Better than the covariates alone"),
         (BASELINE, -0.1, 0.01, "Better than the covariates alone"),
         (BASELINE, 0.1, 0.01, "Worse than the covariates alone"),
-        (BEST, 0.1, 0.06, "No clear difference from the covariates alone"),
-        (BEST, np.nan, np.nan, "Against the covariates alone"),
+        (PRIMARY, 0.1, 0.06, "No clear difference from the covariates alone"),
+        (PRIMARY, np.nan, np.nan, "Against the covariates alone"),
     ],
 )
 def test_the_verdict_follows_the_paired_test(results, first, difference, p, expected):
-    pair = {"analysis_a": first, "analysis_b": BEST if first == BASELINE else BASELINE}
+    pair = {"analysis_a": first, "analysis_b": PRIMARY if first == BASELINE else BASELINE}
     test = results.comparisons.head(1).assign(measure="auroc", difference=difference, p_value=p, **pair)
     assert expected in Report(edited(with_leader(results), comparisons=test)).sections["findings"]
 
@@ -121,7 +125,7 @@ def test_few_validation_cases_point_to_cross_validation(results, cases, warned):
 
 def test_failures_are_counted_and_explained(results):
     table = results.performance
-    table.loc[table.analysis == BEST, ["status", "notes"]] = ["failed", "The plugin raised ValueError."]
+    table.loc[table.analysis == PRIMARY, ["status", "notes"]] = ["failed", "The plugin raised ValueError."]
     report = Report(edited(results, performance=table))
     assert "1 of 6 analyses failed" in report.sections["findings"]
     assert ["Analysis", "grouped + union + logistic", "failed", "The plugin raised ValueError."] in report.rows

@@ -37,7 +37,7 @@ def test_a_run_with_everything_withheld(simulated_cdm, tmp_path, threshold):
 
 def test_one_analysis_is_not_called_the_best(simulated_cdm, tmp_path):
     report = Report(rf.run(study_with("mci_ad", **ONE), simulated_cdm, tmp_path, n_jobs=1))
-    assert "The analysis covariates + logistic reached" in report.sections["findings"]
+    assert "The primary analysis, covariates + logistic, reached" in report.sections["findings"]
     assert "best" not in report.sections["findings"]
     assert not {"missing", "reconstruction", "external"} & set(report.sections)
 

@@ -15,7 +15,7 @@ from ohdsi_rarefeat.results.schema import specification, with_database_id
 
 def study_with(name, **settings):
     """A built-in study with whole top-level keys replaced."""
-    return rf.load_study(rf.load_study(name).model_dump(mode="json") | {"models": {}} | settings)
+    return rf.load_study(rf.load_study(name).model_dump(mode="json") | {"models": {}, "primary": None} | settings)
 
 
 def edited(results, **tables):

@@ -15,12 +15,13 @@ FITS = {
     "external_validation": "saved model",
 }
 # Within these, a departure from the ideal matters little, however sure a large database makes it.
-FAIR_SLOPES, FAIR_INTERCEPTS = (0.8, 1.25), (-0.2, 0.2)
+FAIR_SLOPES = (0.8, 1.25)
+FAIR_INTERCEPTS = (-0.2, 0.2)
 
 
 def cautions(run: Run) -> Iterator[Text]:
     """The warnings, then what holds for any such study."""
-    found = [*_unfinished(run), *_few_cases(run), *_chance(run), *_calibration(run), *_picked(run)]
+    found = [*_unfinished(run), *_few_cases(run), *_chance(run), *_calibration(run), *_exploratory(run)]
     yield from sorted(found, key=lambda text: not text.warning)
     yield Text(
         "The results come from one database, and may not hold in another. A code that predicts the outcome need not "
@@ -68,29 +69,29 @@ def _leaders(run: Run) -> list[tuple[Part, Row]]:
 
 def _chance(run: Run) -> Iterator[Text]:
     names = [
-        spaced(best.analysis) + part.suffix
-        for part, best in _leaders(run)
-        if best.auroc_lower is not None and best.auroc_lower <= 0.5
+        spaced(leader.analysis) + part.suffix
+        for part, leader in _leaders(run)
+        if leader.auroc_lower is not None and leader.auroc_lower <= 0.5
     ]
     if names:
         yield Text(f"The AUROC's interval reaches 0.5 for {listed(names)}.", "Not clearly above chance.", warning=True)
 
 
 def _calibration(run: Run) -> Iterator[Text]:
-    for part, best in _leaders(run):
-        name = f"The risks from {spaced(best.analysis)}{part.suffix}"
+    for part, leader in _leaders(run):
+        name = f"The risks from {spaced(leader.analysis)}{part.suffix}"
         faults = [
-            *_off(best, "calibration_slope", 1, FAIR_SLOPES, ("too extreme", "too close together")),
-            *_off(best, "calibration_intercept", 0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
+            *_off(leader, "calibration_slope", 1, FAIR_SLOPES, ("too extreme", "too close together")),
+            *_off(leader, "calibration_intercept", 0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
         ]
         text = f"{name} are {', and '.join(fault for fault, _ in faults)}."
         if any(is_large for _, is_large in faults):
             yield Text(f"{text} Recalibrate before using them.", "Poor calibration.", warning=True)
         elif faults:
             yield Text(text, "Slight miscalibration.")
-        elif best.calibration_slope_lower is not None and best.calibration_slope_upper is not None:
-            is_vague = best.calibration_slope_lower < 0.5 or best.calibration_slope_upper > 2
-            text = f"{name} have a slope of {in_prose(best, 'calibration_slope', '.2f')}, where 1 is ideal."
+        elif leader.calibration_slope_lower is not None and leader.calibration_slope_upper is not None:
+            is_vague = leader.calibration_slope_lower < 0.5 or leader.calibration_slope_upper > 2
+            text = f"{name} have a slope of {in_prose(leader, 'calibration_slope', '.2f')}, where 1 is ideal."
             yield Text(text, "Calibration is uncertain." if is_vague else "No clear miscalibration.")
 
 
@@ -104,10 +105,10 @@ def _off(
         yield f"{meanings[lower > ideal]}: {found}, where {ideal} is ideal", not fair[0] <= value <= fair[1]
 
 
-def _picked(run: Run) -> Iterator[Text]:
-    if any(len(part.ranked) > 1 and best.auroc is not None for part, best in _leaders(run)):
+def _exploratory(run: Run) -> Iterator[Text]:
+    if len(run.rows("performance", status=OK)) > 1:
         yield Text(
-            "It was chosen on the same validation data that scored it, so expect less from it elsewhere. No p value "
-            "is adjusted for the number of tests.",
-            "The best analysis is flattered by being picked.",
+            "The study file fixed the primary analysis before any validation person was seen. Whichever other analysis "
+            "or group looks best below is flattered by being picked, and its p value is not adjusted for that.",
+            "The other analyses are exploratory.",
         )

@@ -4,13 +4,15 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.figures.coselection import coselection_figure
-from ohdsi_rarefeat.report.figures.estimates import risk_ratio_figure
+from ohdsi_rarefeat.report.figures.ratios import risk_ratio_figure
 from ohdsi_rarefeat.report.formats import capital, number, p_value, quoted, whole
-from ohdsi_rarefeat.report.run import OK, Columns, Part, Row, Run
-from ohdsi_rarefeat.report.wording import DIRECTIONS, codes_of, estimate, in_prose, size_of, stability_of
+from ohdsi_rarefeat.report.run import OK, Columns, Part, Row, Run, ShownGroup
+from ohdsi_rarefeat.report.wording import codes_of, estimate, ratio_of, size_of, stability_of, verdict_of
+from ohdsi_rarefeat.results.items import item_of
 from ohdsi_rarefeat.results.schema import COVARIATES
 
-MOST_IN_VIEW, MOST_FOLDS = 40, 500
+MOST_IN_VIEW = 40
+MOST_FOLDS = 500
 
 
 def groups(run: Run) -> Iterator[Block]:
@@ -32,7 +34,8 @@ def groups(run: Run) -> Iterator[Block]:
 
 def _first_selection(part: Part, selection: Row) -> Iterator[Block]:
     """Its figures are in view, and so are its groups if they are few."""
-    name, blocks = selection.selection, list(_selection(part, selection.selection))
+    name = selection.selection
+    blocks = list(_selection(part, name))
     if selection.n_groups <= MOST_IN_VIEW and selection.n_groups < selection.n_codes:
         yield from [Heading(f"The groups of {quoted(name)}{part.suffix}"), *blocks]
         yield from [Heading(f"Other selections{part.suffix}")] if len(part.selections) > 1 else []
@@ -43,12 +46,23 @@ def _first_selection(part: Part, selection: Row) -> Iterator[Block]:
 
 def _introduction(run: Run) -> str:
     text = "Codes were selected on the training persons alone, and counts of persons refer to them."
+    if any(row.with_descendants for row in run.rows("selected_groups")):
+        text += (
+            f" A code with {quoted('and below')} is a branch: it stands for every code under it in the vocabulary, "
+            f"other than those marked {quoted('except')}."
+        )
     if any(row.stability is not None for row in run.rows("selected_groups")):
         text += " Stability is the share of the selector's replicates that chose a group."
-    if run.rows("relative_risk"):
+    if any(row.relative_risk is not None for row in run.rows("relative_risk")):
         text += (
-            " The direction is the selector's. The risk ratio is measured apart, on the validation persons: it "
-            "compares those who have more of the group's codes than the median, usually any at all, with the rest."
+            " The risk ratio is measured apart, on the validation persons: it compares those who have more of the "
+            "group's codes than the median, usually any at all, with the rest. By chance alone, one interval in"
+            " twenty misses 1."
+        )
+    if run.primary.selection:
+        text += (
+            f" Only a confirmed group of {quoted(run.primary.selection)}, the primary selection, is a finding and is "
+            "given a direction."
         )
     return text
 
@@ -70,50 +84,60 @@ def _summary(part: Part) -> Table:
 
 
 def _selection(part: Part, name: str) -> Iterator[Block]:
-    run, found = part.run, part.groups(name)
+    found = part.groups(name)
     yield from risk_ratio_figure(part, name)
     if all(group.n_codes == 1 for group in found) or len(found) > MOST_FOLDS:
-        rows = [Row(**vars(member), ratio=group.ratio) for group in found for member in group.members]
-        first: Columns = {"No.": lambda row: whole(row.group_id)}
-        yield Table.of("", rows, first | _code_columns(run) | _GROUP_COLUMNS)
+        yield _flat_table(part.run, found)
     else:
-        yield from (_group(run, group) for group in found)
-    if ratios := part.rows("relative_risk", selection=name):
+        yield from (_group(part.run, group) for group in found)
+    ratios = part.rows("relative_risk", selection=name)
+    if any(row.relative_risk is not None for row in ratios):
         columns: Columns = {"Group": lambda row: f"{row.group_id}. {row.group_name}"}
-        yield Fold("The risk ratios as a table, with counts", [Table.of("", ratios, columns | _ratio_columns(run))])
+        table = Table.of("", ratios, columns | _ratio_columns(part.run), _blurring_note(part.run))
+        yield Fold("The risk ratios as a table, with counts", [table])
     yield from coselection_figure(part, name)
 
 
-def _group(run: Run, group: Row) -> Fold:
-    ratio = group.ratio and (in_prose(group.ratio, "relative_risk", ".2f") or "not available")
+def _flat_table(run: Run, found: list[ShownGroup]) -> Table:
+    """A row for each member, with what is known of its group."""
+    by_id = {group.group_id: group for group in found}
+    first: Columns = {"No.": lambda row: whole(row.group_id)}
+    last: Columns = {
+        "Finding": lambda row: verdict_of(by_id[row.group_id].finding),
+        "Stability": lambda row: number(row.stability, ".0%"),
+        "Risk ratio (95% CI)": lambda row: estimate(by_id[row.group_id].ratio, "relative_risk", ".2f"),
+    }
+    return Table.of("", [row for group in found for row in group.members], first | _code_columns(run) | last)
+
+
+def _group(run: Run, group: ShownGroup) -> Fold:
     facts = [
-        codes_of(group),
-        DIRECTIONS.get(group.direction, ""),
+        codes_of(group.items),
+        verdict_of(group.finding),
         stability_of(group),
-        "" if group.group_persons is None else f"{run.rounded(group.group_persons)} persons",
-        f"risk ratio {ratio}" if ratio else "",
+        "" if group.persons is None else f"{run.rounded(group.persons)} persons",
+        ratio_of(group),
     ]
-    members = sorted(group.members, key=lambda row: -(row.code_persons or 0))
+    members = sorted(group.members, key=lambda row: (bool(row.is_excluded), -(row.code_persons or 0)))
     inside: Block = Table.of("", members, _code_columns(run))
     if not group.n_codes:
         inside = Text("Its codes are withheld, since together they could describe a person.")
-    return Fold(f"{group.group_id}. {group.group_name}", [inside], facts)
+    return Fold(f"{group.group_id}. {group.name}", [inside], facts)
+
+
+def _blurring_note(run: Run) -> str:
+    if any(row.excess_cases is not None for row in run.rows("relative_risk")) and run.study.min_cell_count > 1:
+        return "The counts were blurred by a few persons, and the ratios were computed from the blurred counts."
+    return ""
 
 
 def _code_columns(run: Run) -> Columns:
     return {
-        "Code": lambda row: row.feature_id,
+        "Code": lambda row: str(item_of(row)) if row.code else row.feature_id,
         "Name": lambda row: row.code_name or ("" if row.code else row.group_name),
         "Persons": lambda row: run.rounded(row.code_persons),
         "Same rows as": lambda row: row.duplicate_of,
     }
-
-
-_GROUP_COLUMNS: Columns = {
-    "Direction": lambda row: DIRECTIONS.get(row.direction, "").replace(" risk", "").replace(" ", "\xa0"),
-    "Stability": lambda row: number(row.stability, ".0%"),
-    "Risk ratio (95% CI)": lambda row: estimate(row.ratio, "relative_risk", ".2f"),
-}
 
 
 def _ratio_columns(run: Run) -> Columns:

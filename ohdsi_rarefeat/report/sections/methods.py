@@ -24,6 +24,8 @@ def methods(run: Run) -> Iterator[Block]:
     measures = [description_of(type(each)) for each in run.evaluations.values()]
     if measures and run.parts:
         yield Text(" ".join([*measures, words["tests"]]), "Statistics.")
+    if run.rows("selected_groups"):
+        yield Text(words["findings"], "Confirmed groups.")
     study = run.study
     yield Text(
         f"The study ran with ohdsi_rarefeat {study.package_version}, the seed {study.seed} and a minimum cell count of "

@@ -42,7 +42,8 @@ def models(run: Run, evaluated: Iterable[Block]) -> Iterator[Block]:
 
 
 def _linear_model(part: Part, analysis: str) -> Block:
-    rows, name = part.rows("coefficients", analysis=analysis), spaced(analysis) + part.suffix
+    rows = part.rows("coefficients", analysis=analysis)
+    name = spaced(analysis) + part.suffix
     if all(row.coefficient is None for row in rows):
         return Fold(name, [Text("The coefficients would rest on too few persons to be shared.")], ["withheld"])
     columns: Columns = {

@@ -50,8 +50,8 @@ def _curves(part: Part) -> Iterator[Block]:
         text = "The curves are drawn from bands of predicted risk that are large enough to share, so they are coarser"
         text += " than the measures in the tables."
         if len(part.featured) < len(part.ranked):
-            text += f" They show {len(part.featured)} of the {len(part.ranked)} analyses: the best, and its"
-            text += " baselines or nearest rivals."
+            text += f" They show {len(part.featured)} of the {len(part.ranked)} analyses: the primary one, its"
+            text += " baselines, then others in the order of the study file."
         yield from (Text(text), Panels(figures))
 
 
