@@ -76,5 +76,8 @@ judged AS (
 ),
 -- The GROUP BY keeps PostgreSQL from judging a person again for each event that is joined to them.
 members AS (
-  SELECT person_id, MIN(index_date) AS index_date FROM judged WHERE failed_step = 0 GROUP BY person_id
+  SELECT person_id, index_date, DATEDIFF(DAY, DATEFROMPARTS(1970, 1, 1), index_date) AS index_day
+  FROM judged
+  WHERE failed_step = 0
+  GROUP BY person_id, index_date
 )

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import layout
+from ohdsi_rarefeat.cohorts.follow_up import Days, labels
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import DEATH, Criterion
 from ohdsi_rarefeat.core.errors import DatabaseError, EmptyCohortError
@@ -44,6 +46,33 @@ class Cohort:
             "Members with conflicting death dates (the earliest was used)": int((members.death_spread > 0).sum()),
             "Members who died after their observation period ended": int((members.death_day > members.end_day).sum()),
         }
+
+    def outcomes(self) -> pd.DataFrame:
+        """A row per member: `outcome`, and with censoring `time` and `event`, counted from the index date."""
+        members = self.members
+        competing = [f"competing_{n}" for n in range(len(self.rules.outcome.competing_events))]
+        days = Days(
+            prior_day=members.prior_day.to_numpy(),
+            outcome_day=members.outcome_day.to_numpy(),
+            competing_day=members[competing].min(axis=1).to_numpy(np.float64),
+            death_day=members.death_day.to_numpy(),
+            end_day=members.end_day.to_numpy(),
+        )
+        return labels(self.rules.outcome, days)
+
+    def positions(self, person_ids: np.ndarray, index_days: np.ndarray) -> np.ndarray:
+        """Where some entries are among the members. It is -1 for one that is not there."""
+        if self._persons.is_unique:
+            return self._persons.get_indexer(person_ids)
+        return self._entries.get_indexer(pd.MultiIndex.from_arrays([person_ids, index_days]))
+
+    @cached_property
+    def _persons(self) -> pd.Index:
+        return pd.Index(self.members.person_id)
+
+    @cached_property
+    def _entries(self) -> pd.MultiIndex:
+        return pd.MultiIndex.from_frame(self.members[["person_id", "index_day"]])
 
     def require_members(self) -> None:
         if len(self.members) == 0:

@@ -6,12 +6,13 @@ from datetime import date
 from functools import cached_property
 from typing import NamedTuple
 
-from ohdsi_rarefeat.cdm.dialect import ALWAYS, between
+from ohdsi_rarefeat.cdm.dialect import ALWAYS, any_of, between
 from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.follow_up import Requirement, requirements_of
 from ohdsi_rarefeat.cohorts.settings import CohortSettings, Criterion, Event, OutcomeSettings
 
 OUTCOME_DAY = "outcome_day"
+PRIOR_DAY = "prior_day"
 
 
 class Step(NamedTuple):
@@ -34,17 +35,24 @@ class Rules:
     def findings(self) -> dict[str, Criterion]:
         """What the rules look for, by the column that holds the first day on which it was found."""
         outcome = self.outcome
-        window = Criterion(event=outcome.event, from_day=outcome.risk_window_start, to_day=outcome.risk_window_end)
         return {
-            OUTCOME_DAY: window,
+            OUTCOME_DAY: self._in_risk_window(outcome.event),
+            PRIOR_DAY: Criterion(event=outcome.event, to_day=outcome.risk_window_start - 1),
+            **{f"competing_{n}": self._in_risk_window(each) for n, each in enumerate(outcome.competing_events)},
             **{f"required_{n}": each for n, each in enumerate(self.cohort.require)},
             **{f"excluded_{n}": each for n, each in enumerate(self.cohort.exclude)},
         }
 
     @cached_property
+    def at_risk(self) -> list[Requirement]:
+        """What makes someone at risk after an index date or a record."""
+        event = self.outcome.event
+        return list(requirements_of(self.outcome, self.sources.label(event), is_entry=event == self.cohort.entry))
+
+    @property
     def requirements(self) -> list[Requirement]:
         """What membership asks of a person's follow-up."""
-        return requirements_of(self.outcome) if self.outcome_follows_index else []
+        return self.at_risk if self.outcome_follows_index else []
 
     @cached_property
     def steps(self) -> list[Step]:
@@ -58,7 +66,7 @@ class Rules:
         events = self._events(findings)
         flags = {column: f"in_{events.index(criterion.event)}" for column, criterion in findings.items()}
         first_days = (
-            _first_day(column, "is_outcome" if column == OUTCOME_DAY else flags[column], criterion)
+            _first_day(column, "is_outcome" if column in (OUTCOME_DAY, PRIOR_DAY) else flags[column], criterion)
             for column, criterion in findings.items()
         )
         start = self.cohort.index_start if self.cohort.first == "in_period" else None
@@ -71,6 +79,14 @@ class Rules:
             findings=",\n    ".join(first_days),
             failures="\n    ".join(f"WHEN {step.fails} THEN {n}" for n, step in enumerate(self.steps, 1)),
         )
+
+    def competing_test(self) -> str:
+        """A test for the competing events among the rows of `dated`."""
+        events = self._events(self.findings)
+        return any_of(f"in_{events.index(event)} = 1" for event in self.outcome.competing_events)
+
+    def _in_risk_window(self, event: Event) -> Criterion:
+        return Criterion(event=event, from_day=self.outcome.risk_window_start, to_day=self.outcome.risk_window_end)
 
     @cached_property
     def _periods(self) -> str:

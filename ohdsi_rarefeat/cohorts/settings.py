@@ -3,7 +3,17 @@
 from datetime import date
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, StringConstraints, Tag, WithJsonSchema, model_validator
+from pydantic import (
+    BeforeValidator,
+    Discriminator,
+    Field,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    Tag,
+    WithJsonSchema,
+    model_serializer,
+    model_validator,
+)
 
 from ohdsi_rarefeat.core.settings import Settings
 
@@ -15,6 +25,10 @@ Code = Annotated[
     WithJsonSchema({"type": ["string", "number"]}),
 ]
 DEATH = "death"
+# Without this, pydantic collects an error for every item of a long, bad list.
+_FAIL_FAST = Field(fail_fast=True)
+ConceptIds = Annotated[tuple[ConceptId, ...], _FAIL_FAST]
+Codes = Annotated[tuple[Code, ...], _FAIL_FAST]
 
 
 def _no_number(value: Any) -> Any:
@@ -33,13 +47,13 @@ class ConceptSet(Settings):
     """What the report calls it."""
     domain: Literal["diagnosis", "condition", "procedure", "drug", "observation", "measurement"] = "diagnosis"
     """Where to look. `diagnosis` is the condition, observation, procedure and measurement tables."""
-    concepts: tuple[ConceptId, ...] = ()
+    concepts: ConceptIds = ()
     """Standard concepts, with their descendants."""
-    exact_concepts: tuple[ConceptId, ...] = ()
+    exact_concepts: ConceptIds = ()
     """Standard concepts without their descendants."""
-    excluded_concepts: tuple[ConceptId, ...] = ()
+    excluded_concepts: ConceptIds = ()
     """Taken out of the concepts above, with their descendants. A source concept takes out the rows of its code."""
-    codes: dict[str, tuple[Code, ...]] = Field(default_factory=dict)
+    codes: dict[str, Codes] = Field(default_factory=dict, fail_fast=True)
     """Codes by vocabulary, with their sub-codes. ICD and ATC codes may be ranges."""
 
     @property
@@ -121,9 +135,9 @@ class CohortSettings(Settings):
     """The oldest age that is kept."""
     washout_period: Annotated[Day, Field(ge=0)] = 0
     """Days of observation needed before the index date."""
-    require: tuple[Criterion, ...] = ()
+    require: Annotated[tuple[Criterion, ...], _FAIL_FAST] = ()
     """Events that a member must have."""
-    exclude: tuple[Criterion, ...] = ()
+    exclude: Annotated[tuple[Criterion, ...], _FAIL_FAST] = ()
     """Events that a member must not have."""
 
     @model_validator(mode="after")
@@ -135,6 +149,10 @@ class CohortSettings(Settings):
         return self
 
 
+_WITHOUT_CENSORING: dict[str, Any] = {"competing": [], "remove_prior_outcomes": False, "min_time_at_risk": 0}
+"""The defaults of a study that sets `require_time_at_risk`, as every study of format 1 does."""
+
+
 class OutcomeSettings(Settings):
     """What is predicted, in days after the index date or after each record."""
 
@@ -144,17 +162,60 @@ class OutcomeSettings(Settings):
     """The first day at risk. Every look-back window must end before it."""
     risk_window_end: Day
     """The last day at risk."""
-    require_time_at_risk: bool = True
-    """Keep only those observed to the end of the risk window. If the outcome is death, its cases always stay."""
+    competing: Annotated[tuple[Event, ...], Field(max_length=20)] = (DEATH,)
+    """Events after which the outcome can no longer happen. If `death` is not among them, it censors."""
+    remove_prior_outcomes: bool = True
+    """Leave out those who had the outcome before the risk window, unless the outcome is the entry event itself."""
+    min_time_at_risk: Annotated[Day, Field(ge=0)] = 1
+    """Leave out those who leave the database before they have been at risk for this many days."""
+    require_time_at_risk: bool | None = None
+    """`true` keeps only those observed to the end of the risk window, and `false` takes those who left for non-cases. \
+Either turns off censoring and the defaults of the three settings above. In format 1 it is `true` by default."""
     include_all_outcomes: bool = False
-    """Keep cases even if they were observed for less."""
+    """Keep cases even if they were observed for less than is asked. If the outcome is death, they always stay."""
+
+    @property
+    def censors(self) -> bool:
+        """Whether those who leave the database early stay in the study, with the time for which they were observed."""
+        return self.require_time_at_risk is None
+
+    @property
+    def competing_events(self) -> tuple[Event, ...]:
+        return tuple(event for event in self.competing if event != self.event)
 
     @property
     def keeps_every_case(self) -> bool:
         return self.include_all_outcomes or self.event == DEATH
 
+    def departures(self) -> dict[str, Any]:
+        """The settings that differ from the defaults of format 1. A design's hash is made of them."""
+        defaults = _WITHOUT_CENSORING | {"require_time_at_risk": True}
+        settings = self.model_dump(mode="json", exclude_defaults=True)
+        settings |= self.model_dump(mode="json", include=set(defaults))
+        return _without(settings, defaults)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults_of_its_kind(cls, content: Any) -> Any:
+        if isinstance(content, dict) and content.get("require_time_at_risk") is not None:
+            return _WITHOUT_CENSORING | content
+        return content
+
+    @model_serializer(mode="wrap")
+    def _without_unused_settings(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """Otherwise a copy of the study in which censoring is turned on would not get the defaults that go with it."""
+        return dump(self) if self.censors else _without(dump(self), _WITHOUT_CENSORING)
+
     @model_validator(mode="after")
-    def _ordered(self) -> Self:
+    def _consistent(self) -> Self:
         if self.risk_window_start > self.risk_window_end:
             raise ValueError("risk_window_start must not come after risk_window_end")
+        if self.min_time_at_risk > self.risk_window_end - self.risk_window_start + 1:
+            raise ValueError("min_time_at_risk must not exceed the number of days in the risk window")
+        if self.competing and not self.censors:
+            raise ValueError("competing events need censoring. Write format_version: 2 and remove require_time_at_risk")
         return self
+
+
+def _without(settings: dict[str, Any], defaults: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in settings.items() if name not in defaults or value != defaults[name]}

@@ -22,7 +22,10 @@ class Dataset:
     X: sparse.csr_array
     """Rows by codes, binary."""
     rows: pd.DataFrame
-    """A row per matrix row: person_id, index_date, outcome (missing where unknown) and age."""
+    """A row per matrix row: person_id, index_date, outcome (missing where unknown) and age.
+
+    A study with censoring adds `time`, in days, and `event`: 0 for none, 1 for the outcome and 2 for a competing event.
+    """
     covariates: pd.DataFrame
     """A row per matrix row. Models use every column and never penalise one."""
     hierarchy: Hierarchy

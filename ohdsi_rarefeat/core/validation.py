@@ -53,10 +53,10 @@ def _advice(found: ErrorDetails, path: list[str], model: type[BaseModel]) -> str
 def _keys_beside(path: list[str], root: type[BaseModel]) -> set[str]:
     models = [root]
     for part in path[:-1]:
-        fields = [model.model_fields[part] for model in models if part in model.model_fields]
+        fields = [each for model in models for name, each in model.model_fields.items() if part == (each.alias or name)]
         # A part that names no field is the key of a mapping or a position in a list.
         models = [inner for each in fields for inner in _models_in(each.annotation)] or models
-    return {name for model in models for name in model.model_fields}
+    return {field.alias or name for model in models for name, field in model.model_fields.items()}
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:

@@ -23,7 +23,19 @@ from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
-STUDY_FORMAT = Format[dict[str, Any]](1)
+UNMARKED_FORMAT = 1
+"""The format of a study file that names none."""
+
+
+def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 had no censoring, and by default required the whole risk window to be observed."""
+    outcome = content.get("outcome")
+    if isinstance(outcome, dict):
+        content = content | {"outcome": {"require_time_at_risk": True} | outcome}
+    return content | {"format_version": 2}
+
+
+STUDY_FORMAT = Format[dict[str, Any]](2, {1: _from_format_1})
 
 
 def built_in() -> dict[str, Path]:
@@ -83,7 +95,7 @@ def _validated(content: Any, source: str, kind: type[Study] = Study) -> Study:
             "merged. Write a study file with `rarefeat init`. Its saved models can still `predict` on a Dataset."
         )
     if isinstance(content, dict):
-        content = STUDY_FORMAT.upgraded(content, content.get("format_version", STUDY_FORMAT.version), source)
+        content = STUDY_FORMAT.upgraded(content, content.get("format_version", UNMARKED_FORMAT), source)
     try:
         return kind.model_validate(content)
     except ValidationError as error:

@@ -79,8 +79,8 @@ class ValidationSettings(Settings):
 class Study(Settings):
     """A whole study file."""
 
-    format_version: Annotated[int, Field(ge=1, le=1)] = 1
-    """The version of the file's format."""
+    format_version: Annotated[int, Field(ge=1, le=2)] = 2
+    """The version of the file's format. A file that says 1 keeps that format's defaults, which have no censoring."""
     name: Name = "study"
     """A short name. An output folder holds the results of one study."""
     title: Annotated[str, StringConstraints(max_length=300)] = ""
@@ -137,11 +137,12 @@ default, the first analysis that selects codes."""
         Packages and results store it. Defaults are left out so that a later release may add settings, but none may
         change a default without a new format.
         """
-        settings = self.model_dump(mode="json", exclude_defaults=True)
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude={"format_version"})
+        settings["outcome"] = self.outcome.departures()
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     def events(self) -> Iterator[Event]:
-        yield from (self.cohort.entry, self.outcome.event)
+        yield from (self.cohort.entry, self.outcome.event, *self.outcome.competing)
         yield from (criterion.event for criterion in (*self.cohort.require, *self.cohort.exclude))
 
     @model_validator(mode="after")

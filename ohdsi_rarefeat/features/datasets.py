@@ -47,8 +47,9 @@ class DatasetBuilder:
         X, hierarchy = _in_columns(spelled, to_columns, hierarchy, settings)
         del spelled  # as large as X
         rows = _rows(members, member, day)
-        is_case = pd.array(members.outcome_day.notna(), dtype="Int8")
-        rows.insert(2, "outcome", self._follow_up.labels(member, day) if settings.record_days else is_case)
+        labels = self._follow_up.labels(member, day) if settings.record_days else self.cohort.outcomes()
+        rows.insert(2, "outcome", labels.pop("outcome"))
+        rows = rows.join(labels)
         covariates = _covariates(settings, Rows(self.cohort, member, day, rows.age.to_numpy()))
         return Dataset(X, rows, covariates, hierarchy, book.counts)
 

@@ -44,6 +44,7 @@ def documents(
         "title": study.title or study.name,
         "target": label_of(study.cohort.entry, study.concept_sets),
         "outcome": label_of(study.outcome.event, study.concept_sets),
+        "competing": [label_of(event, study.concept_sets) for event in study.outcome.competing_events],
         "cohorts": cohorts,
         "datasets": {name: described(each) for name, each in study.datasets.items()},
         "methods": list(dict.fromkeys(_methods(study))),

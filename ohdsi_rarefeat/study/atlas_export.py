@@ -20,10 +20,6 @@ from ohdsi_rarefeat.design.settings import Study
 
 TARGET_ID = 1
 OUTCOME_ID = 2
-_ANY_CONTEXT = (
-    "ATLAS counts a source code on any record. The study passes over a disease's code on a record of family history, "
-    "past history, suspicion or exclusion."
-)
 
 
 @dataclass(frozen=True)
@@ -63,8 +59,8 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
     rules = _unresolved_rules(study)
     with nullcontext() if cdm is None else opened(cdm) as database:
         vocabulary = Vocabulary(study.concept_sets, database)
-    target = DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None)
-    outcome = DefinitionWriter(rules, vocabulary, codes_resolved=cdm is not None)
+    target = DefinitionWriter(rules, vocabulary)
+    outcome = DefinitionWriter(rules, vocabulary)
     entry = rules.sources.label(study.cohort.entry)
     event = rules.sources.label(study.outcome.event)
     steps = "; ".join([f"A first record of {entry}", *(step.description for step in rules.steps)])
@@ -78,13 +74,7 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
 
 def _exported(cohort_id: int, name: str, logic: str, definition: dict[str, Any], limits: list[str]) -> ExportedCohort:
     unshared = json.loads(json.dumps(definition))  # one criterion can stand in several rules
-    if _matches_source_concepts(unshared):
-        limits = [*limits, _ANY_CONTEXT]
-    return ExportedCohort(cohort_id, name, logic, unshared, compile_definition(unshared), tuple(limits))
-
-
-def _matches_source_concepts(definition: dict[str, Any]) -> bool:
-    return any(each.get("name", "").endswith("(source codes)") for each in definition.get("ConceptSets") or [])
+    return ExportedCohort(cohort_id, name, logic, unshared, compile_definition(unshared), tuple(dict.fromkeys(limits)))
 
 
 def _unresolved_rules(study: Study) -> Rules:

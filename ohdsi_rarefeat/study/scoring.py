@@ -14,7 +14,12 @@ from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.study.extraction import extract
 
-FOR_NEW_PATIENTS = {"cohort.index_end": None, "outcome.require_time_at_risk": False}
+FOR_NEW_PATIENTS = {
+    "cohort.index_end": None,
+    "outcome.require_time_at_risk": False,
+    "outcome.competing": [],
+    "outcome.min_time_at_risk": 0,
+}
 
 
 class LoadedModel(SavedModel):

@@ -97,7 +97,7 @@ def test_numpys_numbers_are_plain_settings():
         ("cohort.index_start=2006", "YYYY-MM-DD"),
         ("datasets.history.windows=[[-365, 1]]", "give the outcome away"),
         ('concept_sets.mci.codes.ICD9CM=["1\'; DROP"]', "is not allowed"),
-        ("format_version=2", "Upgrade"),
+        ("format_version=3", "Upgrade"),
         ("seed", "key.path=value"),
         ("selections.tgl.n_replicate=5", "no parameter 'n_replicate'. Did you mean 'n_replicates'"),
         ("selections.tgl.n_replicates=-1", "'n_replicates' parameter"),

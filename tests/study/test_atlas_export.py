@@ -15,14 +15,13 @@ from tests.support.atlas import run_as_atlas, start_dates
 
 @pytest.fixture(scope="module")
 def clean_cdm(simulated_cdm, tmp_path_factory):
-    """Without what the exported definitions cannot do: merge periods, read source values, and tell a history."""
+    """Without what the exported definitions cannot do: merge periods and read source values."""
     path = tmp_path_factory.mktemp("clean") / "cdm.duckdb"
     path.write_bytes(simulated_cdm.read_bytes())
     with duckdb.connect(path) as database:
         for table in ("condition_occurrence", "procedure_occurrence", "observation", "measurement"):
             prefix = table.split("_")[0]
             database.execute(f"DELETE FROM {table} WHERE {prefix}_source_concept_id = 0 AND {prefix}_concept_id = 0")
-        database.execute("DELETE FROM observation WHERE value_as_concept_id > 0")
         database.execute(
             """DELETE FROM observation_period a USING observation_period b WHERE a.person_id = b.person_id
             AND a.observation_period_id > b.observation_period_id
@@ -76,6 +75,8 @@ def test_circe_selects_our_people_and_dates(name, cdm, clean_cdm):
             "cohort.index_end": None,
         },
         {"cohort.first": "in_period", "cohort.index_start": "2012-01-01", "cohort.washout_period": 900},
+        {"outcome.require_time_at_risk": None, "cohort.exclude": []},
+        {"outcome.require_time_at_risk": None, "outcome.min_time_at_risk": 900, "outcome.include_all_outcomes": True},
         {"outcome.event": "death", "cohort.require": [{"event": "mci", "from_day": 1, "to_day": 400}]},
     ],
 )

@@ -213,7 +213,7 @@ class Site:
         return self.codes.get(event.standard, f"OMOP:{event.standard}") if event.standard else None
 
     def points(self, person, index, categories):
-        earlier = [event for event in self.events(person, [CONDITIONS]) if event.day < index]
+        earlier = [event for event in self.events(person, (CONDITIONS,)) if event.day < index]
         total = 0
         for points, concepts, exact, excluded, codes in categories:
             wanted = (self.under(concepts) | exact) - self.under(excluded)
@@ -283,7 +283,7 @@ def _cad_failure(site, person, index):
     return "excluded" if any(-7 <= (day - index).days <= 1 for day in site.days(person, STEMI)) else None
 
 
-def _records(coded, length):
+def records(coded, length):
     """The last date and the codes of each window that holds any."""
     first, windows = min((event.day for event, _ in coded), default=None), {}
     for event, code in coded:
@@ -323,6 +323,6 @@ def cad_mortality(cdm, *, coding="source", require_time_at_risk=False):
             admitted = event.visit and event.visit["visit_concept_id"] in site.under({9201, 262})
             coded["inpatient" if admitted else "ambulatory"].append((event, code))
         for name, rows in result.datasets.items():
-            for end, codes in _records(coded[name], 182 if name == "pharmacy" else 91):
+            for end, codes in records(coded[name], 182 if name == "pharmacy" else 91):
                 rows.append((person, end, _label(site, person, index, end, require_time_at_risk), codes, []))
     return result

@@ -13,8 +13,11 @@ from pydantic import ValidationError
 
 from ohdsi_rarefeat.cohorts.atlas.schema import Definition
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.validation import explain
 
-MAX_DEPTH, MAX_CRITERIA, MAX_SQL_LENGTH = 60, 500, 5_000_000
+MAX_DEPTH = 60
+MAX_CRITERIA = 500
+MAX_SQL_LENGTH = 5_000_000
 _REMEDY = "Correct it in ATLAS, or generate the cohort there and name its cohort table in the study file."
 
 
@@ -56,9 +59,9 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        first = error.errors()[0]
-        fault = f"{'.'.join(map(str, first['loc']))}: {first['msg'].removeprefix('Value error, ')}"
-        raise InputError(f"The ATLAS definition cannot be used. At {fault[:500].rstrip('.')}. {_REMEDY}") from None
+        raise InputError(
+            f"The ATLAS definition cannot be used. {_REMEDY} It has {explain(error, Definition)}"
+        ) from None
     except (ValueError, RuntimeError, OverflowError) as error:
         raise InputError(f"The ATLAS definition cannot be used: {str(error)[:300].rstrip('.')}. {_REMEDY}") from None
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ohdsi_rarefeat.cdm.concept_details import DETAILS, concept_details
+from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cohorts.code_lists import covered, matched, patterns_of, read_codes
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
@@ -22,7 +23,8 @@ class Vocabulary:
         ids = {concept for each in sets.values() for concept in each.listed_concepts}
         # Whole vocabularies are read, so that the export holds the sub-codes that only other sites use.
         names = {name for each in read_codes(sets).values() for pattern in each for name in pattern.vocabularies}
-        self.concepts = concept_details(cdm, ids, names)
+        self.concepts = concept_details(cdm, ids | BARE_CONTEXTS, names)
+        self.has_database = cdm is not None
 
     def standard_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
         """What a row's standard concept is compared with. Some codes, such as CPT4's, are standard concepts."""
@@ -32,15 +34,15 @@ class Vocabulary:
         drug_ranges = [pattern for pattern in patterns if pattern.last and pattern.vocabulary == "ATC"]
         coded = [*under.index[is_named], *self._under(drug_ranges).index]
         return [
-            *self._items([*concept_set.concepts, *coded], descendants=True),
-            *self._items(concept_set.exact_concepts),
-            *self._items(concept_set.excluded_concepts, descendants=True, excluded=True),
+            *self.items([*concept_set.concepts, *coded], descendants=True),
+            *self.items(concept_set.exact_concepts),
+            *self.items(concept_set.excluded_concepts, descendants=True, excluded=True),
         ]
 
     def source_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
         """The codes and each of their sub-codes, since concept_ancestor does not hold ICD's."""
         excluded = self._under(self.excluded_codes(concept_set)).index
-        return self._items(self._under(patterns_of(concept_set)).index.difference(excluded, sort=False))
+        return self.items(self._under(patterns_of(concept_set)).index.difference(excluded, sort=False))
 
     def excluded_codes(self, concept_set: ConceptSet) -> list[CodePattern]:
         """The ICD and ATC codes among the excluded concepts."""
@@ -57,7 +59,7 @@ class Vocabulary:
         found = self.concepts[covered(patterns, self.concepts.vocabulary_id, self.concepts.concept_code)]
         return found.sort_values(["vocabulary_id", "concept_code"], kind="stable")
 
-    def _items(self, ids: Iterable[int], *, descendants: bool = False, excluded: bool = False) -> list[dict[str, Any]]:
+    def items(self, ids: Iterable[int], *, descendants: bool = False, excluded: bool = False) -> list[dict[str, Any]]:
         flags = {"isExcluded": excluded, "includeDescendants": descendants, "includeMapped": False}
         return [{"concept": self._concept(int(each)), **flags} for each in dict.fromkeys(ids)]
 

@@ -20,10 +20,10 @@ def nested(depth):
 @pytest.mark.parametrize(
     ("given", "message"),
     [
-        ({}, "At PrimaryCriteria: Field required"),
+        ({}, "PrimaryCriteria: this key is required"),
         ({"expression": "{"}, "not JSON"),
-        ({"PrimaryCriteria": []}, "At PrimaryCriteria"),
-        (definition(InclusionRule=[]), "At InclusionRule"),
+        ({"PrimaryCriteria": []}, "PrimaryCriteria: give keys and values"),
+        (definition(InclusionRule=[]), "InclusionRule: unknown key. Did you mean 'InclusionRules'"),
         (definition({"ConditionOcurrence": {}}), "Did you mean 'ConditionOccurrence'"),
         (definition({"Death": {}, "Specimen": {}}), "exactly one kind"),
         (definition({"CustomEra": {}}), "incomplete"),
