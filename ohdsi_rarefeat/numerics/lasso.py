@@ -110,9 +110,12 @@ class LassoPath:
         self._tolerance = tolerance
         return self.descend(strength)
 
-    def ridge(self, strength: float) -> "LassoPath":
-        """Leave the lasso's path for good, and solve with the penalty `strength * sum((weight_j * coef_j)^2) / 2`."""
-        self._solve(0.0, 0.0, 0.0, strength)
+    def ridge(self, strength: float, lasso_strength: float = 0.0) -> "LassoPath":
+        """Leave the lasso's path for good, and solve with the penalty `strength * sum((weight_j * coef_j)^2) / 2`.
+
+        With a `lasso_strength`, the lasso's penalty is added to that: the elastic net.
+        """
+        self._solve(lasso_strength, 0.9 * lasso_strength, 0.0, strength)
         self.strength = 0.0
         return self
 
