@@ -12,6 +12,7 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cosine
 from scipy.special import expit, logit
 from scipy.stats import spearmanr
 
@@ -139,24 +140,29 @@ def agreement(plan: Plan) -> Iterator[Cell]:
         is_first = np.random.default_rng(0).permutation(2 * TRAINING_ROWS) < TRAINING_ROWS
         counts = rest.X.sum(axis=0)
         for name, effects in {"`risk_score`": _score_effects, "lasso with ancestors": _lasso_effects}.items():
-            (one, signs), (other, other_signs) = (effects(both.take_rows(half), rest) for half in (is_first, ~is_first))
-            yield f"Predictions, {name}", task, spearmanr(one, other).statistic
-            same = signs * other_signs > 0
-            either = (signs != 0) | (other_signs != 0)
-            yield f"Signed codes, {name}", task, counts @ same / max(counts @ either, 1)
+            log_odds, by_code = zip(
+                *(effects(both.take_rows(half), rest) for half in (is_first, ~is_first)), strict=True
+            )
+            yield f"Predictions, {name}", task, spearmanr(*log_odds).statistic
+            yield f"Codes' effects, {name}", task, 1 - cosine(*by_code, w=counts)
+            yield f"Signed codes, {name}", task, _signed_jaccard(*by_code, counts)
+
+
+def _signed_jaccard(one: np.ndarray, other: np.ndarray, weights: np.ndarray) -> float:
+    return weights @ (one * other > 0) / (weights @ ((one != 0) | (other != 0)))
 
 
 def _score_effects(train: Dataset, rest: Dataset) -> tuple[np.ndarray, np.ndarray]:
-    """The log-odds of the `rest`, and the sign of each code's effect."""
+    """The log-odds of the `rest`, and each code's effect when it stands alone."""
     fitted = fit_selector("risk_score", train)
     effects = group_matrix(fitted.groups_, train.X.shape[1]) @ fitted.group_points_
-    return fitted.decision_function(rest.X, rest.covariates), np.sign(effects)
+    return fitted.decision_function(rest.X, rest.covariates), effects
 
 
 def _lasso_effects(train: Dataset, rest: Dataset) -> tuple[np.ndarray, np.ndarray]:
     fitted = fit_selector("lasso", train.with_ancestors())
     effects = train.hierarchy.membership @ fitted.model_.coef
-    return fitted.decision_function(rest.with_ancestors().X, rest.covariates), np.sign(effects.round(9))
+    return fitted.decision_function(rest.with_ancestors().X, rest.covariates), effects.round(9)
 
 
 def recovery(plan: Plan) -> Iterator[Cell]:

@@ -58,11 +58,15 @@ def _independent_rows(persons: Persons, y: np.ndarray, rng: np.random.Generator)
 
 
 def _witnesses(X: sparse.csr_array, candidates: sparse.csc_array, groups: sparse.csr_array) -> np.ndarray:
-    """A row for each candidate that may confirm a group: the candidate, then the group."""
+    """A row for each candidate that may confirm a group: the candidate, then the group.
+
+    The groups that hold most of their candidate come first, so that a witness speaks for those.
+    """
     recorded = sparse.diags_array(X.sum(axis=0, dtype=np.float64)) @ candidates
     inside = (recorded.T @ groups).tocoo()
-    is_within = inside.data >= MIN_INSIDE * recorded.sum(axis=0)[inside.row]
-    return np.column_stack(inside.coords)[is_within]
+    share = inside.data / recorded.sum(axis=0)[inside.row]
+    order = np.lexsort((inside.col, inside.row, -share))
+    return np.column_stack(inside.coords)[order[share[order] >= MIN_INSIDE]]
 
 
 def _scan_forward(
