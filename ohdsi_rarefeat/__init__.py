@@ -12,6 +12,7 @@ _HOMES = {
     "RarefeatError": "core.errors",
     "TimeToEvent": "core.outcomes",
     "check": "study.check",
+    "compare": "study.compare",
     "connect": "cdm.connect",
     "extract": "study.extraction",
     "from_sklearn": "plugin.adapters",

@@ -16,7 +16,7 @@ GIVEN = "given_data"
 CovariateName = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
 _ABOUT_A_DATABASE = ("concept_sets", "cohort", "outcome", "codes", "source_vocabularies", "saved_models")
-_KNOWN_OF_GIVEN_DATA = ("unit", "with_ancestors", "covariates")
+_KNOWN_OF_GIVEN_DATA = ("unit", "has_ages", "with_ancestors", "covariates")
 
 
 class GivenDataset(DatasetSettings):
@@ -24,6 +24,8 @@ class GivenDataset(DatasetSettings):
 
     unit: Literal["person", "record"] = "person"
     """`record` if some person has several rows."""
+    has_ages: bool = False
+    """Whether its rows have an age in years, as those from `extract` do."""
     covariates: tuple[CovariateName, ...] = ()  # type: ignore[assignment]
     """The names of its covariates, which mean nothing to us."""
 

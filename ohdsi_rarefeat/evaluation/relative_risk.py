@@ -23,8 +23,9 @@ _VERDICT_COLUMNS = ("selection", "group_id", "group_name", "confirmed", SMALLEST
 
 
 class RelativeRisk(Evaluation):
-    """Risk ratios are Mantel-Haenszel estimates over bands of age, with one row for each validation person. The counts
-    behind them are blurred by up to half the minimum cell count, and their intervals and tests allow for that."""
+    """Risk ratios are Mantel-Haenszel estimates with one row for each validation person, over bands of age where the
+    rows have an age. The counts behind them are blurred by up to half the minimum cell count, and their intervals and
+    tests allow for that."""
 
     tables = (RELATIVE_RISK,)
 
@@ -59,7 +60,8 @@ class _ValidationPersons:
         rows = np.flatnonzero(split.validation)
         self.split = split
         self.rows = rows[np.unique(split.outcome.persons[rows], return_index=True)[1]]
-        self._bands = age_band(split.dataset.rows.age.to_numpy()[self.rows])
+        ages = split.dataset.rows.get("age")
+        self._bands = np.zeros_like(self.rows) if ages is None else age_band(ages.to_numpy()[self.rows])
         self._comparisons = BlurredComparisons(split.outcome.is_case[self.rows], split.min_cell_count)
 
     def measure(self, values: np.ndarray, *, by_age: bool = True) -> _Measured:

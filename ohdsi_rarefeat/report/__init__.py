@@ -46,7 +46,7 @@ def report_files(results: Results) -> dict[str, bytes]:
     sections.append(Section("tripod", "TRIPOD+AI checklist", methods.checklist(run, sections)))
     about = [
         f"Study {run.study.study_name}",
-        f"Database {run.site.database_id}",
+        *([f"Database {run.site.database_id}"] if run.has_database else []),
         f"ohdsi_rarefeat {run.study.package_version}",
     ]
     return page_files(run.study.title, about, sections, simulated=bool(run.site.is_simulated))

@@ -10,7 +10,8 @@ from typing import Any
 import pandas as pd
 
 from ohdsi_rarefeat.core.expressions import Item
-from ohdsi_rarefeat.design.files import parse_study
+from ohdsi_rarefeat.design.comparison import Comparison, GivenDataset
+from ohdsi_rarefeat.design.files import parse_design
 from ohdsi_rarefeat.design.primary import leading_analysis, primary_of
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK
@@ -90,7 +91,7 @@ class Run:
         self.study = self.rows("study")[0]
         self.site = self.rows("database_meta_data")[0]
         self.study_file = results.files[STUDY].decode("utf-8")
-        self.settings = parse_study(results.files[STUDY], "The study in the results")
+        self.settings = parse_design(results.files[STUDY], "The study in the results")
         self.primary = primary_of(self.settings)
         parts = [Part(self, row) for row in self.rows("datasets")]
         self.parts = sorted(parts, key=lambda part: not part.is_primary)
@@ -114,6 +115,11 @@ class Run:
 
     def rounded(self, n: int | None) -> Number:
         return rounded_count(n, self.study.min_cell_count)
+
+    @property
+    def has_database(self) -> bool:
+        """False for the results of `compare`, which have no cohort, dates or database to speak of."""
+        return not isinstance(self.settings, Comparison)
 
     @property
     def n_members(self) -> int | None:
@@ -143,6 +149,12 @@ class Part:
 
     def one(self, table: str, **where: Any) -> Row | None:
         return next(iter(self.rows(table, **where)), None)
+
+    @property
+    def has_ages(self) -> bool:
+        """If not, nothing is stratified by age, and no covariate is known to be one."""
+        settings = self.run.settings.datasets.get(self.name)
+        return not isinstance(settings, GivenDataset) or settings.has_ages
 
     @property
     def suffix(self) -> str:

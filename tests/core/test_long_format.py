@@ -70,3 +70,24 @@ def test_an_icd_name_without_a_tree_warns():
 def test_bad_input_is_named(frame, arguments, message):
     with pytest.raises(InputError, match=message):
         Dataset.from_long(frame, **arguments)
+
+
+def test_a_background_gets_the_columns_of_the_data():
+    frame = pd.DataFrame({"id": [1, 2], "code": ["I10", "E11.9"]})
+    others = pd.DataFrame({"id": [9, 8, 8, 7], "code": ["i10", "E119", "J45.9", "J45.9"]})
+    data = Dataset.from_long(frame, vocabulary="ICD10", background=others)
+    assert data.background.toarray().tolist() == [[0, 0], [1, 0], [0, 1]]
+    assert data.take_rows([0]).background.shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    ("others", "message"),
+    [
+        (pd.DataFrame({"id": ["2"], "code": "I10"}), "both in the data and in the background"),
+        (pd.DataFrame({"id": [3], "code": "401.9"}), "none of the data's codes"),
+        (np.ones((3, 2)), "Give the background as a DataFrame"),
+    ],
+)
+def test_a_background_of_the_same_persons_or_other_codes_is_refused(others, message):
+    with pytest.raises(InputError, match=message):
+        Dataset.from_long(pd.DataFrame({"id": [1, 2], "code": ["I10", "E11.9"]}), vocabulary="ICD10", background=others)

@@ -27,7 +27,7 @@ def risk_ratio_figure(part: Part, selection: str) -> Iterator[Figure]:
         f"risk_ratios {part.name} {selection.strip('()')}",
         f"Risk ratios of {subject} among the validation persons{part.suffix}",
         Forest(lines, "Risk ratio (log scale)", "Risk ratio (95% CI)", reference=1, log=True, legend=legend).drawing(),
-        _note(shown, len(known), len(every)),
+        _note(part, shown, len(known), len(every)),
     )
 
 
@@ -37,8 +37,9 @@ def _line(row: Row, style: Style) -> Line:
     return Line(name, [Mark(*estimate, style)], interval(*estimate, ".2f"))
 
 
-def _note(shown: list[Row], n_known: int, n_groups: int) -> str:
-    note = "Stratified by age, and adjusted for nothing else. The dashed line is no association."
+def _note(part: Part, shown: list[Row], n_known: int, n_groups: int) -> str:
+    note = "Stratified by age, and adjusted for nothing else." if part.has_ages else "Adjusted for nothing."
+    note += " The dashed line is no association."
     if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
         note += " An arrow marks an interval that leaves the axis."
     if len(shown) < n_known:

@@ -23,10 +23,11 @@ def cautions(run: Run) -> Iterator[Text]:
     """The warnings, then what holds for any such study."""
     found = [*_unfinished(run), *_few_cases(run), *_chance(run), *_calibration(run), *_exploratory(run)]
     yield from sorted(found, key=lambda text: not text.warning)
+    source = "database" if run.has_database else "source of data"
     yield Text(
-        "The results come from one database, and may not hold in another. A code that predicts the outcome need not "
+        f"The results come from one {source}, and may not hold in another. A code that predicts the outcome need not "
         "cause it.",
-        "Internal validation only." if any(part.ranked for part in run.parts) else "One database.",
+        "Internal validation only." if any(part.ranked for part in run.parts) else f"One {source}.",
     )
 
 
@@ -46,17 +47,18 @@ def _few_cases(run: Run) -> Iterator[Text]:
     if tiny := [part.suffix for part in parts if not part.validation]:
         text = f"The training or the validation part{''.join(tiny)} has fewer than {run.study.min_cell_count:,} persons"
         yield Text(
-            f"{text} with the outcome, or without it. A larger cohort is needed.", "Too few persons.", warning=True
+            f"{text} with the outcome, or without it. More persons are needed.", "Too few persons.", warning=True
         )
     few = [
         f"{part.validation.cases:,} validation {part.units}{part.suffix}"
         for part in parts
         if part.validation and part.validation.cases < ENOUGH_CASES
     ]
+    setting = "--set validation.repeats=5" if run.has_database else 'validation={"repeats": 5}'
     remedy = (
         "Rank them by the repeated cross-validation instead."
         if run.study.cv_repeats
-        else "Run repeated cross-validation before ranking them: add --set validation.repeats=5."
+        else f"Run repeated cross-validation before ranking them: add {setting}."
     )
     if few:
         text = f"Only {listed(few)} had the outcome. One split with so few cannot tell methods apart. {remedy}"

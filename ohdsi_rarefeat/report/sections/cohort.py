@@ -76,6 +76,16 @@ def data(run: Run) -> Iterator[Block]:
     sizes = [dict(_sizes(part)) for part in run.parts]
     rows = [[label, *(each[label] for each in sizes)] for label in sizes[0] if any(each[label] for each in sizes)]
     yield Table("Size of the data", ["Data set", *(part.name for part in run.parts)], rows, sortable=False)
+    yield from _missing_data(run)
+    yield from (_commonest(part) for part in run.parts if part.rows("common_codes"))
+
+
+def _missing_data(run: Run) -> Iterator[Block]:
+    if not run.has_database:
+        yield Text(_how_to_read(run.study.min_cell_count), "Reading the counts.")
+        unknown = "A row whose outcome is unknown is used neither to fit nor to score a model."
+        yield Text(f"A code that is not listed counts as absent. {unknown}", "Missing data.")
+        return
     yield Heading("Missing data and data quality")
     yield Text(
         "A code that is not recorded counts as absent, and so does a sex, race or ethnicity that is not recorded. "
@@ -83,7 +93,6 @@ def data(run: Run) -> Iterator[Block]:
         "used neither to fit nor to score a model."
     )
     yield _quality(run)
-    yield from (_commonest(part) for part in run.parts if part.rows("common_codes"))
 
 
 def _sizes(part: Part) -> Iterator[tuple[str, Number]]:

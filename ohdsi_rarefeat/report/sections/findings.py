@@ -69,7 +69,8 @@ def _verdict(run: Run) -> Iterator[Text]:
 
 
 def _tiles(run: Run) -> Iterator[tuple[str, str]]:
-    yield exact_count(run.n_members), "persons in the cohort"
+    if run.has_database:
+        yield exact_count(run.n_members), "persons in the cohort"
     for part in run.parts[:3]:
         leader = part.leader if part.leader and part.leader.auroc is not None else None
         if part.suffix:
@@ -90,17 +91,22 @@ def _cases(part: Part) -> int:
 
 
 def _who(run: Run) -> Text:
-    study = run.study
-    source = run.site.cdm_source_name or f"the database {run.site.database_id}"
-    size = run.n_members or 0
-    persons = plural(size, "person") if size >= 0 else f"fewer than {-size:,} persons"
-    text = f"The cohort is {persons} with a record of {study.target}, from {source}."
-    text += f" The outcome is {study.outcome} {run.horizon}."
+    text = _question(run) if run.has_database else "The data was given as a table of codes, with an outcome of 0 or 1."
     if sizes := [_size(part) for part in run.parts if part.validation]:
         text += f" It occurred in {listed(sizes)}."
     if run.rows("selections") or run.rows("performance"):
-        text += f" Of the persons, {study.test_fraction:.0%} were held out for validation."
-    return Text(text, see="cohort")
+        text += f" Of the persons, {run.study.test_fraction:.0%} were held out for validation."
+    return Text(text, see="cohort" if run.has_database else "data")
+
+
+def _question(run: Run) -> str:
+    source = run.site.cdm_source_name or f"the database {run.site.database_id}"
+    size = run.n_members or 0
+    persons = plural(size, "person") if size >= 0 else f"fewer than {-size:,} persons"
+    return (
+        f"The cohort is {persons} with a record of {run.study.target}, from {source}. "
+        f"The outcome is {run.study.outcome} {run.horizon}."
+    )
 
 
 def _size(part: Part) -> str:

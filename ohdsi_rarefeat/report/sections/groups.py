@@ -27,7 +27,8 @@ def groups(run: Run) -> Iterator[Block]:
         for selection in part.selections[1:]:
             yield Fold(selection.selection, list(_selection(part, selection.selection)), [size_of(selection)])
         if ratios := part.rows("relative_risk", selection=COVARIATES):
-            note = "Exposed means above the median. The ratio for age is not stratified."
+            note = "Exposed means above the median."
+            note += " The ratio for age is not stratified." if part.has_ages else ""
             table = Table.of("", ratios, {"Covariate": lambda row: row.group_name} | _ratio_columns(run), note)
             yield Fold("Risk ratios of the covariates", [*risk_ratio_figure(part, COVARIATES), table])
 

@@ -16,10 +16,11 @@ from ohdsi_rarefeat.report.run import Run, grouped
 
 def methods(run: Run) -> Iterator[Block]:
     words = yaml.safe_load(asset("methods.yaml"))
-    yield Text(_source(run), "Data source.")
-    yield Text(_participants(run), "Participants and outcome.")
+    if run.has_database:
+        yield Text(_source(run), "Data source.")
+        yield Text(_participants(run), "Participants and outcome.")
     if run.parts:
-        yield Text(_predictors(run, words["covariates"]), "Predictors.")
+        yield Text(_predictors(run, words["covariates"] if run.has_database else {}), "Predictors.")
         yield Text(_validation(run), "Validation.")
     measures = [description_of(type(each)) for each in run.evaluations.values()]
     if measures and run.parts:
@@ -126,7 +127,7 @@ def _settings(parameters: dict[str, Any]) -> str:
 
 def checklist(run: Run, sections: list[Section]) -> Iterator[Block]:
     """An item is credited to the report only if this run has the section and the values for it."""
-    if not any(part.ranked for part in run.parts):
+    if not (run.has_database and any(part.ranked for part in run.parts)):
         return
     titles = {section.id: section.title for section in sections if section.blocks}
     rows = []
