@@ -1,2 +1,2 @@
--- An ATLAS cohort as an event: its start dates.
-(SELECT person_id, CAST(event_date AS DATE) AS event_date FROM @cohort c)
+-- An ATLAS cohort as an event: its start dates, or its end dates.
+(SELECT person_id, CAST(@day AS DATE) AS event_date FROM @cohort c)

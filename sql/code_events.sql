@@ -3,7 +3,7 @@
 @rules
 SELECT @distinct person_id, table_number, concept_id, source_concept_id, source_value, @value_and_place
 FROM (
-  SELECT u.person_id, u.table_number, u.concept_id, u.value_concept_id, u.source_concept_id,
+  SELECT u.person_id, j.index_day, u.table_number, u.concept_id, u.value_concept_id, u.source_concept_id,
     CASE WHEN @needs_value THEN @short_value END AS source_value,
     DATEDIFF(DAY, j.index_date, u.event_date) AS event_day,
     DATEDIFF(DAY, j.index_date, @end_date) AS end_day

@@ -100,15 +100,15 @@ class Catalog:
         """A subquery with `columns`, by default those in `TABLES`. A missing table is empty, a missing column NULL."""
         return self._select(self.found.get(table), columns or TABLES[table])
 
-    def cohort_view(self, name: str) -> str:
+    def cohort_view(self, name: str, columns: Mapping[str, Column] = COHORT_TABLE) -> str:
         """A subquery over an OHDSI cohort table, given as `table`, `schema.table` or `database.schema.table`."""
         if self.engine is None:
-            return self._select(_assumed(self.dialect, name, COHORT_TABLE), COHORT_TABLE)
+            return self._select(_assumed(self.dialect, name, columns), columns)
         schema, _, table = name.rpartition(".")
         found = find(self.engine, schema or self.engine.default_schema(), [table]).get(table)
         if found is None:
             raise DatabaseError(f"There is no cohort table {name!r} that this user can read. Write it as schema.table.")
-        return self._select(found, COHORT_TABLE)
+        return self._select(found, columns)
 
     def _select(self, table: Found | None, columns: Mapping[str, Column]) -> str:
         values = {alias: self._value(table, column) for alias, column in columns.items()}

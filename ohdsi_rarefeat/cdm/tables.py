@@ -1,7 +1,7 @@
 """The tables and columns that a study reads, and the names under which the queries know them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 
@@ -32,6 +32,7 @@ def _named(*columns: Column) -> dict[str, Column]:
 CONDITIONS = "condition_occurrence"
 PROCEDURES = "procedure_occurrence"
 DRUGS = "drug_exposure"
+VISITS = "visit_occurrence"
 EVENT_TABLES = {
     CONDITIONS: _events("condition", "condition_start_date"),
     "observation": _events("observation", "observation_date", has_value=True),
@@ -75,7 +76,13 @@ TABLES = {
         Column("person_id", "id"),
         Column("visit_concept_id", "id"),
         Column("visit_end_date", "date"),
-    ),
+    )
+    | {  # a visit as an event
+        "event_date": Column("visit_start_date", "date", required=False),
+        "concept_id": Column("visit_concept_id", "id"),
+        "source_concept_id": Column("visit_source_concept_id", "id", required=False),
+        "source_value": Column("visit_source_value", "text", required=False),
+    },
     "cdm_source": _named(
         *(
             Column(name, "text", required=False)
@@ -104,11 +111,23 @@ COHORT_TABLE = {
     "person_id": Column("subject_id", "id"),
     "event_date": Column("cohort_start_date", "date"),
 }
+END_DATES = {
+    CONDITIONS: "condition_end_date",
+    PROCEDURES: "procedure_end_date",
+    DRUGS: "drug_exposure_end_date",
+    VISITS: "visit_end_date",
+}
+
+
+def with_end(columns: Mapping[str, Column], end_date: str) -> dict[str, Column]:
+    """An event's columns, with start_date and end_date in place of event_date."""
+    others = {alias: column for alias, column in columns.items() if alias != "event_date"}
+    return others | {"start_date": columns["event_date"], "end_date": Column(end_date, "date", required=False)}
 
 
 def value_column(table: str) -> str:
     """SQL for the value concept of a row in an event table's view."""
-    return "value_concept_id" if "value_concept_id" in EVENT_TABLES[table] else "0"
+    return "value_concept_id" if "value_concept_id" in TABLES[table] else "0"
 
 
 def are_unnamed(columns: Iterable[str]) -> bool:

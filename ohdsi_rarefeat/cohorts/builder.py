@@ -32,20 +32,30 @@ _FACTS = (
 class Cohort:
     rules: Rules
     members: pd.DataFrame
-    """Ordered by person_id. index_day counts from 1970; every other day counts from the index date, and is NaN
-    where there was no such event."""
+    """A row per entry, ordered by person_id and index_day. That counts from 1970; every other day counts from the
+    index date, and is NaN where there was no such event."""
     attrition: pd.DataFrame
     """step, description, persons (who remain), removed."""
 
     @property
+    def persons(self) -> pd.DataFrame:
+        """Each person's first row of `members`. Whatever is counted is counted in persons."""
+        return self.members.drop_duplicates("person_id")
+
+    @property
+    def n_persons(self) -> int:
+        return int(self.attrition.persons.iloc[-1])
+
+    @property
     def counts(self) -> dict[str, int]:
-        """The faults in the members' data that the rules made good."""
+        """The persons with each fault in their data that the rules made good."""
         members = self.members
-        return {
-            "Members whose observation period was merged from several rows": int((members.n_spans > 1).sum()),
-            "Members with conflicting death dates (the earliest was used)": int((members.death_spread > 0).sum()),
-            "Members who died after their observation period ended": int((members.death_day > members.end_day).sum()),
+        faults = {
+            "Members whose observation period was merged from several rows": members.n_spans > 1,
+            "Members with conflicting death dates (the earliest was used)": members.death_spread > 0,
+            "Members who died after their observation period ended": members.death_day > members.end_day,
         }
+        return {text: members.person_id[has_fault].nunique() for text, has_fault in faults.items()}
 
     def outcomes(self) -> pd.DataFrame:
         """A row per member: `outcome`, and with censoring `time` and `event`, counted from the index date."""
@@ -60,14 +70,14 @@ class Cohort:
         )
         return labels(self.rules.outcome, days)
 
-    def positions(self, person_ids: np.ndarray, index_days: np.ndarray) -> np.ndarray:
-        """Where some entries are among the members. It is -1 for one that is not there."""
-        if self._persons.is_unique:
-            return self._persons.get_indexer(person_ids)
+    def positions(self, person_ids: np.ndarray, index_days: np.ndarray | None = None) -> np.ndarray:
+        """Where some entries are among the members, or -1. Only `first: every` needs their index days."""
+        if not self.rules.cohort.repeats:
+            return self._ids.get_indexer(person_ids)
         return self._entries.get_indexer(pd.MultiIndex.from_arrays([person_ids, index_days]))
 
     @cached_property
-    def _persons(self) -> pd.Index:
+    def _ids(self) -> pd.Index:
         return pd.Index(self.members.person_id)
 
     @cached_property
@@ -86,26 +96,27 @@ class Cohort:
 
 
 def build_cohort(rules: Rules, also_find: Mapping[str, Criterion]) -> Cohort:
-    """Apply the rules. Each criterion in `also_find` adds a column with the first day on which it was met."""
+    """Apply the rules. Each criterion in `also_find` adds a column with the day on which it was met."""
     cdm = rules.sources.cdm
     found = [*rules.findings, *also_find]
     columns = [*_FACTS, *found]
     sql = cdm.catalog.sql("cohort", rules=rules.sql(also_find), found=", ".join(found))
     candidates = cdm.frame(sql, layout(**dict.fromkeys(columns, int)))
-    members = candidates[candidates.failed_step == 0].sort_values("person_id", ignore_index=True)
+    members = candidates[candidates.failed_step == 0].sort_values(["person_id", "index_day"], ignore_index=True)
     exact = dict.fromkeys(["person_id", "index_day", "age"], "int64")
     return Cohort(rules, members.astype(dict.fromkeys(columns, "float64") | exact), _attrition(rules, candidates))
 
 
 def _attrition(rules: Rules, candidates: pd.DataFrame) -> pd.DataFrame:
-    removed = np.bincount(candidates.failed_step.to_numpy(np.int64), minlength=len(rules.steps) + 1)
-    removed[0] = 0
-    entry = f"A first record of {rules.sources.label(rules.cohort.entry)}"
+    """A person is removed by the step that removes the last of their entries."""
+    n_steps = len(rules.descriptions)
+    reached = candidates.failed_step.replace(0, n_steps).groupby(candidates.person_id).max()
+    removed = np.bincount(reached.to_numpy(np.int64), minlength=n_steps + 1)[:n_steps]
     return pd.DataFrame(
         {
-            "step": np.arange(len(removed)) + 1,
-            "description": [entry, *(step.description for step in rules.steps)],
-            "persons": len(candidates) - removed.cumsum(),
+            "step": np.arange(n_steps) + 1,
+            "description": rules.descriptions,
+            "persons": len(reached) - removed.cumsum(),
             "removed": removed,
         }
     )

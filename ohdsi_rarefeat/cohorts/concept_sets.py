@@ -11,7 +11,7 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.concept_details import concept_details
 from ohdsi_rarefeat.cdm.dialect import Dialect, any_of
 from ohdsi_rarefeat.cdm.inventory import Inventory, source_test
-from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, PROCEDURES
+from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, PROCEDURES, VISITS
 from ohdsi_rarefeat.cohorts.code_lists import (
     covered,
     has_source_code,
@@ -31,6 +31,7 @@ TABLES_OF_DOMAIN = {
     "drug": (DRUGS,),
     "observation": ("observation",),
     "measurement": ("measurement",),
+    "visit": (VISITS,),
 }
 
 

@@ -1,24 +1,22 @@
 """A cohort's rules as ordered steps, and the SQL that applies them."""
 
-from collections.abc import Iterator, Mapping
+import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
-from typing import NamedTuple
 
+from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, any_of, between
-from ohdsi_rarefeat.cohorts.events import EventSources
+from ohdsi_rarefeat.cohorts.events import Ending, EventSources
 from ohdsi_rarefeat.cohorts.follow_up import Requirement, requirements_of
 from ohdsi_rarefeat.cohorts.settings import CohortSettings, Criterion, Event, OutcomeSettings
+from ohdsi_rarefeat.cohorts.steps import Step, describe_criterion, describe_entry, entry_steps
 
 OUTCOME_DAY = "outcome_day"
 PRIOR_DAY = "prior_day"
-
-
-class Step(NamedTuple):
-    description: str
-    fails: str
-    """A SQL test over `facts`, true for those whom the step removes. It may assume the earlier steps."""
+_PRIME = 2_147_483_579
+"""The product of two smaller numbers fits a BIGINT. It is 2 modulo 3, so no two of them have the same cube."""
 
 
 @dataclass(frozen=True)
@@ -30,10 +28,12 @@ class Rules:
     sources: EventSources
     outcome_follows_index: bool
     """False where the outcome follows each record, and follow-up is no condition of membership."""
+    seed: int = 0
+    """Draws the cohort's sample."""
 
     @cached_property
     def findings(self) -> dict[str, Criterion]:
-        """What the rules look for, by the column that holds the first day on which it was found."""
+        """What the rules look for, by the column that holds the day on which it was met."""
         outcome = self.outcome
         return {
             OUTCOME_DAY: self._in_risk_window(outcome.event),
@@ -55,29 +55,33 @@ class Rules:
         return self.at_risk if self.outcome_follows_index else []
 
     @cached_property
-    def steps(self) -> list[Step]:
-        """Every step after the first, which is to have an entry event."""
-        follow_up = (Step(each.description, each.failure_sql()) for each in self.requirements)
-        return [*self._entry_steps(), *self._criterion_steps(), *follow_up]
+    def descriptions(self) -> list[str]:
+        """Every step of the attrition table. The query's `failed_step` is a position in this list."""
+        entry = describe_entry(self.cohort, self.sources.label(self.cohort.entry))
+        sample = [f"In a random sample of at most {self.cohort.sample:,} persons"] if self.cohort.sample else []
+        return [entry, *(step.description for step in self._steps), *sample]
+
+    def describe(self, criterion: Criterion, *, is_required: bool) -> str:
+        return describe_criterion(criterion, self.sources.label(criterion.event), is_required=is_required)
 
     def sql(self, also_find: Mapping[str, Criterion] | None = None) -> str:
         """The WITH clause that defines `judged` and `members`."""
-        findings = {**self.findings, **(also_find or {})}
-        events = self._events(findings)
-        flags = {column: f"in_{events.index(criterion.event)}" for column, criterion in findings.items()}
-        first_days = (
-            _first_day(column, "is_outcome" if column in (OUTCOME_DAY, PRIOR_DAY) else flags[column], criterion)
-            for column, criterion in findings.items()
-        )
-        start = self.cohort.index_start if self.cohort.first == "in_period" else None
-        return self.sources.cdm.catalog.sql(
+        criteria = {**self.findings, **(also_find or {})}
+        events = self._events(criteria)
+        flags = {column: f"in_{events.index(each.event)}" for column, each in criteria.items()}
+        outcome_flag = flags[OUTCOME_DAY]
+        flags |= dict.fromkeys([OUTCOME_DAY, PRIOR_DAY], "is_outcome")
+        findings = [_Finding(column, flags[column], each) for column, each in criteria.items()]
+        return self._catalog.sql(
             "cohort_rules",
             matches=self.sources.matches(events),
+            entries=self._entries(),
             periods=self._periods,
-            outcome_flag=flags[OUTCOME_DAY],
-            may_be_index=f"event_date >= {self._date(start)}" if start else ALWAYS,
-            findings=",\n    ".join(first_days),
-            failures="\n    ".join(f"WHEN {step.fails} THEN {n}" for n, step in enumerate(self.steps, 1)),
+            outcome_flag=outcome_flag,
+            ranks="".join(each.rank() for each in findings),
+            findings=",\n    ".join(each.day() for each in findings),
+            failures="\n    ".join(f"WHEN {step.fails} THEN {n}" for n, step in enumerate(self._steps, 1)),
+            failed_step=self._sampling(self.cohort.sample) if self.cohort.sample else "failed_rule",
         )
 
     def competing_test(self) -> str:
@@ -85,56 +89,71 @@ class Rules:
         events = self._events(self.findings)
         return any_of(f"in_{events.index(event)} = 1" for event in self.outcome.competing_events)
 
-    def _in_risk_window(self, event: Event) -> Criterion:
-        return Criterion(event=event, from_day=self.outcome.risk_window_start, to_day=self.outcome.risk_window_end)
+    @property
+    def _catalog(self) -> Catalog:
+        return self.sources.cdm.catalog
 
     @cached_property
     def _periods(self) -> str:
         return self.sources.cdm.periods()
 
-    def _events(self, findings: Mapping[str, Criterion]) -> list[Event]:
-        events = [self.cohort.entry, *(criterion.event for criterion in findings.values())]
+    @cached_property
+    def _steps(self) -> list[Step]:
+        steps = list(entry_steps(self.cohort, self._date))
+        for n, criterion in enumerate(self.cohort.require):
+            steps.append(Step(self.describe(criterion, is_required=True), f"required_{n} IS NULL"))
+        for n, criterion in enumerate(self.cohort.exclude):
+            steps.append(Step(self.describe(criterion, is_required=False), f"excluded_{n} IS NOT NULL"))
+        return steps + [Step(each.description, each.failure_sql()) for each in self.requirements]
+
+    def _in_risk_window(self, event: Event) -> Criterion:
+        return Criterion(event=event, from_day=self.outcome.risk_window_start, to_day=self.outcome.risk_window_end)
+
+    def _events(self, criteria: Mapping[str, Criterion]) -> list[Event | Ending]:
+        """Each event once, with the entry first."""
+        entry = Ending(self.cohort.entry) if self.cohort.index == "end" else self.cohort.entry
+        events = [entry, *(criterion.event for criterion in criteria.values())]
         return [event for n, event in enumerate(events) if event not in events[:n]]
 
-    def _entry_steps(self) -> Iterator[Step]:
-        cohort = self.cohort
-        start = cohort.index_start
-        end = cohort.index_end
-        if start or end:
-            outside = [f"index_date {sign} {self._date(day)}" for sign, day in (("<", start), (">", end)) if day]
-            yield Step(f"Index date {_span(start, end, 'on or after', 'on or before')}", " OR ".join(outside))
-        yield Step("Index date inside an observation period", "start_day IS NULL OR death_day < 0")
-        yield Step("Year of birth recorded", "age IS NULL OR age < 0 OR age > 150")
-        if cohort.min_age is not None or cohort.max_age is not None:
-            ages = _span(cohort.min_age, cohort.max_age, "at least", "at most")
-            yield Step(f"Age {ages}", f"NOT ({between('age', cohort.min_age, cohort.max_age)})")
-        if days := cohort.washout_period:
-            yield Step(f"Observed for {days:,} days before the index date", f"start_day > {-days}")
+    def _entries(self) -> str:
+        if self.cohort.repeats:
+            return self._catalog.sql("every_entry")
+        start = self.cohort.index_start if self.cohort.first == "in_period" else None
+        return self._catalog.sql("first_entry", may_be_index=f"event_date >= {self._date(start)}" if start else ALWAYS)
 
-    def _criterion_steps(self) -> Iterator[Step]:
-        for n, criterion in enumerate(self.cohort.require):
-            yield Step(f"A record of {self.describe(criterion)}", f"required_{n} IS NULL")
-        for n, criterion in enumerate(self.cohort.exclude):
-            yield Step(f"No record of {self.describe(criterion)}", f"excluded_{n} IS NOT NULL")
-
-    def describe(self, criterion: Criterion) -> str:
-        if criterion.from_day is not None:
-            when = f"on days {criterion.from_day:,} to {criterion.to_day:,}"
-        else:
-            when = f"on or before {f'day {criterion.to_day:,}' if criterion.to_day else 'the index date'}"
-        return f"{self.sources.label(criterion.event)} {when}"
+    def _sampling(self, size: int) -> str:
+        """The engines' own hash functions differ, so the draw is made by arithmetic that all of them share."""
+        digest = hashlib.sha256(f"sample {self.seed}".encode()).digest()
+        scale = 1 + int.from_bytes(digest[:16]) % (_PRIME - 1)
+        shift = int.from_bytes(digest[16:]) % _PRIME
+        mixed = self._catalog.sql("mixed_id", prime=_PRIME, scale=scale, shift=shift)
+        return self._catalog.sql("sampling", mixed=mixed, prime=_PRIME, size=size, step=len(self._steps) + 1)
 
     def _date(self, day: date) -> str:
-        dialect = self.sources.cdm.catalog.dialect
-        return dialect.fill("DATEFROMPARTS(@year, @month, @day)", year=day.year, month=day.month, day=day.day)
+        parts = {"year": day.year, "month": day.month, "day": day.day}
+        return self._catalog.dialect.fill("DATEFROMPARTS(@year, @month, @day)", **parts)
 
 
-def _first_day(column: str, flag: str, criterion: Criterion) -> str:
-    in_window = between("event_day", criterion.from_day, criterion.to_day)
-    return f"MIN(CASE WHEN {flag} = 1 AND {in_window} THEN event_day END) AS {column}"
+@dataclass(frozen=True)
+class _Finding:
+    """The SQL for the day on which a criterion was met, which is the Nth of its days with a record."""
 
+    column: str
+    flag: str
+    criterion: Criterion
 
-def _span(first: object, last: object, only_first: str, only_last: str) -> str:
-    if first is None or last is None:
-        return f"{only_last} {last}" if first is None else f"{only_first} {first}"
-    return f"from {first} to {last}"
+    @property
+    def counts(self) -> str:
+        """A test for the rows of `dated` that count towards the criterion."""
+        return f"{self.flag} = 1 AND {between('event_day', self.criterion.from_day, self.criterion.to_day)}"
+
+    def rank(self) -> str:
+        """A further column that numbers those days, if more than one is needed."""
+        if self.criterion.at_least == 1:
+            return ""
+        partition = f"person_id, index_date, CASE WHEN {self.counts} THEN 1 ELSE 0 END"
+        return f",\n      DENSE_RANK() OVER (PARTITION BY {partition} ORDER BY event_day) AS {self.column}_rank"
+
+    def day(self) -> str:
+        is_nth = f" AND {self.column}_rank = {self.criterion.at_least}" if self.criterion.at_least > 1 else ""
+        return f"MIN(CASE WHEN {self.counts}{is_nth} THEN event_day END) AS {self.column}"

@@ -24,6 +24,7 @@ Code = Annotated[
     StringConstraints(strip_whitespace=True, pattern="^[A-Za-z0-9][A-Za-z0-9 ._/*%+!†\N{EN DASH}-]{0,49}$"),
     WithJsonSchema({"type": ["string", "number"]}),
 ]
+Domain = Literal["diagnosis", "condition", "procedure", "drug", "observation", "measurement", "visit"]
 DEATH = "death"
 # Without this, pydantic collects an error for every item of a long, bad list.
 _FAIL_FAST = Field(fail_fast=True)
@@ -45,7 +46,7 @@ class ConceptSet(Settings):
 
     label: str | None = None
     """What the report calls it."""
-    domain: Literal["diagnosis", "condition", "procedure", "drug", "observation", "measurement"] = "diagnosis"
+    domain: Domain = "diagnosis"
     """Where to look. `diagnosis` is the condition, observation, procedure and measurement tables."""
     concepts: ConceptIds = ()
     """Standard concepts, with their descendants."""
@@ -110,6 +111,8 @@ class Criterion(Settings):
     """The first day that counts. By default, any time before."""
     to_day: Day = 0
     """The last day that counts."""
+    at_least: Annotated[int, Field(ge=1, le=10_000)] = 1
+    """On how many different days the event must be recorded."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -122,9 +125,12 @@ class CohortSettings(Settings):
     """Who is studied. Each rule is a step of the attrition table."""
 
     entry: Event
-    """The index date is a person's first such event."""
-    first: Literal["ever", "in_period"] = "ever"
-    """With `ever`, an event before `index_start` rules the person out. With `in_period` it is passed over."""
+    """The event that gives the index date."""
+    index: Literal["start", "end"] = "start"
+    """With `end`, an entry event is dated by its end, such as the discharge."""
+    first: Literal["ever", "in_period", "every"] = "ever"
+    """With `ever`, the first event is the entry, and one before `index_start` rules the person out. With `in_period` \
+that one is passed over. With `every`, each day with the event is an entry."""
     index_start: Date | None = None
     """The earliest index date, as YYYY-MM-DD."""
     index_end: Date | None = None
@@ -133,12 +139,21 @@ class CohortSettings(Settings):
     """Age is the index year less the year of birth."""
     max_age: Annotated[int, Field(ge=0, le=150)] | None = None
     """The oldest age that is kept."""
+    sex: Literal["female", "male"] | None = None
+    """Keep only this sex."""
     washout_period: Annotated[Day, Field(ge=0)] = 0
     """Days of observation needed before the index date."""
     require: Annotated[tuple[Criterion, ...], _FAIL_FAST] = ()
     """Events that a member must have."""
     exclude: Annotated[tuple[Criterion, ...], _FAIL_FAST] = ()
     """Events that a member must not have."""
+    sample: Annotated[int, Field(ge=1, lt=2**31)] | None = None
+    """Keep at most this many persons, drawn by the study's `seed` from those who meet every rule."""
+
+    @property
+    def repeats(self) -> bool:
+        """Whether a person may enter several times."""
+        return self.first == "every"
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:

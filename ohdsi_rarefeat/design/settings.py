@@ -163,6 +163,8 @@ default, the first analysis that selects codes."""
     @model_validator(mode="after")
     def _features_precede_the_outcome(self) -> Self:
         start = self.outcome.risk_window_start
+        if self.has_records and self.cohort.repeats:
+            raise ValueError("records already give a person several rows. Remove record_days or `first: every`")
         for name, each in self.datasets.items():
             if bool(each.record_days) != self.has_records:
                 raise ValueError("either every data set has record_days or none has. Make two studies")

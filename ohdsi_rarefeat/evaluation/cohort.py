@@ -71,11 +71,11 @@ def method_pieces(study: Study, plans: Iterable[Plan]) -> Iterator[Piece]:
 
 
 def cohort_pieces(cohort: Cohort, gate: Gate) -> Iterator[Piece]:
-    n_members = len(cohort.members)
+    n_members = cohort.n_persons
     yield built_in("attrition"), cohort.attrition
     if n_members < gate.min_cell_count:
         return
-    for name, values in characteristics(cohort.members).items():
+    for name, values in characteristics(cohort.persons).items():
         counts = values.value_counts(sort=False).items()
         yield (
             built_in("cohort_characteristics"),
@@ -88,7 +88,8 @@ def cohort_pieces(cohort: Cohort, gate: Gate) -> Iterator[Piece]:
     )
 
 
-def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int) -> Iterator[Piece]:
+def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int, *, repeats: bool) -> Iterator[Piece]:
+    """`repeats` says that a person may enter the cohort several times."""
     dataset = split.dataset
     if n_members >= split.min_cell_count:
         yield built_in("data_quality"), [{"measure": text, "n": n} for text, n in dataset.counts.items()]
@@ -96,7 +97,8 @@ def dataset_pieces(split: Split, settings: DatasetSettings, n_members: int) -> I
     blocks = dict.fromkeys([*asked_for, *sorted(set(dataset.features.block))])
     yield built_in("dataset_blocks"), [_block(split, block) for block in blocks]
     yield built_in("splits"), [_part(split, "training", split.training), _part(split, "validation", split.validation)]
-    yield built_in("datasets"), [described(settings) | _sizes(split, n_members, _unit(settings) == "record")]
+    about = described(settings, repeats=repeats)
+    yield built_in("datasets"), [about | _sizes(split, n_members, about["unit"] == "record")]
     yield built_in("common_codes"), _common_codes(split, n_members)
 
 
@@ -121,10 +123,10 @@ def _common_codes(split: Split, n_members: int) -> pd.DataFrame:
     return feature_columns(split.dataset).iloc[top].assign(**counts)
 
 
-def described(settings: DatasetSettings) -> dict[str, str]:
+def described(settings: DatasetSettings, *, repeats: bool) -> dict[str, str]:
     text = "the codes that were given" if isinstance(settings, GivenDataset) else _contents(settings)
     return {
-        "unit": _unit(settings),
+        "unit": "record" if repeats else _unit(settings),
         "description": text[0].upper() + text[1:] + (", with ancestors" if settings.with_ancestors else ""),
         "covariates": ", ".join(settings.covariates),
     }
@@ -137,7 +139,7 @@ def _unit(settings: DatasetSettings) -> str:
 
 
 def _contents(settings: DatasetSettings) -> str:
-    windows = ", ".join(f"{first} to {last}" for first, last in settings.windows)
+    windows = ", ".join(settings.spans)
     text = " and ".join("drugs as ATC classes" if block == "atc" else block for block in settings.blocks)
     text += f" of visits {', '.join(map(str, settings.visits))}" if settings.visits else ""
     text += f" outside visits {', '.join(map(str, settings.except_visits))}" if settings.except_visits else ""

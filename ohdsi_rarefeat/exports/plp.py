@@ -44,6 +44,7 @@ COVARIATES = {
     "chads2": (1903, 0, 6),
     "cha2ds2_vasc": (1904, 0, 9),
 }
+_ALL_TIME = -99_999  # FeatureExtraction's windows need a first day
 _SCRIPT = """\
 # Run this from its own folder. It leaves the model in `model`.
 coefficients <- read.csv("coefficients.csv", colClasses = c("numeric", "numeric", "character"))
@@ -98,7 +99,8 @@ def glm_table(model: SavedModel) -> GlmTable:
         rows.append((covariate_id, effect / scale, name))
         intercept -= effect * centre / scale
     table = pd.DataFrame(rows, columns=["covariateId", "coefficient", "covariateName"])
-    return GlmTable(table, intercept, model.settings.windows[0])
+    first, last = model.settings.windows[0]
+    return GlmTable(table, intercept, (_ALL_TIME if first is None else first, last))
 
 
 def _alone(model: SavedModel) -> sparse.csr_array:

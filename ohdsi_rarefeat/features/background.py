@@ -72,7 +72,9 @@ class Background:
         if outside.empty:
             return None
         members = outside.drop(columns="place").sort_values("person_id", ignore_index=True)
-        sample_rules = _SampleRules(rules.cohort, rules.outcome, rules.sources, rules.outcome_follows_index, sample)
+        sample_rules = _SampleRules(
+            rules.cohort, rules.outcome, rules.sources, rules.outcome_follows_index, sample=sample
+        )
         return cls(Cohort(sample_rules, members, attrition=pd.DataFrame()))
 
     def matrix(

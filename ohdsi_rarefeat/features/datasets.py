@@ -148,7 +148,7 @@ def _in_columns(
 
 
 def _window_names(settings: DatasetSettings) -> list[str]:
-    return [""] if settings.record_days else [f"days {first} to {last}" for first, last in settings.windows]
+    return [""] if settings.record_days else [f"days {span}" for span in settings.spans]
 
 
 def _in_window(hierarchy: Hierarchy, window: str, *, rename: bool) -> Hierarchy:

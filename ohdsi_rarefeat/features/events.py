@@ -40,6 +40,8 @@ def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str
     visit_test = _visit_test(cdm, settings)
     needs_discharges = bool(settings.record_days and set(settings.blocks) - {"drugs", "atc"})
     place, day_test = _place(settings)
+    if rules.cohort.repeats:
+        place += ", index_day"
     return catalog.sql(
         "code_events",
         rules=rules.sql(),
@@ -122,12 +124,12 @@ def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:
 def fetch_events(cohort: Cohort, settings: DatasetSettings, book: Codebook) -> Events:
     """Run `events_query`, a batch at a time."""
     places = ["day", "end_day"] if settings.record_days else ["windows"]
-    columns = layout(person_id=int, **_spelling_columns(book), **dict.fromkeys(places, int))
-    members = pd.Index(cohort.members.person_id)
+    entry = ["index_day"] if cohort.rules.cohort.repeats else []
+    columns = layout(person_id=int, **_spelling_columns(book), **dict.fromkeys([*places, *entry], int))
     finder = _SpellingFinder(book)
 
     def convert(batch: pa.RecordBatch) -> np.ndarray:
-        member = members.get_indexer(batch["person_id"].to_numpy())
+        member = cohort.positions(*(batch[name].to_numpy() for name in ["person_id", *entry]))
         spelling = finder.find(batch)
         numbers = np.array([member, spelling, *(batch[name].to_numpy() for name in places)], dtype=np.int32)
         return numbers[:, (member >= 0) & (spelling >= 0)]

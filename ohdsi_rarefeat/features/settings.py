@@ -17,8 +17,8 @@ class DatasetSettings(Settings):
 
     blocks: Annotated[tuple[Block, ...], Field(min_length=1)] = ("diagnoses",)
     """The kinds of code. `atc` is drugs as ATC classes."""
-    windows: Annotated[tuple[tuple[Day, Day], ...], Field(min_length=1, max_length=16)] = ((-365, -1),)
-    """Look-back windows as [first day, last day]. Each has its own columns."""
+    windows: Annotated[tuple[tuple[Day | None, Day], ...], Field(min_length=1, max_length=16)] = ((-365, -1),)
+    """Look-back windows as [first day, last day]. Each has its own columns. `[null, -1]` is all time before."""
     record_days: Annotated[Day, Field(ge=1)] | None = None
     """Cut each person's history into consecutive records of this many days, in place of `windows`."""
     visits: tuple[ConceptId, ...] = ()
@@ -35,9 +35,14 @@ the cohort."""
     covariates: tuple[Covariate, ...] = ()
     """Every model gets these, unpenalised."""
 
+    @property
+    def spans(self) -> list[str]:
+        """The windows in words that follow "days"."""
+        return [f"up to {last}" if first is None else f"{first} to {last}" for first, last in self.windows]
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if any(first > last for first, last in self.windows):
+        if any(first is not None and first > last for first, last in self.windows):
             raise ValueError("a window is [first day, last day], as in [-365, -1]")
         if self.record_days and self.windows != DatasetSettings.model_fields["windows"].default:
             raise ValueError("give either windows or record_days")

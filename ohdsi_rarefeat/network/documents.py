@@ -46,7 +46,7 @@ def documents(
         "outcome": label_of(study.outcome.event, study.concept_sets),
         "competing": [label_of(event, study.concept_sets) for event in study.outcome.competing_events],
         "cohorts": cohorts,
-        "datasets": {name: described(each) for name, each in study.datasets.items()},
+        "datasets": {name: described(each, repeats=study.cohort.repeats) for name, each in study.datasets.items()},
         "methods": list(dict.fromkeys(_methods(study))),
         "plans": plan(study),
         "given": {name: groups for name in study.selections if (groups := given_groups(study, name))},

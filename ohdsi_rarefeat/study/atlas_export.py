@@ -63,7 +63,7 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
     outcome = DefinitionWriter(rules, vocabulary)
     entry = rules.sources.label(study.cohort.entry)
     event = rules.sources.label(study.outcome.event)
-    steps = "; ".join([f"A first record of {entry}", *(step.description for step in rules.steps)])
+    steps = "; ".join(rules.descriptions)
     return [
         _exported(TARGET_ID, f"Target: {entry}", f"{steps}.", target.target(), target.limits),
         _exported(

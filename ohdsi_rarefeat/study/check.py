@@ -131,7 +131,7 @@ class _Check(DatabaseCheck):
             yield Finding("Attrition", "problem", text, remedy)
 
     def faults(self) -> Iterator[Finding]:
-        n_members = len(self.cohort.members)
+        n_members = self.cohort.n_persons
         lines = [f"{self.count(n)}: {text}" for text, n in count_faults(self.cdm, self.event_tables).items() if n]
         lines += [f"{self.count.part(n, n_members)}: {text}" for text, n in self.cohort.counts.items() if n]
         if lines:
@@ -165,7 +165,7 @@ class _Check(DatabaseCheck):
 
     def _cases(self, extraction: Extraction) -> Finding:
         cases = len(np.unique(np.concatenate([data.rows.person_id[data.y == 1] for data in extraction.values()])))
-        text = f"{self.count.part(cases, len(self.cohort.members))} persons with the outcome"
+        text = f"{self.count.part(cases, self.cohort.n_persons)} persons with the outcome"
         if cases == 0 or not any((data.y == 0).any() for data in extraction.values()):
             remedy = "A model needs both cases and non-cases. Check the outcome and its risk window."
             return Finding("Cases", "problem", text, remedy)

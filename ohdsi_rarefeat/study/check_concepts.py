@@ -27,6 +27,7 @@ _DOMAIN_OF_TABLE = {
     "drug_exposure": "Drug",
     "observation": "Obs",  # as in Observation, and in a mixed domain such as Condition/Obs
     "measurement": "Meas",
+    "visit_occurrence": "Visit",
 }
 
 

@@ -72,15 +72,13 @@ class DatabaseCheck:
 
     def version(self) -> Iterator[Finding]:
         described = self.cdm.describe()
-        version, end = described["cdm_version"].strip().lstrip("vV"), described["max_obs_period_end_date"]
+        version = described["cdm_version"].strip().lstrip("vV")
+        end = described["max_obs_period_end_date"]
         text = f"CDM {version or 'version not stated'}, observed until {end[:-3] or 'no date'}"
         if version[:1].isdigit() and not version.startswith("5"):
             yield Finding("Database", "warning", text, "Studies are written for CDM 5.2 to 5.4. Use such a copy.")
         elif end > date.today().isoformat():
-            remedy = (
-                "Observation runs into the future. If the dates are shifted, remove index_start and index_end. "
-                "If a far date stands for 'still enrolled', replace it by the day of the export."
-            )
+            remedy = "Observation runs into the future. If the dates are shifted, remove index_start and index_end."
             yield Finding("Database", "warning", text, remedy)
         else:
             yield Finding("Database", "ok", text)
@@ -138,10 +136,12 @@ class DatabaseCheck:
             yield self._block(block, book)
 
     def _block(self, block: Block, book: Codebook) -> Finding:
-        item, rows = f"Codes: {block}", book.readings[block]
+        item = f"Codes: {block}"
+        rows = book.readings[block]
         if not rows:
             return Finding(item, "warning", "No rows", f"Load {TABLES_OF_BLOCK[block][0]}, or drop this block.")
-        text, tolerated = self.count.shares(rows), MOST_LOST * sum(rows.values())
+        text = self.count.shares(rows)
+        tolerated = MOST_LOST * sum(rows.values())
         ambiguous = book.n_ambiguous if block == "diagnoses" else 0
         text += f"\n{self.count.rows(ambiguous)} have an ambiguous source value" if ambiguous else ""
         if ambiguous > tolerated:

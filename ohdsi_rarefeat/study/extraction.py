@@ -101,4 +101,4 @@ def rules_of(study: Study, inventory: Inventory) -> Rules:
     """The study's cohort rules, with its concept sets resolved against one database."""
     sets = sets_of(study)
     sources = EventSources(inventory.cdm, sets, resolve(sets, inventory))
-    return Rules(study.cohort, study.outcome, sources, outcome_follows_index=not study.has_records)
+    return Rules(study.cohort, study.outcome, sources, outcome_follows_index=not study.has_records, seed=study.seed)

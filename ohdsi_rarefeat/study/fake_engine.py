@@ -7,7 +7,7 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.contexts import FAMILY
 from ohdsi_rarefeat.cdm.engines.base import Engine, first_line
-from ohdsi_rarefeat.cdm.tables import DIAGNOSIS_TABLES, EVENT_TABLES
+from ohdsi_rarefeat.cdm.tables import DIAGNOSIS_TABLES, EVENT_TABLES, VISITS
 from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.features.coding import TABLE_NUMBER
@@ -47,7 +47,7 @@ class FakeEngine(Engine):
     def _rows(self, sql: str) -> list[Row]:
         match self.templates.get(sql) or " ".join(sql.split()[:2]):
             case "spellings":
-                tables = [table for table in EVENT_TABLES if self.catalog.is_read(table, sql)]
+                tables = [table for table in (*EVENT_TABLES, VISITS) if self.catalog.is_read(table, sql)]
                 return [row | {"n_rows": 1} for table in tables for row in self._spellings(table)]
             case "code_events":
                 return [
@@ -70,10 +70,11 @@ class FakeEngine(Engine):
         sets = [each for each in self.sets.values() if table in TABLES_OF_DOMAIN[each.domain]]
         ids = {concept for each in sets for concept in (*each.concepts, *each.exact_concepts)}
         codes = {code.split("-")[0] for each in sets for listed in each.codes.values() for code in listed}
-        return [
-            _SOME_CONCEPT,
-            *([_SOME_DIAGNOSIS] if table in DIAGNOSIS_TABLES else []),
-            *([_SOME_FAMILY_HISTORY] if table == "observation" else []),
-            *({"concept_id": concept} for concept in sorted(ids)),
-            *({"source_value": code} for code in sorted(codes)),
-        ]
+        rows = [_SOME_CONCEPT]
+        if table in DIAGNOSIS_TABLES:
+            rows.append(_SOME_DIAGNOSIS)
+        if table == "observation":
+            rows.append(_SOME_FAMILY_HISTORY)
+        rows += [{"concept_id": concept} for concept in sorted(ids)]
+        rows += [{"source_value": code} for code in sorted(codes)]
+        return rows

@@ -127,9 +127,10 @@ class Pipeline:
         for each in fitted:
             evaluations = self.plans[each.name].evaluations
             saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
-            n_persons = each.split.outcome.n_persons() if cohort is None else len(cohort.members)
+            n_persons = each.split.outcome.n_persons() if cohort is None else cohort.n_persons
+            repeats = cohort is not None and cohort.rules.cohort.repeats
             pieces = chain(
-                dataset_pieces(each.split, self.study.datasets[each.name], n_persons),
+                dataset_pieces(each.split, self.study.datasets[each.name], n_persons, repeats=repeats),
                 fit_pieces(each, evaluations),
                 external_pieces(saved, each, self.site, evaluations),
             )

@@ -14,8 +14,9 @@ from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.study.extraction import extract
 
-FOR_NEW_PATIENTS = {
+FOR_NEW_PATIENTS: dict[str, object] = {
     "cohort.index_end": None,
+    "cohort.sample": None,
     "outcome.require_time_at_risk": False,
     "outcome.competing": [],
     "outcome.min_time_at_risk": 0,

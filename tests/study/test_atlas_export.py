@@ -12,6 +12,8 @@ from ohdsi_rarefeat.study.atlas_export import export_cohorts
 from ohdsi_rarefeat.study.extraction import rules_of
 from tests.support.atlas import run_as_atlas, start_dates
 
+CENSORED = {"outcome.require_time_at_risk": None}
+
 
 @pytest.fixture(scope="module")
 def clean_cdm(simulated_cdm, tmp_path_factory):
@@ -75,8 +77,15 @@ def test_circe_selects_our_people_and_dates(name, cdm, clean_cdm):
             "cohort.index_end": None,
         },
         {"cohort.first": "in_period", "cohort.index_start": "2012-01-01", "cohort.washout_period": 900},
-        {"outcome.require_time_at_risk": None, "cohort.exclude": []},
-        {"outcome.require_time_at_risk": None, "outcome.min_time_at_risk": 900, "outcome.include_all_outcomes": True},
+        CENSORED | {"outcome.min_time_at_risk": 900, "outcome.include_all_outcomes": True, "cohort.exclude": []},
+        CENSORED
+        | {
+            "concept_sets.stay": {"domain": "visit", "concepts": [9201]},
+            "cohort": {"entry": "stay", "index": "end", "first": "every", "sex": "female", "washout_period": 365},
+            "cohort.require": [{"event": "stay", "at_least": 2}],
+            "cohort.exclude": [{"event": "stay", "from_day": -700, "at_least": 3}],
+            "outcome.event": "stay",
+        },
         {"outcome.event": "death", "cohort.require": [{"event": "mci", "from_day": 1, "to_day": 400}]},
     ],
 )
@@ -105,6 +114,15 @@ def test_limits_say_what_is_lost(cdm):
     assert "family history" in resolved
     assert "family history" not in without
     assert "the vocabulary lacks them: ICD10 I25.1" in resolved
+
+
+def test_limits_name_what_atlas_cannot_state():
+    changes = CENSORED | {"cohort.sample": 1000, "cohort.index": "end", "cohort.exclude.0.at_least": 2}
+    target, outcome = (" ".join(each.limits) for each in export_cohorts(rf.load_study("mci_ad", changes)))
+    assert "draws at most 1,000" in target
+    assert "whose end is missing" in target
+    assert "ATLAS counts the days in each table" in target
+    assert "competing events (death)" in outcome
 
 
 def test_rules_about_other_cohorts_are_named():

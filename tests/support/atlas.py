@@ -11,7 +11,7 @@ from ohdsi_rarefeat.cohorts.atlas.runner import generate
 
 def start_dates(definition, cdm):
     """By our own runner."""
-    days = "SELECT person_id, DATEDIFF(DAY, DATEFROMPARTS(1970, 1, 1), event_date) FROM @cohort c"
+    days = "SELECT person_id, DATEDIFF(DAY, DATEFROMPARTS(1970, 1, 1), CAST(start_date AS DATE)) FROM @cohort c"
     rows = cdm.frame(cdm.catalog.dialect.fill(days, cohort=generate(definition, cdm)), layout(person=int, day=int))
     return sorted(zip(rows.person.tolist(), rows.day.tolist(), strict=True))
 

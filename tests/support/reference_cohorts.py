@@ -3,6 +3,7 @@
 A design is the `cohort` and `outcome` of a study file, whose events are `death` and the names in `CONCEPT_SETS`.
 """
 
+import hashlib
 from collections import Counter
 from dataclasses import dataclass
 from datetime import timedelta
@@ -10,6 +11,7 @@ from functools import cache
 
 from tests.support import reference
 from tests.support.reference import ALZHEIMERS, CAD, MCI, STEMI, Site
+from tests.support.tiny_cdm import FEMALE, INPATIENT, MALE
 
 _SETS = {"mci": MCI, "alzheimers": ALZHEIMERS, "cad": CAD, "stemi": STEMI}
 
@@ -23,6 +25,15 @@ def _as_settings(concepts, codes):
 
 
 CONCEPT_SETS = {name: _as_settings(*each) for name, each in _SETS.items()}
+CONCEPT_SETS["stay"] = {"domain": "visit", "concepts": [INPATIENT]}
+
+
+def draw_of(person, seed):
+    """A person's place in the order of a sample, in Python's unbounded integers."""
+    prime = 2_147_483_579
+    digest = hashlib.sha256(f"sample {seed}".encode()).hexdigest()
+    scale = 1 + int(digest[:32], 16) % (prime - 1)
+    return pow(person * scale + int(digest[32:], 16), 3, prime), person
 
 
 class Charts(Site):
@@ -34,10 +45,17 @@ class Charts(Site):
         self.period = cache(self.period)
         self.dates = cache(self.dates)
 
-    def dates(self, person, event):
+    def dates(self, person, event, index="start"):
+        """Only visits have ends here, so any other event ends when it starts."""
         if event == "death":
             return [self.death(person)] if self.death(person) else []
-        return sorted(set(self.days(person, _SETS[event])))
+        if event != "stay":
+            return sorted(set(self.days(person, _SETS[event])))
+        kinds = self.under({INPATIENT})
+        stays = [
+            each for (owner, _), each in self.visits.items() if owner == person and each["visit_concept_id"] in kinds
+        ]
+        return sorted({max(each["visit_start_date"], each[f"visit_{index}_date"]) for each in stays})
 
 
 @dataclass
@@ -85,11 +103,35 @@ class Design:
             yield "at risk", last - start + 1 >= outcome["min_time_at_risk"] or last in deaths or is_kept_case
 
     def entry_tests(self, person, index):
+        cohort = self.cohort
+        if cohort.get("index_start"):
+            yield "dates", index >= cohort["index_start"]
         yield "observed", self.site.period(person, index) is not None
         yield "birth", self.site.age(person, index) is not None
+        if cohort.get("sex"):
+            yield (
+                "sex",
+                self.site.persons[person]["gender_concept_id"] == {"female": FEMALE, "male": MALE}[cohort["sex"]],
+            )
+        if cohort.get("washout_period"):
+            yield "washout", (index - self.site.period(person, index)[0]).days >= cohort["washout_period"]
+        for criterion in cohort.get("require", []):
+            yield "required", self.day_met(person, index, criterion) is not None
+        for criterion in cohort.get("exclude", []):
+            yield "excluded", self.day_met(person, index, criterion) is None
+
+    def day_met(self, person, index, criterion):
+        first = -(10**6) if criterion["from_day"] is None else criterion["from_day"]
+        days = [day for day in self.offsets(person, criterion["event"], index) if first <= day <= criterion["to_day"]]
+        return days[criterion["at_least"] - 1] if len(days) >= criterion["at_least"] else None
 
     def entries(self, person):
-        return self.site.dates(person, self.cohort["entry"])[:1]
+        dates = self.site.dates(person, self.cohort["entry"], self.cohort.get("index", "start"))
+        if self.cohort.get("first") == "every":
+            return dates
+        if self.cohort.get("first") == "in_period" and self.cohort.get("index_start"):
+            dates = [day for day in dates if day >= self.cohort["index_start"]] or dates
+        return dates[:1]
 
     def failure(self, person, index, *, with_records):
         """The number and name of the first rule that an entry fails, or None."""
@@ -108,19 +150,27 @@ class Design:
                 removed[max(failures.values())] += 1
         return members, removed
 
-    def rows(self, members):
-        """person, date, outcome, time and event for each entry."""
-        return [(person, index, *self.follow(person, index)) for person, index in members]
+    def rows(self, members, window=(-365, -1)):
+        """person, date, outcome, time, event and the set of diagnoses for each entry."""
+        first, last = window
+        rows = []
+        for person, index in members:
+            dated = [((event.day - index).days, code) for event, code in self.site.diagnoses(person, "source")]
+            codes = {code for day, code in dated if (first is None or day >= first) and day <= last}
+            rows.append((person, index, *self.follow(person, index), codes))
+        return rows
 
     def record_rows(self, members, length):
         """The same for each record of diagnoses."""
         rows = []
         for person, index in members:
-            for end, _ in reference.records(list(self.site.diagnoses(person, "source")), length):
+            for end, codes in reference.records(list(self.site.diagnoses(person, "source")), length):
                 is_in = end >= self.last_rule_met(person, index) and self.site.period(person, end) is not None
                 is_at_risk = is_in and all(passed for _, passed in self.risk_tests(person, end))
-                rows.append((person, end, *(self.follow(person, end) if is_at_risk else [None] * 3)))
+                rows.append((person, end, *(self.follow(person, end) if is_at_risk else [None] * 3), codes))
         return rows
 
     def last_rule_met(self, person, index):
-        return index + timedelta(0)
+        days = [self.day_met(person, index, criterion) for criterion in self.cohort.get("require", [])]
+        days += [criterion["to_day"] for criterion in self.cohort.get("exclude", [])]
+        return index + timedelta(max([0, *days]))

@@ -10,6 +10,7 @@ from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cohorts.code_lists import covered, matched, patterns_of, read_codes
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
+from ohdsi_rarefeat.cohorts.steps import GENDER_CONCEPTS
 from ohdsi_rarefeat.core.codes import has_tree
 from ohdsi_rarefeat.core.codes.patterns import CodePattern
 
@@ -23,7 +24,7 @@ class Vocabulary:
         ids = {concept for each in sets.values() for concept in each.listed_concepts}
         # Whole vocabularies are read, so that the export holds the sub-codes that only other sites use.
         names = {name for each in read_codes(sets).values() for pattern in each for name in pattern.vocabularies}
-        self.concepts = concept_details(cdm, ids | BARE_CONTEXTS, names)
+        self.concepts = concept_details(cdm, ids.union(BARE_CONTEXTS, GENDER_CONCEPTS.values()), names)
         self.has_database = cdm is not None
 
     def standard_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
@@ -61,9 +62,9 @@ class Vocabulary:
 
     def items(self, ids: Iterable[int], *, descendants: bool = False, excluded: bool = False) -> list[dict[str, Any]]:
         flags = {"isExcluded": excluded, "includeDescendants": descendants, "includeMapped": False}
-        return [{"concept": self._concept(int(each)), **flags} for each in dict.fromkeys(ids)]
+        return [{"concept": self.concept(int(each)), **flags} for each in dict.fromkeys(ids)]
 
-    def _concept(self, concept_id: int) -> dict[str, Any]:
+    def concept(self, concept_id: int) -> dict[str, Any]:
         unknown = dict.fromkeys(DETAILS, "") | {"concept_name": f"Concept {concept_id}", "standard_concept": "S"}
         row = self.concepts.loc[concept_id].to_dict() if concept_id in self.concepts.index else unknown
         standing = row["standard_concept"] or "N"

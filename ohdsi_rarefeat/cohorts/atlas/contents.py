@@ -16,6 +16,7 @@ DOMAIN_OF_KIND = {
     "ProcedureOccurrence": "procedure",
     "Observation": "observation",
     "Measurement": "measurement",
+    "VisitOccurrence": "visit",
 }
 
 

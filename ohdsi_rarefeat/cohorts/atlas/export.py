@@ -8,11 +8,15 @@ from ohdsi_rarefeat.cohorts.atlas.groups import Json, counted, dates, group, non
 from ohdsi_rarefeat.cohorts.atlas.records import RecordWriter
 from ohdsi_rarefeat.cohorts.follow_up import Requirement
 from ohdsi_rarefeat.cohorts.rules import Rules
-from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable
+from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable, Criterion
+from ohdsi_rarefeat.cohorts.steps import GENDER_CONCEPTS, OLDEST
 
 Rule = tuple[str, Json]
 """An inclusion rule's name and its group of criteria."""
-_OLDEST = 150
+_ONE_DAY = {"EndStrategy": {"DateOffset": {"DateField": "StartDate", "Offset": 0}}}
+"""Without it a cohort lasts to the end of observation, and swallows the person's later entries."""
+_AT_END = {"DateAdjustment": {"StartWith": "END_DATE", "StartOffset": 0, "EndWith": "END_DATE", "EndOffset": 0}}
+_KINDS_WITH_ENDS = ("ConditionOccurrence", "ProcedureOccurrence", "DrugExposure", "VisitOccurrence")
 
 
 class DefinitionWriter:
@@ -26,20 +30,20 @@ class DefinitionWriter:
     def target(self) -> Json:
         cohort = self.rules.cohort
         if not isinstance(cohort.entry, str):
-            rules = "; ".join(["Only a person's first start date", *(step.description for step in self.rules.steps)])
+            rules = "; ".join(self.rules.descriptions)
             self.limits.append(f"The study applies these rules on top of the definition, which lacks them: {rules}.")
             return self._as_given(cohort.entry)
-        entry = self.records.criteria(cohort.entry)
-        if cohort.first == "in_period" and cohort.index_start:
-            since = {"OccurrenceStartDate": dates(cohort.index_start, None)}
-            entry = [{kind: filters | since for kind, filters in each.items()} for each in entry]
+        entry = self._entry(cohort.entry)
         inclusion = [*self._entry_rules(entry), *self._criterion_rules(), *self._follow_up_rules()]
         self.limits.append(
             "ATLAS takes observation periods and death rows as they are. The study merges periods that overlap or "
             "touch, and uses the earliest death."
         )
-        definition = self._definition(entry, "First", prior_days=cohort.washout_period)
-        return definition | {"InclusionRules": [{"name": name, "expression": rule} for name, rule in inclusion]}
+        if cohort.sample:
+            self.limits.append(f"ATLAS selects everyone. The study draws at most {cohort.sample:,} of those persons.")
+        definition = self._definition(entry, "All" if cohort.repeats else "First", prior_days=cohort.washout_period)
+        definition["InclusionRules"] = [{"name": name, "expression": rule} for name, rule in inclusion]
+        return definition | _ONE_DAY if cohort.repeats else definition
 
     def outcome(self) -> Json:
         outcome = self.rules.outcome
@@ -54,7 +58,7 @@ class DefinitionWriter:
             self.limits.append(
                 f"ATLAS leaves out {what} that lie outside every observation period. The study counts them."
             )
-        return definition | {"EndStrategy": {"DateOffset": {"DateField": "StartDate", "Offset": 0}}}
+        return definition | _ONE_DAY
 
     def _as_given(self, event: AtlasCohort | CohortTable) -> Json:
         if isinstance(event, AtlasCohort):
@@ -83,28 +87,54 @@ class DefinitionWriter:
             "CensorWindow": {},
         }
 
+    def _entry(self, event: str) -> list[Json]:
+        cohort = self.rules.cohort
+        entry = self.records.criteria(event)
+        if cohort.index == "end":
+            entry = [_with(each, _AT_END) if each.keys() & _KINDS_WITH_ENDS else each for each in entry]
+            self.limits.append("ATLAS has its own rules for an entry record whose end is missing or before its start.")
+        if cohort.first == "in_period" and cohort.index_start:
+            entry = [_with(each, {"OccurrenceStartDate": dates(cohort.index_start, None)}) for each in entry]
+        return entry
+
     def _entry_rules(self, entry: list[Json]) -> Iterator[Rule]:
         cohort = self.rules.cohort
-        # ATLAS's "first" is the first with enough observation, which would let a later record take the index's place.
-        yield "No earlier entry record, observed or not", none(entry, None, -1)
+        if not cohort.repeats:
+            # ATLAS's "first" is the first with enough observation, so a later record could take the index's place.
+            yield "No earlier entry record, observed or not", none(entry, None, -1)
         if cohort.index_start or cohort.index_end:
             period = {"OccurrenceStartDate": dates(cohort.index_start, cohort.index_end)}
             yield "Index date in the study period", group("ALL", demographics=[period])
         yield "Alive on the index date", none(self.records.criteria(DEATH), None, -1)
         youngest = cohort.min_age or 0
-        oldest = _OLDEST if cohort.max_age is None else cohort.max_age
+        oldest = OLDEST if cohort.max_age is None else cohort.max_age
         ages = {"Age": {"Op": "bt", "Value": youngest, "Extent": oldest}}
         yield f"Age from {youngest} to {oldest}", group("ALL", demographics=[ages])
+        if cohort.sex:
+            gender = self.records.vocabulary.concept(GENDER_CONCEPTS[cohort.sex])
+            yield cohort.sex.capitalize(), group("ALL", demographics=[{"Gender": [gender]}])
 
     def _criterion_rules(self) -> Iterator[Rule]:
-        cohort = self.rules.cohort
-        for opening, rule, criteria in (("A", some, cohort.require), ("No", none, cohort.exclude)):
-            for criterion in criteria:
-                name = f"{opening} record of {self.rules.describe(criterion)}"
-                if isinstance(criterion.event, str):
-                    yield name, rule(self.records.criteria(criterion.event), criterion.from_day, criterion.to_day)
-                else:
-                    self._leave_out(name)
+        for criterion in self.rules.cohort.require:
+            yield from self._criterion_rule(criterion, is_required=True)
+        for criterion in self.rules.cohort.exclude:
+            yield from self._criterion_rule(criterion, is_required=False)
+
+    def _criterion_rule(self, criterion: Criterion, *, is_required: bool) -> Iterator[Rule]:
+        name = self.rules.describe(criterion, is_required=is_required)
+        if not isinstance(criterion.event, str):
+            self._leave_out(name)
+            return
+        records = self.records.criteria(criterion.event)
+        if criterion.at_least > 1 and len(records) > 1:
+            self.limits.append(
+                f'For the rule "{name}", ATLAS counts the days in each table, and those found by source codes, apart. '
+                "The study counts them together."
+            )
+        if is_required:
+            yield name, some(records, criterion.from_day, criterion.to_day, at_least=criterion.at_least)
+        else:
+            yield name, none(records, criterion.from_day, criterion.to_day, tolerated=criterion.at_least - 1)
 
     def _follow_up_rules(self) -> Iterator[Rule]:
         for requirement in self.rules.requirements:
@@ -117,7 +147,7 @@ class DefinitionWriter:
 
     def _meets(self, requirement: Requirement) -> Json:
         if requirement.until == "end_day":
-            period = counted({"ObservationPeriod": {}}, None, 0, at_least=1)
+            period = counted({"ObservationPeriod": {}}, None, 0)
             return group("ALL", [period | {"EndWindow": window(requirement.day, None) | {"UseEventEnd": True}}])
         return none(self._records_behind(requirement.until), None, requirement.day - 1)
 
@@ -137,3 +167,8 @@ class DefinitionWriter:
 
     def _leave_out(self, rule: str) -> None:
         self.limits.append(f'ATLAS cannot refer to another cohort, so the rule "{rule}" is left out.')
+
+
+def _with(criterion: Json, more: Json) -> Json:
+    """The criterion with further filters."""
+    return {kind: filters | more for kind, filters in criterion.items()}

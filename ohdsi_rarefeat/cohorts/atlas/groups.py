@@ -6,7 +6,9 @@ from typing import Any
 
 Json = dict[str, Any]
 _EXACTLY = 0
+_AT_MOST = 1
 _AT_LEAST = 2
+ONCE = {"Type": _AT_LEAST, "Count": 1}
 
 
 def dates(first: date | None, last: date | None) -> Json:
@@ -24,15 +26,12 @@ def window(first: int | None, last: int | None) -> Json:
     return {"Start": bound(first, -1), "End": bound(last, 1), "UseIndexEnd": False, "UseEventEnd": False}
 
 
-def counted(criterion: Json, first: int | None, last: int, *, at_least: int, while_observed: bool = False) -> Json:
-    """A criterion that is met on so many days of a window. With `at_least` 0, it must not be met at all."""
-    occurrence: Json = {"Type": _AT_LEAST if at_least else _EXACTLY, "Count": at_least}
-    if at_least > 1:
-        occurrence |= {"IsDistinct": True, "CountColumn": "START_DATE"}
+def counted(criterion: Json, first: int | None, last: int, occurrence: Json = ONCE) -> Json:
+    """A criterion with a window, and how often it must be met there."""
     return {
         "Criteria": criterion,
         "StartWindow": window(first, last),
-        "IgnoreObservationPeriod": not while_observed,
+        "IgnoreObservationPeriod": True,
         "Occurrence": occurrence,
     }
 
@@ -40,15 +39,14 @@ def counted(criterion: Json, first: int | None, last: int, *, at_least: int, whi
 def some(
     criteria: Sequence[Json], first: int | None, last: int, *, at_least: int = 1, while_observed: bool = False
 ) -> Json:
-    """A group that is met by a record of any of the criteria."""
-    return group(
-        "ANY", [counted(each, first, last, at_least=at_least, while_observed=while_observed) for each in criteria]
-    )
+    """A group that is met if any of the criteria has a record on `at_least` days."""
+    found = (counted(each, first, last, _occurrence(_AT_LEAST, at_least)) for each in criteria)
+    return group("ANY", [each | {"IgnoreObservationPeriod": not while_observed} for each in found])
 
 
-def none(criteria: Sequence[Json], first: int | None, last: int) -> Json:
-    """A group that is met if there is no record of any of the criteria."""
-    return group("ALL", [counted(each, first, last, at_least=0) for each in criteria])
+def none(criteria: Sequence[Json], first: int | None, last: int, *, tolerated: int = 0) -> Json:
+    """A group that is met if no criterion has a record on more than `tolerated` days."""
+    return group("ALL", [counted(each, first, last, _occurrence(_AT_MOST, tolerated)) for each in criteria])
 
 
 def group(
@@ -61,3 +59,11 @@ def group(
         "DemographicCriteriaList": list(demographics),
         "Groups": list(groups),
     }
+
+
+def _occurrence(kind: int, count: int) -> Json:
+    if count == 0:
+        return {"Type": _EXACTLY, "Count": 0}
+    if (kind, count) == (_AT_LEAST, 1):
+        return ONCE
+    return {"Type": kind, "Count": count, "IsDistinct": True, "CountColumn": "START_DATE"}

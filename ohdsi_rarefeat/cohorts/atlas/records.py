@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ohdsi_rarefeat.cdm.contexts import CONTEXTS
-from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, PROCEDURES
+from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, PROCEDURES, VISITS
 from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.atlas.groups import Json, none
 from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
@@ -18,6 +18,7 @@ _KINDS = {
     DRUGS: ("DrugExposure", "DrugSourceConcept"),
     "observation": ("Observation", "ObservationSourceConcept"),
     "measurement": ("Measurement", "MeasurementSourceConcept"),
+    VISITS: ("VisitOccurrence", "VisitSourceConcept"),
 }
 _CONTEXT_LIMIT = (
     "Like the study, ATLAS passes over a disease's code on a record of family history, past history, suspicion or "

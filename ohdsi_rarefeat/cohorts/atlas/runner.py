@@ -30,8 +30,9 @@ _KINDS: dict[pa.DataType, Literal["id", "number", "text"]] = {
 
 
 def generate(definition: Mapping[str, Any], cdm: Cdm) -> str:
-    """Build the cohort, and return a subquery with the person_id and event_date of each of its start dates."""
-    engine, dialect = cdm.engine, cdm.catalog.dialect
+    """Build the cohort, and return the name of a temporary table with its person_id, start_date and end_date."""
+    engine = cdm.engine
+    dialect = cdm.catalog.dialect
     script, parameters = _without_values(compile_definition(definition))
     parameters |= _views(script, cdm.catalog)
     selects = dict(_selects(script))
@@ -42,7 +43,7 @@ def generate(definition: Mapping[str, Any], cdm: Cdm) -> str:
     for step, select in selects.items():
         engine.keep(names[step], dialect.create_temporary(names[step], select, **parameters))
     engine.release(name for step, name in names.items() if step != _RESULT)
-    return cdm.catalog.sql("atlas_events", cohort=names[_RESULT])
+    return names[_RESULT]
 
 
 def _without_values(script: str) -> tuple[str, dict[str, str]]:
@@ -105,6 +106,6 @@ def _selects(script: str) -> Iterator[tuple[str, str]]:
 
 def _final_select(insert: str) -> str:
     """Circe's last columns have no names where a censoring window applies, so they are named here."""
-    select = re.search(r"(?s)person_id, (start_date|CASE .*? END), .*?(FROM .*)", insert)
+    select = re.search(r"(?s)person_id, (start_date|CASE .*? END), (end_date|CASE .*? END)\b.*?(FROM .*)", insert)
     assert select, "the pinned ohdsi-circepy ends every script this way"
-    return f"SELECT person_id, {select[1]} AS event_date @into {select[2]}"
+    return f"SELECT person_id, {select[1]} AS start_date, {select[2]} AS end_date @into {select[3]}"
