@@ -1,4 +1,4 @@
--- How many persons have each of a concept set's commonest codes. The site check names only those that enough have.
+-- How many persons have each of some codes. The site check names only those that enough have.
 SELECT @counts
 FROM @events e
 WHERE @test

@@ -1,4 +1,4 @@
-"""All that the concept table says of some concepts, for the site check and for exports to ATLAS."""
+"""All that the concept table says of some concepts, for the site check, the search and exports to ATLAS."""
 
 from collections.abc import Iterable
 
@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cdm.tables import VOCABULARY_TABLES, Column
 _OPTIONAL = ("domain_id", "standard_concept", "invalid_reason")
 _COLUMNS = VOCABULARY_TABLES["concept"] | {name: Column(name, "text", required=False) for name in _OPTIONAL}
 DETAILS = [name for name, column in _COLUMNS.items() if column.kind == "text"]
+_LAYOUT = layout(concept_id=int, **dict.fromkeys(DETAILS, str))
 
 
 def concept_details(cdm: Cdm | None, ids: Iterable[int] = (), vocabularies: Iterable[str] = ()) -> pd.DataFrame:
@@ -18,18 +19,23 @@ def concept_details(cdm: Cdm | None, ids: Iterable[int] = (), vocabularies: Iter
 
     The columns are `DETAILS`, under the CDM's names. A missing value is "".
     """
-    columns = layout(concept_id=int, **dict.fromkeys(DETAILS, str))
-    sql = _query(cdm, ids, vocabularies) if cdm else None
-    found = cdm.frame(sql, columns) if cdm and sql else columns.empty_table().to_pandas()
-    found = found.dropna(subset="concept_id").fillna(dict.fromkeys(DETAILS, "")).sort_values(columns.names)
-    return found.drop_duplicates("concept_id").set_index("concept_id")
+    if cdm is None:
+        return _tidy(_LAYOUT.empty_table().to_pandas())
+    dialect = cdm.catalog.dialect
+    by_vocabulary = dialect.among("UPPER(vocabulary_id)", map(str.upper, vocabularies))
+    return concepts_where(cdm, any_of([dialect.among("concept_id", ids), by_vocabulary]))
 
 
-def _query(cdm: Cdm, ids: Iterable[int], vocabularies: Iterable[str]) -> str | None:
-    catalog = cdm.catalog
-    by_id = catalog.dialect.among("concept_id", ids)
-    by_vocabulary = catalog.dialect.among("UPPER(vocabulary_id)", map(str.upper, vocabularies))
-    test = any_of([by_id, by_vocabulary])
+def concepts_where(cdm: Cdm, test: str) -> pd.DataFrame:
+    """The same for the concepts that pass a SQL test."""
     if test == NEVER:
-        return None
-    return catalog.sql("concept_details", columns=", ".join(DETAILS), rows=catalog.view("concept", _COLUMNS), test=test)
+        return concept_details(None)
+    rows = cdm.catalog.view("concept", _COLUMNS)
+    return _tidy(
+        cdm.frame(cdm.catalog.sql("concept_details", columns=", ".join(DETAILS), rows=rows, test=test), _LAYOUT)
+    )
+
+
+def _tidy(found: pd.DataFrame) -> pd.DataFrame:
+    found = found.dropna(subset="concept_id").fillna(dict.fromkeys(DETAILS, "")).sort_values(_LAYOUT.names)
+    return found.drop_duplicates("concept_id").set_index("concept_id")

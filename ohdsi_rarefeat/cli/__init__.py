@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from ohdsi_rarefeat import __version__
-from ohdsi_rarefeat.cli import databases, network, plugins, studies
+from ohdsi_rarefeat.cli import concepts, databases, network, plugins, studies
 from ohdsi_rarefeat.core.errors import RarefeatError
 
 # Typer's own tracebacks show local variables, which may be passwords; its rich help takes too long to import.
@@ -21,6 +21,7 @@ app = typer.Typer(
 for command in (
     studies.demo,
     studies.init,
+    concepts.concepts,
     studies.check,
     studies.run,
     studies.sql,

@@ -33,6 +33,8 @@ TABLES_OF_DOMAIN = {
     "measurement": ("measurement",),
     "visit": (VISITS,),
 }
+SET_TABLES = (*DIAGNOSIS_TABLES, DRUGS, VISITS)
+"""Every table in which a concept set can look."""
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,15 @@ def with_standard_concepts(ids: set[int], domains: Iterable[str], inventory: Inv
     return ResolvedSet(frozenset(ids), has_descendants=False, tests=tests, spellings=spellings)
 
 
+def table_tests(ids: set[int], patterns: Sequence[CodePattern], inventory: Inventory) -> dict[str, str]:
+    """For each table that has rows with these concepts or codes, the SQL test for those rows."""
+    dialect = inventory.cdm.catalog.dialect
+    found = {
+        table: _match(dialect, inventory[table], _Members(ids, patterns), _Members(set(), [])) for table in SET_TABLES
+    }
+    return {table: test for table, (test, rows) in found.items() if len(rows)}
+
+
 @dataclass(frozen=True)
 class _Resolver:
     sets: Mapping[str, ConceptSet]
@@ -129,7 +140,9 @@ class _Resolver:
         concepts = concepts[concepts.concept_id.isin(concept_set.excluded_concepts)]
         keys = zip(concepts.vocabulary, concepts.code, strict=True)
         patterns = [CodePattern(name, code_tree(name).spell(code)) for name, code in keys if has_tree(name)]
-        return _Members(self._under(set(concept_set.excluded_concepts)), patterns)
+        return _Members(
+            self._under(set(concept_set.excluded_concepts)) | set(concept_set.excluded_exact_concepts), patterns
+        )
 
     def _concepts_of(self, patterns: Sequence[CodePattern]) -> set[int]:
         return set().union(*(self._concepts_by_pattern[pattern] for pattern in patterns))

@@ -15,6 +15,7 @@ from pydantic import (
     model_validator,
 )
 
+from ohdsi_rarefeat.cohorts.atlas.set_exports import with_export
 from ohdsi_rarefeat.core.settings import Settings
 
 ConceptId = Annotated[int, Field(gt=0, lt=2**63)]
@@ -54,13 +55,25 @@ class ConceptSet(Settings):
     """Standard concepts without their descendants."""
     excluded_concepts: ConceptIds = ()
     """Taken out of the concepts above, with their descendants. A source concept takes out the rows of its code."""
+    excluded_exact_concepts: ConceptIds = ()
+    """Taken out without their descendants."""
     codes: dict[str, Codes] = Field(default_factory=dict, fail_fast=True)
     """Codes by vocabulary, with their sub-codes. ICD and ATC codes may be ranges."""
+    atlas: Annotated[None, WithJsonSchema({"type": ["string", "object"]})] = Field(default=None, exclude=True)
+    """The path of a concept set's JSON from ATLAS, relative to the study file. Its items join the lists above."""
 
     @property
     def listed_concepts(self) -> tuple[int, ...]:
         """Every concept id that the set names, the excluded ones too."""
-        return (*self.concepts, *self.exact_concepts, *self.excluded_concepts)
+        return (*self.concepts, *self.exact_concepts, *self.excluded_concepts, *self.excluded_exact_concepts)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_atlas_items(cls, content: Any) -> Any:
+        """Only the ids are kept, so the design does not depend on the export's names or their order."""
+        if isinstance(content, dict) and content.get("atlas") is not None:
+            return with_export(content | {"atlas": None}, content["atlas"])
+        return content
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:

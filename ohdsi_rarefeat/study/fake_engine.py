@@ -7,8 +7,8 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.contexts import FAMILY
 from ohdsi_rarefeat.cdm.engines.base import Engine, first_line
-from ohdsi_rarefeat.cdm.tables import DIAGNOSIS_TABLES, EVENT_TABLES, VISITS
-from ohdsi_rarefeat.cohorts.concept_sets import TABLES_OF_DOMAIN
+from ohdsi_rarefeat.cdm.tables import DIAGNOSIS_TABLES
+from ohdsi_rarefeat.cohorts.concept_sets import SET_TABLES, TABLES_OF_DOMAIN
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.features.coding import TABLE_NUMBER
 
@@ -47,7 +47,7 @@ class FakeEngine(Engine):
     def _rows(self, sql: str) -> list[Row]:
         match self.templates.get(sql) or " ".join(sql.split()[:2]):
             case "spellings":
-                tables = [table for table in (*EVENT_TABLES, VISITS) if self.catalog.is_read(table, sql)]
+                tables = [table for table in SET_TABLES if self.catalog.is_read(table, sql)]
                 return [row | {"n_rows": 1} for table in tables for row in self._spellings(table)]
             case "code_events":
                 return [

@@ -48,6 +48,8 @@ def compile_definition(definition: Mapping[str, Any]) -> str:
 def checked_definition(definition: Mapping[str, Any]) -> Definition:
     """A download from ATLAS, once it is known to hold only what can be compiled."""
     expression = expression_of(definition)
+    if "items" in expression:
+        raise InputError("This is an ATLAS concept set, not a cohort. Put it under concept_sets, and use its name.")
     _require_modest_size(expression)
     with _explained():
         return Definition.model_validate(expression)

@@ -38,6 +38,7 @@ class Vocabulary:
             *self.items([*concept_set.concepts, *coded], descendants=True),
             *self.items(concept_set.exact_concepts),
             *self.items(concept_set.excluded_concepts, descendants=True, excluded=True),
+            *self.items(concept_set.excluded_exact_concepts, excluded=True),
         ]
 
     def source_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:

@@ -12,9 +12,9 @@ from typing import Annotated, Any, Literal, Self, cast
 
 from circe.cohortdefinition import CohortExpressionQueryBuilder
 from circe.cohortdefinition.criteria import NAMES_TO_CLASSES, DemographicCriteria
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
-from pydantic.alias_generators import to_pascal
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from ohdsi_rarefeat.cohorts.atlas.parts import Named, Number, Part, SetExpression
 from ohdsi_rarefeat.core.errors import suggest
 
 # No quote, backslash, comment mark or template mark, so the text stays text for every engine and for SqlRender.
@@ -36,53 +36,15 @@ _MISCOMPILED = {
     ),
 }
 _Days = Annotated[int, Field(ge=-1_000_000, le=1_000_000)]
-_Number = Annotated[int, Field(ge=0, lt=2**63)]
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(alias_generator=to_pascal, extra="forbid")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_atlas_spells_it(cls, given: Any) -> Any:
-        """The tools that write this JSON differ in the case of its keys, and in whether they leave out nulls."""
-        if not isinstance(given, dict):
-            return given
-        keys = {str(field.alias).lower(): field.alias for field in cls.model_fields.values()}
-        return {keys.get(str(key).lower(), key): value for key, value in given.items() if value is not None}
-
-    def plain(self) -> dict[str, Any]:
-        return self.model_dump(by_alias=True, exclude_none=True)
-
-
-class _Named(_Part):
-    """A part whose other keys are names and notes. They never reach the compiler."""
-
-    model_config = ConfigDict(extra="ignore")
-
-
-class _Concept(_Named):
-    id: _Number = Field(alias="CONCEPT_ID")
-
-
-class _Item(_Part):
-    concept: _Concept = Field(alias="concept")
-    is_excluded: bool = Field(False, alias="isExcluded")
-    include_descendants: bool = Field(False, alias="includeDescendants")
-    include_mapped: bool = Field(False, alias="includeMapped")
-
-
-class _Items(_Named):
-    items: list[_Item] = Field(alias="items")
-
-
-class _ConceptSet(_Named):
-    id: _Number = Field(alias="id")
+class _ConceptSet(Named):
+    id: Number = Field(alias="id")
     name: Any = Field(None, alias="name", exclude=True)
-    expression: _Items = Field(alias="expression")
+    expression: SetExpression = Field(alias="expression")
 
 
-class _Filters(_Part):
+class _Filters(Part):
     """A kind of record's filters. Circe's models know them by name."""
 
     model_config = ConfigDict(extra="allow")
@@ -101,9 +63,21 @@ def _checked_criterion(criterion: dict[str, _Filters]) -> dict[str, _Filters]:
     if broken := used & _MISCOMPILED:
         raise ValueError(f"ohdsi-circepy cannot compile {min(broken)}")
     nested = {"CriteriaList": filters.plain()["CriteriaList"]} if filters.criteria_list else {}
-    builder, model = CohortExpressionQueryBuilder(), cast(Any, NAMES_TO_CLASSES[kind])
+    if kind in ("VisitOccurrence", "DeviceExposure"):
+        _require_end_dates(filters.model_extra or {})
+    builder = CohortExpressionQueryBuilder()
+    model = cast(Any, NAMES_TO_CLASSES[kind])
     _require_effect(filters.model_extra or {}, lambda own: builder.get_criteria_sql(model.model_validate(own | nested)))
     return criterion
+
+
+def _require_end_dates(filters: dict[str, Any]) -> None:
+    """The pinned ohdsi-circepy adjusts a visit's or a device's dates from its end, whichever date is named."""
+    for name, value in filters.items():
+        if name.lower() == "dateadjustment" and isinstance(value, dict):
+            given = {str(key).lower(): str(part).lower() for key, part in value.items()}
+            if (given.get("startwith"), given.get("endwith", "end_date")) != ("end_date", "end_date"):
+                raise ValueError("ohdsi-circepy cannot compile this DateAdjustment from a start date")
 
 
 def _checked_demographics(filters: dict[str, Any]) -> dict[str, Any]:
@@ -157,12 +131,12 @@ def _require_sound_test(name: str, test: dict[str, Any]) -> None:
         raise ValueError(f"the operator of {name} must be one of {', '.join(_TEXT_TESTS)}")
 
 
-class _Bound(_Part):
+class _Bound(Part):
     days: _Days | None = None
     coeff: Literal[-1, 1]
 
 
-class _Window(_Part):
+class _Window(Part):
     start: _Bound
     end: _Bound
     use_index_end: bool = False
@@ -173,14 +147,14 @@ class _EndWindow(_Window):
     use_event_end: bool = True  # ATLAS's default, which ohdsi-circepy turns to false
 
 
-class _Occurrence(_Part):
+class _Occurrence(Part):
     type: Literal[0, 1, 2]
-    count: _Number
+    count: Number
     is_distinct: bool = False
     count_column: str | None = None
 
 
-class _Correlated(_Part):
+class _Correlated(Part):
     criteria: _Criterion
     start_window: _Window
     end_window: _EndWindow | None = None
@@ -189,9 +163,9 @@ class _Correlated(_Part):
     ignore_observation_period: bool = False
 
 
-class _Group(_Part):
+class _Group(Part):
     type: Literal["ALL", "ANY", "AT_LEAST", "AT_MOST"]
-    count: _Number | None = None
+    count: Number | None = None
     criteria_list: list[_Correlated] = Field(default_factory=list)
     demographic_criteria_list: list[Annotated[dict[str, Any], AfterValidator(_checked_demographics)]] = Field(
         default_factory=list
@@ -207,53 +181,53 @@ class _Group(_Part):
         return self
 
 
-class _Rule(_Named):
+class _Rule(Named):
     expression: _Group = Field(alias="expression")
 
 
-class _Limit(_Part):
+class _Limit(Part):
     type: Literal["First", "Last", "All"]
 
 
-class _Observed(_Part):
+class _Observed(Part):
     prior_days: _Days
     post_days: _Days
 
 
-class _Primary(_Part):
+class _Primary(Part):
     criteria_list: Annotated[list[_Criterion], Field(min_length=1)]
     observation_window: _Observed
     primary_criteria_limit: _Limit
 
 
-class _Collapse(_Part):
+class _Collapse(Part):
     collapse_type: Literal["ERA"] = "ERA"
     era_pad: _Days = 0
 
 
-class _DateOffset(_Part):
+class _DateOffset(Part):
     date_field: Literal["StartDate", "EndDate"]
     offset: _Days
 
 
-class _CustomEra(_Part):
-    drug_codeset_id: _Number
+class _CustomEra(Part):
+    drug_codeset_id: Number
     gap_days: _Days = 0
     offset: _Days = 0
     days_supply_override: _Days | None = None
 
 
-class _EndStrategy(_Part):
+class _EndStrategy(Part):
     date_offset: _DateOffset | None = None
     custom_era: _CustomEra | None = None
 
 
-class _Dates(_Part):
+class _Dates(Part):
     start_date: str | None = None
     end_date: str | None = None
 
 
-class Definition(_Part):
+class Definition(Part):
     """The JSON that ATLAS shows on a cohort's Export tab."""
 
     primary_criteria: _Primary

@@ -32,6 +32,8 @@ def nested(depth):
         (condition(CodeSet=1), "CodeSet is misspelt"),
         (condition(Age={"Op": "gt"}), "Age lacks its Value"),
         (condition(Age={"Op": "bt", "Value": 1}), "Age lacks its Extent"),
+        (definition({"VisitOccurrence": {"DateAdjustment": {"StartOffset": 1, "EndOffset": 0}}}), "from a start date"),
+        ({"items": []}, "This is an ATLAS concept set"),
         (definition({"VisitDetail": {}}), "cannot compile VisitDetail"),
         (definition({"Measurement": {"Abnormal": True}}), "cannot compile Measurement.Abnormal"),
         (condition(Age={"Op": "> 0 OR", "Value": 1}), "unknown operator"),
