@@ -25,6 +25,10 @@ class Split:
     min_cell_count: int = 1
     is_fold: bool = False
     """Whether it belongs to the cross-validation, from which only mean performance is kept."""
+    horizon: int | None = None
+    """The last day at risk, if follow-up is censored. `outcome` then has weights."""
+    obstacle: str = ""
+    """Why no outcome can be used, if that is so."""
     _views: dict[bool, Dataset] = field(default_factory=dict)
     """Filled on demand. Copies made with `dataclasses.replace` share it."""
 

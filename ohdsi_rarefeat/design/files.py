@@ -23,8 +23,6 @@ from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
-UNMARKED_FORMAT = 1
-"""The format of a study file that names none."""
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -95,7 +93,7 @@ def _validated(content: Any, source: str, kind: type[Study] = Study) -> Study:
             "merged. Write a study file with `rarefeat init`. Its saved models can still `predict` on a Dataset."
         )
     if isinstance(content, dict):
-        content = STUDY_FORMAT.upgraded(content, content.get("format_version", UNMARKED_FORMAT), source)
+        content = STUDY_FORMAT.upgraded(content, content.get("format_version", STUDY_FORMAT.version), source)
     try:
         return kind.model_validate(content)
     except ValidationError as error:

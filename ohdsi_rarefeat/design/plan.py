@@ -89,6 +89,11 @@ class Plan:
     analyses: list[Analysis]
     evaluations: dict[str, Evaluation]
 
+    def only(self, analysis: str) -> Plan:
+        """One analysis with the selections that it needs, and no evaluation."""
+        analyses = [each for each in self.analyses if each.name == analysis]
+        return Plan(_needed(self.selections, {each.selection for each in analyses}), analyses, {})
+
     @property
     def uses_background(self) -> bool:
         return any(recipe.entry and recipe.entry.cls.uses_background for recipe in self.selections.values())
@@ -107,14 +112,21 @@ def plan(study: Study) -> dict[str, Plan]:
     order = _in_order(selections)
     analyses = {dataset: _analyses(study, dataset, selections) for dataset in study.datasets}
     unused = selections.keys() - {each.selection for found in analyses.values() for each in found}
-    evaluations = {name: _evaluation(name) for name in study.evaluations}
-    plans = {}
-    for dataset, found in analyses.items():
-        needed = unused | {each.selection for each in found}
-        for name in reversed(order):
-            needed |= set(selections[name].same_as.values()) if name in needed else set()
-        plans[dataset] = Plan({name: selections[name] for name in order if name in needed}, found, evaluations)
-    return plans
+    evaluations = {name: _evaluation(name) for name in study.all_evaluations}
+    ordered = {name: selections[name] for name in order}
+    return {
+        dataset: Plan(_needed(ordered, unused | {each.selection for each in found}), found, evaluations)
+        for dataset, found in analyses.items()
+    }
+
+
+def _needed(ordered: Mapping[str, Recipe], wanted: Iterable[str | None]) -> dict[str, Recipe]:
+    """The wanted selections, and those that they refer to."""
+    needed = set(wanted)
+    for name in reversed(list(ordered)):
+        if name in needed:
+            needed |= set(ordered[name].same_as.values())
+    return {name: recipe for name, recipe in ordered.items() if name in needed}
 
 
 def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:

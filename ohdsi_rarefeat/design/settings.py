@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator
+from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
@@ -13,6 +14,7 @@ from ohdsi_rarefeat.core.errors import suggest
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.design.primary import require_known_primary
 from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
+from ohdsi_rarefeat.features.subgroups import Subgroup
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,249}$")]
@@ -66,10 +68,14 @@ class AnalysisSettings(Settings):
 
 
 class ValidationSettings(Settings):
-    """How persons are held out. Every split is by person and stratified by outcome."""
+    """How persons are held out. Every split is by person."""
 
     test_fraction: Annotated[float, Field(ge=0.05, le=0.95)] = 0.3
-    """The share of persons held out for validation."""
+    """The share of persons held out for validation. A person's side depends on the seed and their id alone."""
+    test_from: date | None = None
+    """Hold out those who first enter on or after this date, in place of a share. Others' later rows are dropped."""
+    final_fit: bool = False
+    """Also fit the primary analysis to everyone, and save it as ANALYSIS.final. That model has not been validated."""
     repeats: Annotated[int, Field(ge=0, le=100)] = 0
     """Above 0, the whole study is also cross-validated this many times, with everything refitted in each fold."""
     folds: Annotated[int, Field(ge=2, le=20)] = 5
@@ -117,6 +123,8 @@ default, the first analysis that selects codes."""
     evaluations: tuple[Name, ...] = ("discrimination", "calibration")
     """Which measures are computed. Built in: `discrimination`, `calibration`, `classification`, `relative_risk`, \
 `reconstruction`, `shap`."""
+    subgroups: tuple[Subgroup, ...] = ()
+    """Also measure performance within these."""
     saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
     """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
     _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)
@@ -125,6 +133,12 @@ default, the first analysis that selects codes."""
     def model_files(self) -> dict[str, bytes]:
         """The content of each saved model, which `load_study` reads."""
         return self._model_files
+
+    @property
+    def all_evaluations(self) -> list[str]:
+        """Those that it names, and those that its other settings call for."""
+        implied = {"cumulative_incidence": self.outcome.censors, "subgroups": bool(self.subgroups)}
+        return list(dict.fromkeys([*self.evaluations, *(name for name, is_needed in implied.items() if is_needed)]))
 
     @property
     def has_records(self) -> bool:

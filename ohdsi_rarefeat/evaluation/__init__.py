@@ -12,9 +12,11 @@ def register_evaluations(register: Register) -> None:
     from ohdsi_rarefeat.evaluation.calibration import Calibration
     from ohdsi_rarefeat.evaluation.classification import Classification
     from ohdsi_rarefeat.evaluation.discrimination import Discrimination
+    from ohdsi_rarefeat.evaluation.incidence import CumulativeIncidence
     from ohdsi_rarefeat.evaluation.reconstruction import Reconstruction
     from ohdsi_rarefeat.evaluation.relative_risk import RelativeRisk
     from ohdsi_rarefeat.evaluation.shap import Shap
+    from ohdsi_rarefeat.evaluation.subgroups import Subgroups
 
     register("discrimination", Discrimination)
     register("calibration", Calibration)
@@ -22,3 +24,5 @@ def register_evaluations(register: Register) -> None:
     register("relative_risk", RelativeRisk)
     register("reconstruction", Reconstruction)
     register("shap", Shap)
+    register("cumulative_incidence", CumulativeIncidence)
+    register("subgroups", Subgroups)

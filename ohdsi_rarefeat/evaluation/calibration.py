@@ -25,7 +25,7 @@ class Calibration(Evaluation):
     def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
         outcome = fitted.split.outcome.take(fitted.split.validation)
         for analysis, scores in fitted.scores.items():
-            found = stats.calibration(outcome.y, scores, outcome.persons)
+            found = stats.calibration(outcome.y, scores, outcome.persons, weights=outcome.weights)
             intercept = estimate_columns("calibration_intercept", found.intercept)
             slope = estimate_columns("calibration_slope", found.slope)
             yield PERFORMANCE, [{"analysis": analysis, "brier": found.brier} | intercept | slope]

@@ -35,7 +35,8 @@ class Classification(Evaluation):
         if isinstance(analysis.estimator, HasThreshold):
             return {"threshold": analysis.estimator.threshold_}
         rows = analysis.split.training
-        return {"threshold": stats.best_f1_threshold(analysis.split.outcome.y[rows], analysis.log_odds(rows))}
+        outcome = analysis.split.outcome.take(rows)
+        return {"threshold": stats.best_f1_threshold(outcome.y, analysis.log_odds(rows), weights=outcome.weights)}
 
     def tabulate(self, fitted: FittedSplit, name: str) -> Iterator[Piece]:
         outcome = fitted.split.outcome.take(fitted.split.validation)
@@ -61,8 +62,8 @@ def _row(outcome: Outcome, is_flagged: np.ndarray, min_cell_count: int) -> Row:
     """Accuracy and F1 together give all four counts, so they are made from rounded ones."""
     flags = coarsened(outcome, is_flagged.astype(np.float64), min_cell_count)
     return {
-        "accuracy": stats.accuracy(outcome.y, flags, 0.5),
-        "f1": stats.f1(outcome.y, flags, 0.5),
+        "accuracy": stats.accuracy(outcome.y, flags, 0.5, weights=outcome.weights),
+        "f1": stats.f1(outcome.y, flags, 0.5, weights=outcome.weights),
         SMALLEST_CELL: outcome.smallest_cell(is_flagged, ~is_flagged),
     }
 
@@ -71,7 +72,7 @@ def _comparisons(outcome: Outcome, is_right: Mapping[str, np.ndarray]) -> Iterat
     for first, second in combinations(is_right, 2):
         only_first = outcome.n_persons(is_right[first] & ~is_right[second])
         only_second = outcome.n_persons(is_right[second] & ~is_right[first])
-        test = stats.mcnemar(is_right[first], is_right[second], outcome.persons)
+        test = stats.mcnemar(is_right[first], is_right[second], outcome.persons, weights=outcome.weights)
         yield paired_row(
             "accuracy", first, second, test, smallest_cell(outcome.smallest_cell(), only_first, only_second)
         )

@@ -35,7 +35,7 @@ def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]
         "status": "failed" if failure else "complete",
         "reason": failure,
         **_question(study),
-        "test_fraction": study.validation.test_fraction,
+        "test_fraction": None if study.validation.test_from else study.validation.test_fraction,
         "cv_repeats": study.validation.repeats,
         "cv_folds": study.validation.folds,
         "seed": study.seed,
@@ -111,8 +111,12 @@ def _block(split: Split, block: str) -> Row:
 
 def _part(split: Split, name: str, rows: np.ndarray) -> Row:
     n_cases = int(split.outcome.is_case[rows].sum())
+    counts = {"cases": n_cases, "non_cases": int(rows.sum()) - n_cases}
+    if split.horizon is not None:
+        # The rest of the cohort was censored, and exact counts would show how few those may be.
+        counts = {column: n - n % split.min_cell_count for column, n in counts.items()}
     # The sizes of the parts follow from their total, so one small part hides them all.
-    return {"part": name, "cases": n_cases, "non_cases": rows.sum() - n_cases, SMALLEST_CELL: split.smallest_cell}
+    return {"part": name, **counts, SMALLEST_CELL: split.smallest_cell}
 
 
 def _common_codes(split: Split, n_members: int) -> pd.DataFrame:
@@ -165,6 +169,11 @@ def _sizes(split: Split, n_members: int, has_records: bool) -> Row:
         SMALLEST_CELL: n_with_codes or n_members,
         "persons_in_both_parts": len(np.intersect1d(outcome.persons[split.held_out], outcome.persons[~split.held_out])),
     }
+    if split.horizon is not None and not has_records:
+        sizes |= {
+            "n_without_outcome": int(split.dataset.rows.outcome.isna().sum()),
+            total_of("n_without_outcome"): X.shape[0],
+        }
     if not has_records or gate.is_small(n_with_codes):
         return sizes
     n_unknown = int((~outcome.is_known).sum())

@@ -31,11 +31,13 @@ class Discrimination(Evaluation):
         outcome = fitted.split.outcome.take(fitted.split.validation)
         scores = fitted.scores
         for analysis, each in scores.items():
-            auroc = estimate_columns("auroc", stats.auroc(outcome.y, each, outcome.persons))
-            auprc = estimate_columns("auprc", stats.auprc(outcome.y, each))
+            auroc = estimate_columns("auroc", stats.auroc(outcome.y, each, outcome.persons, weights=outcome.weights))
+            auprc = estimate_columns("auprc", stats.auprc(outcome.y, each, weights=outcome.weights))
             yield PERFORMANCE, [{"analysis": analysis} | auroc | auprc]
         for first, second in combinations(scores, 2):
-            test = stats.compare_auroc(outcome.y, scores[first], scores[second], outcome.persons)
+            test = stats.compare_auroc(
+                outcome.y, scores[first], scores[second], outcome.persons, weights=outcome.weights
+            )
             smallest_cell = pair_rests_on(outcome, scores[first], scores[second])
             yield COMPARISONS, [paired_row("auroc", first, second, test, smallest_cell)]
 

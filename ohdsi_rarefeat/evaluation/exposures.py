@@ -22,9 +22,12 @@ class BlurredComparisons:
     is_case : ndarray of bool of shape (n_persons,)
     min_cell_count : int
         The threshold k. With 1, nothing is blurred.
+    weights : ndarray of shape (n_persons,), optional
+        Under censoring, how many persons each stands for.
     """
 
-    def __init__(self, is_case: np.ndarray, min_cell_count: int) -> None:
+    def __init__(self, is_case: np.ndarray, min_cell_count: int, weights: np.ndarray | None = None) -> None:
+        self.weights = np.ones(len(is_case)) if weights is None else weights
         self.is_case = is_case
         self.min_cell_count = min_cell_count
         persons = training_data(sparse.csr_array((len(is_case), 0)), is_case.astype(np.float64), None, None, None)
@@ -36,28 +39,35 @@ class BlurredComparisons:
         None if fewer than k persons are on one side, or if the strata all but decide who is exposed. Who among the
         exposed had the outcome plays no part in that, so the tables that are shown are not the extreme ones.
         """
-        n_exposed = int(exposed.sum())
-        n_unexposed = len(exposed) - n_exposed
-        if min(n_exposed, n_unexposed) < self.min_cell_count:
+        if min(exposed.sum(), (~exposed).sum()) < self.min_cell_count:
             return None
-        weight, exposed_risk, unexposed_risk = _standardised(self.is_case, exposed, strata)
-        crude_weight = n_exposed * n_unexposed / len(exposed)
-        # The share of the information that stratifying leaves. Its exact value would tell of the strata's sizes.
-        efficiency = round(weight / crude_weight / EFFICIENCY_STEP) * EFFICIENCY_STEP
-        mean_risk = (n_exposed * exposed_risk + n_unexposed * unexposed_risk) / len(exposed)
+        n_persons = self.weights.sum()
+        n_exposed = self.weights[exposed].sum()
+        n_unexposed = n_persons - n_exposed
+        weight, exposed_risk, unexposed_risk = _standardised(self.is_case, exposed, strata, self.weights)
+        crude_weight = n_exposed * n_unexposed / n_persons
+        # The share of the information that strata and weights leave. Its exact value would tell of their sizes.
+        efficiency = round(weight / crude_weight / self._design_effect(exposed) / EFFICIENCY_STEP) * EFFICIENCY_STEP
+        mean_risk = (n_exposed * exposed_risk + n_unexposed * unexposed_risk) / n_persons
         if not (efficiency and 0 < mean_risk < 1):
             return None
 
         in_cases, in_size, in_risk = self._shifts(exposed)
-        size = float(np.clip(n_exposed + in_size, self.min_cell_count, len(exposed) - self.min_cell_count))
-        smaller_side = min(size, len(exposed) - size)
+        size = float(np.clip(n_exposed + in_size, self.min_cell_count, n_persons - self.min_cell_count))
+        smaller_side = min(size, n_persons - size)
         return RatioTable(
             n_exposed=efficiency * size,
-            n_unexposed=efficiency * (len(exposed) - size),
+            n_unexposed=efficiency * (n_persons - size),
             mean_risk=mean_risk + min(mean_risk, 1 - mean_risk) * in_risk / smaller_side,
             excess_cases=efficiency * crude_weight * (exposed_risk - unexposed_risk) + in_cases,
             noise_variance=noise_variance(self.min_cell_count),
         )
+
+    def _design_effect(self, exposed: np.ndarray) -> float:
+        """How much the weights raise the variance of the excess of cases. 1 without censoring."""
+        pull = (exposed - np.average(exposed, weights=self.weights)) ** 2
+        pull *= (self.is_case - np.average(self.is_case, weights=self.weights)) ** 2
+        return float(np.average(self.weights, weights=self.weights * pull)) if pull.any() else 1.0
 
     def _shifts(self, exposed: np.ndarray) -> list[float]:
         """Three amounts of up to k / 2 persons. The same exposed persons get the same ones in every selection."""
@@ -68,9 +78,13 @@ class BlurredComparisons:
         return self._noise.added_cases(key + np.arange(3)).tolist()
 
 
-def _standardised(is_case: np.ndarray, exposed: np.ndarray, strata: np.ndarray) -> tuple[float, float, float]:
+def _standardised(
+    is_case: np.ndarray, exposed: np.ndarray, strata: np.ndarray, row_weights: np.ndarray
+) -> tuple[float, float, float]:
     """The sum of the strata's Mantel-Haenszel weights, and the exposed and the unexposed risk under those weights."""
-    cells = np.bincount(4 * strata + 2 * exposed + is_case, minlength=4 * (strata.max() + 1)).reshape(-1, 2, 2)
+    cells = np.bincount(4 * strata + 2 * exposed + is_case, row_weights, minlength=4 * (strata.max() + 1)).reshape(
+        -1, 2, 2
+    )
     cells = cells[cells.sum(axis=2).all(axis=1)]
     if not len(cells):
         return 0.0, 0.0, 0.0

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from itertools import chain
 from typing import Any
 
@@ -14,6 +15,7 @@ from ohdsi_rarefeat.core.tables import Piece, Row
 from ohdsi_rarefeat.evaluation.assembly import evaluation_pieces
 from ohdsi_rarefeat.evaluation.performance import performance_pieces
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
+from ohdsi_rarefeat.fitting.splitter import entered_from
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, WITHHELD, AnalysisFit, FittedSplit
 from ohdsi_rarefeat.results.gate.scores import screened
@@ -26,12 +28,12 @@ _EXTERNAL_TABLES = {"performance": "external_validation", "risk_strata": "extern
 def external_pieces(
     models: Mapping[str, SavedModel], own: FittedSplit, site: Mapping[str, Any], evaluations: Mapping[str, Evaluation]
 ) -> Iterator[Piece]:
-    """`models` are those of the same data set as `own`. Nothing is learned, so every row with an outcome is scored."""
+    """`models` are those of the same data set as `own`. Every row that is new to a model is scored."""
     split = own.split
-    everyone = replace(split, held_out=np.ones(len(split.outcome), dtype=bool))
     measuring = {name: each for name, each in evaluations.items() if built_in("performance") in each.tables}
     for name, model in models.items():
-        fit = _refusal(model, split, site)
+        everyone = replace(split, held_out=_new_rows(model, split, site))
+        fit = _refusal(everyone, split)
         if fit is None:
             X = model.code_matrix(split.view(model.file.with_ancestors))
             fit = _scored(model, X, everyone)
@@ -47,12 +49,30 @@ def external_pieces(
                 yield built_in(_EXTERNAL_TABLES[table.name]), rows
 
 
-def _refusal(model: SavedModel, split: Split, site: Mapping[str, Any]) -> AnalysisFit | None:
+def _new_rows(model: SavedModel, split: Split, site: Mapping[str, Any]) -> np.ndarray:
+    """A mask of the rows that the model has not seen: all, unless it was fitted to this database."""
     file = model.file
+    if file.recalibration and file.recalibration.source_id == site.get("source_id"):
+        return np.zeros(len(split.outcome), dtype=bool)
+    if file.source_id:
+        is_ours = file.source_id == site.get("source_id")
+    else:
+        source = (file.cdm_source_name, file.cdm_holder)
+        is_ours = bool(file.cdm_source_name) and source == (site["cdm_source_name"], site["cdm_holder"])
+    if not (is_ours or file.database_id == site["database_id"]):
+        return np.ones(len(split.outcome), dtype=bool)
+    if file.last_entry is None:
+        return np.zeros(len(split.outcome), dtype=bool)
+    return entered_from(split.dataset, file.last_entry + timedelta(1))
+
+
+def _refusal(new: Split, split: Split) -> AnalysisFit | None:
     k = split.min_cell_count
-    same_source = (file.cdm_source_name, file.cdm_holder) == (site["cdm_source_name"], site["cdm_holder"])
-    if file.database_id == site["database_id"] or (file.cdm_source_name and same_source):
-        return AnalysisFit(NOT_ESTIMABLE, ["The model was fitted to this database, so it is not external here."])
+    if not new.held_out.any():
+        reason = "The model was fitted to this database, so it is not external here, and no person entered later."
+        return AnalysisFit(NOT_ESTIMABLE, [reason])
+    if 0 < split.outcome.smallest_cell(~new.held_out) < k:
+        return AnalysisFit(WITHHELD, [f"Fewer than {k} of the other persons have the outcome, or lack it."])
     # The whole cohort's cases would give away those of a small part, since the split's shares are known.
     if split.smallest_cell < k:
         return AnalysisFit(WITHHELD, [f"A part of the split has fewer than {k} persons with or without the outcome."])

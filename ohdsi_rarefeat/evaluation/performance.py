@@ -1,6 +1,6 @@
 """What every analysis gets, whichever evaluations the study names: a status, bands of risk and cross-validation."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import combinations
 
@@ -13,7 +13,7 @@ from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.results.gate.bands import risk_bands
 from ohdsi_rarefeat.results.schema import built_in
 
-_CROSS_VALIDATED = {"auroc": stats.auroc, "auprc": stats.auprc}
+_CROSS_VALIDATED: dict[str, Callable[..., stats.Estimate]] = {"auroc": stats.auroc, "auprc": stats.auprc}
 
 
 def performance_pieces(fitted: FittedSplit) -> Iterator[Piece]:
@@ -51,5 +51,6 @@ def _by_fold(fitted: FittedSplit, analysis: str, measure: str) -> np.ndarray:
     for at, fold in enumerate(fitted.folds):
         scores = fold.analyses[analysis].scores
         if scores is not None:
-            values[at] = _CROSS_VALIDATED[measure](fold.split.outcome.y[fold.split.validation], scores).value
+            outcome = fold.split.outcome.take(fold.split.validation)
+            values[at] = _CROSS_VALIDATED[measure](outcome.y, scores, weights=outcome.weights).value
     return values

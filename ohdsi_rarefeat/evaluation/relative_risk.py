@@ -43,6 +43,29 @@ def verdict_pieces(fitted: FittedSplit) -> Iterator[Piece]:
         yield RELATIVE_RISK, [{column: row[column] for column in _VERDICT_COLUMNS} for row in rows]
 
 
+@dataclass(frozen=True)
+class ConfirmedGroup:
+    selection: str
+    group_id: int
+    exposed_rows: np.ndarray
+    exposed_risk: float
+    """As the table `relative_risk` gives it, blurred."""
+
+
+def confirmed_groups(fitted: FittedSplit) -> Iterator[ConfirmedGroup]:
+    """The confirmed groups that have a risk ratio."""
+    if not _can_be_compared(fitted.split):
+        return
+    persons = _ValidationPersons(fitted.split)
+    for row in _group_rows(persons, fitted):
+        if row["confirmed"] and "mean_risk" in row:
+            fit = fitted.selections[row["selection"]]
+            X = fitted.split.view(fit.with_ancestors).X[persons.rows]
+            exposed = _is_exposed(X[:, fit.groups[row["group_id"] - 1].columns].sum(axis=1))
+            risk = float(np.clip(row["mean_risk"] + row["excess_cases"] / row["effective_exposed"], 0, 1))
+            yield ConfirmedGroup(row["selection"], row["group_id"], persons.rows[exposed], risk)
+
+
 def _can_be_compared(split: Split) -> bool:
     return min(*split.outcome.cells(split.training), *split.outcome.cells(split.validation)) >= split.min_cell_count
 
@@ -62,19 +85,24 @@ class _ValidationPersons:
         self.rows = rows[np.unique(split.outcome.persons[rows], return_index=True)[1]]
         ages = split.dataset.rows.get("age")
         self._bands = np.zeros_like(self.rows) if ages is None else age_band(ages.to_numpy()[self.rows])
-        self._comparisons = BlurredComparisons(split.outcome.is_case[self.rows], split.min_cell_count)
+        outcome = split.outcome.take(self.rows)
+        self._comparisons = BlurredComparisons(outcome.is_case, split.min_cell_count, outcome.weights)
 
     def measure(self, values: np.ndarray, *, by_age: bool = True) -> _Measured:
         """Compare those whose value is above the median with the rest."""
-        exposed = values > np.median(values)
-        if not exposed.any():  # a flag that most persons have
-            exposed = values > values.min()
+        exposed = _is_exposed(values)
         table = self._comparisons.table(exposed, self._bands if by_age else np.zeros_like(self._bands))
         if table is None:
             return _Measured(RiskRatio(), {SMALLEST_CELL: 0})
         ratio = table.risk_ratio()
         smaller_side = min(exposed.sum(), (~exposed).sum())
         return _Measured(ratio, _columns(table, ratio, len(values)) | {SMALLEST_CELL: smaller_side})
+
+
+def _is_exposed(values: np.ndarray) -> np.ndarray:
+    exposed = values > np.median(values)
+    # Nobody is above the median of a flag that most persons have.
+    return exposed if exposed.any() else values > values.min()
 
 
 def _covariate_rows(persons: _ValidationPersons) -> list[Row]:

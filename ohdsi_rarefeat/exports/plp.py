@@ -99,6 +99,9 @@ def glm_table(model: SavedModel) -> GlmTable:
         rows.append((covariate_id, effect / scale, name))
         intercept -= effect * centre / scale
     table = pd.DataFrame(rows, columns=["covariateId", "coefficient", "covariateName"])
+    if line := model.file.recalibration:
+        table["coefficient"] *= line.slope
+        intercept = line.intercept + line.slope * intercept
     first, last = model.settings.windows[0]
     return GlmTable(table, intercept, (_ALL_TIME if first is None else first, last))
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, Self
 
-from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
+from pydantic import Field, FiniteFloat, ValidationError, ValidatorFunctionWrapHandler, field_validator, model_validator
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.expressions import Expression, Item
@@ -68,6 +69,15 @@ class SavedCode(SavedItem):
         return Expression((self.as_item(), *(each.as_item(excluded=True) for each in self.excluded)))
 
 
+class Recalibration(Settings):
+    """The model's log-odds become `intercept + slope * log_odds`."""
+
+    intercept: FiniteFloat
+    slope: FiniteFloat
+    source_id: str
+    """The default id of the database that it was recalibrated to."""
+
+
 class ModelFile(Settings):
     """The JSON that a run writes. Its method names are only ever looked up among the installed plugins."""
 
@@ -75,10 +85,14 @@ class ModelFile(Settings):
     database_id: FileName
     cdm_source_name: str
     cdm_holder: str
+    source_id: str = ""
+    """The default id of its database, which tells it from another of the same name whatever id the site chose."""
     design: Study
     """The cohort, the outcome and the one data set that the model was fitted to."""
     analysis: FileName
     with_ancestors: bool
+    last_entry: date | None = None
+    """The end of the year in which the last training row entered. Later persons of its database are new to it."""
     codes: Annotated[tuple[SavedCode, ...], _FAIL_FAST]
     groups: Annotated[tuple[Annotated[tuple[Whole, ...], Field(min_length=1), _FAIL_FAST], ...], _FAIL_FAST]
     """Positions in `codes`."""
@@ -87,6 +101,7 @@ class ModelFile(Settings):
     model: Name | None
     """None for a selector's own prediction, which is linear in the presence of its groups."""
     fitted: dict[str, Any]
+    recalibration: Recalibration | None = None
 
     @field_validator("design", mode="wrap")
     @classmethod
@@ -116,6 +131,11 @@ def parse_model_file(content: bytes, source: str) -> ModelFile:
         raise InputError(f"{source} is not a saved model. {_FRESH_COPY} It has {explain(error, ModelFile)}") from None
 
 
+def saved_name(fitted: FittedSplit, analysis: Analysis) -> str:
+    """A fit to everyone has not been validated, and must not pass for the model that was."""
+    return analysis.name if fitted.split.held_out.any() else f"{analysis.name}.final"
+
+
 @dataclass(frozen=True)
 class ModelWriter:
     study: Study
@@ -132,9 +152,11 @@ class ModelWriter:
         content = {
             "format_version": MODEL_FORMAT.version,
             **{key: self.site[key] for key in ("database_id", "cdm_source_name", "cdm_holder")},
+            "source_id": self.site.get("source_id", ""),
             "design": design,
-            "analysis": analysis.name,
+            "analysis": saved_name(fitted, analysis),
             "with_ancestors": with_ancestors,
+            "last_entry": _last_entry(fitted),
             "codes": [_saved_code(part, several_windows) for part in fit.parts],
             "groups": fit.groups,
             "aggregator": fit.about["aggregator"],
@@ -143,6 +165,12 @@ class ModelWriter:
             "fitted": fit.saved,
         }
         return json.dumps(content)
+
+
+def _last_entry(fitted: FittedSplit) -> str | None:
+    """Only the year is given, since the day is one person's."""
+    dates = fitted.split.dataset.rows.get("index_date")
+    return None if dates is None else f"{dates[~fitted.split.held_out].max().year}-12-31"
 
 
 def _saved_code(part: Expression, several_windows: bool) -> dict[str, Any]:

@@ -42,7 +42,7 @@ def fit_model(
 def _fit(inputs: TrainedAnalysis, evaluations: Mapping[str, Evaluation]) -> AnalysisFit:
     model = inputs.estimator
     assert isinstance(model, Model)
-    rows = inputs.split.training
+    rows = training_rows(inputs.split, supervised=True)
     outcome = inputs.split.outcome.take(rows)
     model.fit(inputs.features[rows], outcome.y, covariates=inputs.covariates[rows], person_ids=outcome.persons)
     fit = scored(inputs, evaluations)

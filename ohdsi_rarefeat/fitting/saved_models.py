@@ -125,7 +125,9 @@ class SavedModel:
             remedy = "Add them" if isinstance(self.file.design, Comparison) else "Add them, or use its `score(cdm)`"
             raise InputError(f"The model {self.name} needs the covariates {', '.join(lacking)}. {remedy}.")
         values = covariates[list(self.file.covariates)].to_numpy()
-        return checked_scores(self.estimator, self.inputs.features(X), values)
+        scores = checked_scores(self.estimator, self.inputs.features(X), values)
+        line = self.file.recalibration
+        return scores if line is None else line.intercept + line.slope * scores
 
     def __repr__(self) -> str:
         return f"SavedModel({self.name}: {len(self.codes):,} codes, {len(self.file.covariates)} covariates)"

@@ -54,37 +54,35 @@ Keep = Callable[[Any], None]
 
 
 class Scheduler:
-    """Fills in the fits of some splits. `plans` are by data set."""
+    """Fills in the fits of some splits, each by its plan."""
 
-    def __init__(
-        self, fitted: Sequence[FittedSplit], plans: Mapping[str, Plan], folder: Path, spill: Path, n_jobs: int
-    ) -> None:
-        self.fitted = fitted
-        self.plans = plans
+    def __init__(self, planned: Sequence[tuple[FittedSplit, Plan]], folder: Path, spill: Path, n_jobs: int) -> None:
+        self.fitted = [fitted for fitted, _ in planned]
+        self.plans = [plan for _, plan in planned]
         self.folder = folder
         self.spill = spill
         self.n_jobs = n_jobs
         self.software = fingerprints.Software()
-        datasets = {each.name: each.split.dataset for each in fitted}
-        self.data_digests = {name: fingerprints.of_dataset(dataset) for name, dataset in datasets.items()}
+        datasets = {id(each.split.dataset): each.split.dataset for each in self.fitted}
+        self.data_digests = {key: fingerprints.of_dataset(dataset) for key, dataset in datasets.items()}
         self.used_keys: set[str] = set()
 
     def run(self) -> None:
         """Make or restore every fit, then delete the checkpoints that belong to other settings or data."""
         positions = range(len(self.fitted))
-        while any(self.plans[each.name].selections.keys() - each.selections.keys() for each in self.fitted):
+        while any(self.plans[at].selections.keys() - self.fitted[at].selections.keys() for at in positions):
             self._do([task for at in positions for task in self._selection_tasks(at)], "Selecting")
         later = [task for at in positions for task in (*self._model_tasks(at), *self._measuring_tasks(at))]
         self._do(later, "Fitting models")
-        for each in self.fitted:
-            _label_and_order(each, self.plans[each.name])
+        for fitted, plan in zip(self.fitted, self.plans, strict=True):
+            _label_and_order(fitted, plan)
         self._delete_unused_checkpoints()
 
     def _selection_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
         """The selections that wait for no other."""
         fitted = self.fitted[at]
         done = fitted.selections
-        for name, recipe in self.plans[fitted.name].selections.items():
+        for name, recipe in self.plans[at].selections.items():
             if name in done or not set(recipe.same_as.values()) <= done.keys():
                 continue
             needed = {other: done[other] for other in recipe.same_as.values()}
@@ -103,7 +101,7 @@ class Scheduler:
 
     def _model_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
         fitted = self.fitted[at]
-        for analysis in self.plans[fitted.name].analyses:
+        for analysis in self.plans[at].analyses:
             selection = fitted.selections[analysis.selection] if analysis.selection else SelectionFit()
             if obstacle := _obstacle(analysis.recipes, {analysis.selection or "": selection}):
                 fitted.analyses[analysis.name] = AnalysisFit(obstacle.status, obstacle.notes)
@@ -133,7 +131,7 @@ class Scheduler:
         fitted = self.fitted[at]
         if fitted.split.is_fold:
             return {}
-        return {name: each for name, each in self.plans[fitted.name].evaluations.items() if each.implements(method)}
+        return {name: each for name, each in self.plans[at].evaluations.items() if each.implements(method)}
 
     def _key(self, at: int, recipes: Sequence[Recipe], evaluations: Mapping[str, Evaluation], *inputs: Any) -> str:
         fitted = self.fitted[at]
@@ -142,9 +140,9 @@ class Scheduler:
             self.software.core,
             [self.software.of_recipe(recipe) for recipe in recipes],
             {name: self.software.of_module(type(each).__module__) for name, each in evaluations.items()},
-            self.data_digests[fitted.name],
+            self.data_digests[id(split.dataset)],
             split.held_out,
-            [split.seed, split.min_cell_count, split.is_fold],
+            [split.seed, split.min_cell_count, split.is_fold, split.horizon],
             *inputs,
         )
 

@@ -10,6 +10,7 @@ from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.fitting.attempts import as_measurement, attempt
 from ohdsi_rarefeat.fitting.inputs import ModelInputs
+from ohdsi_rarefeat.plugin.censoring import repeated_rows
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
 from ohdsi_rarefeat.plugin.fits import AnalysisFit, Group, Measurement
 from ohdsi_rarefeat.plugin.offers import Linear, Saveable
@@ -17,16 +18,25 @@ from ohdsi_rarefeat.results.gate.models import covariate_support, feature_suppor
 
 
 def training_rows(split: Split, *, supervised: bool) -> np.ndarray:
-    """The rows to learn from. What is learned from fewer persons than the threshold would describe those persons."""
+    """The numbers of the rows to learn from. Under censoring a row is repeated by its weight.
+
+    What is learned from fewer persons than the threshold would describe those persons, and is refused.
+    """
     k = split.min_cell_count
-    rows = split.training if supervised else ~split.held_out
-    if supervised and min(split.outcome.cells(rows)) < k:
+    outcome = split.outcome
+    if not supervised:
+        if outcome.n_persons(~split.held_out) < k:
+            raise NotEstimableError(f"Training needs at least {k} persons. Widen the cohort.")
+        return np.flatnonzero(~split.held_out)
+    if split.obstacle:
+        raise NotEstimableError(split.obstacle)
+    if min(outcome.cells(split.training)) < k:
         raise NotEstimableError(
             f"Training needs at least {k} persons with the outcome and {k} without it. Widen the cohort or the outcome."
         )
-    if split.outcome.n_persons(rows) < k:
-        raise NotEstimableError(f"Training needs at least {k} persons. Widen the cohort.")
-    return rows
+    if outcome.weights is None:
+        return np.flatnonzero(split.training)
+    return repeated_rows(outcome.weights * split.training, outcome.is_case)
 
 
 def scored(trained: TrainedAnalysis, evaluations: Mapping[str, Evaluation]) -> AnalysisFit:

@@ -37,7 +37,7 @@ def fit_selection(
     protect(selector, split)
     rows = training_rows(split, supervised=selector.supervised)
     view = split.view(recipe.with_ancestors)
-    if split.outcome.n_persons(rows & (np.diff(view.X.indptr) > 0)) < split.min_cell_count:
+    if split.outcome.n_persons(rows[np.diff(view.X.indptr)[rows] > 0]) < split.min_cell_count:
         raise NotEstimableError(
             f"The training rows hold no codes, or those of fewer than {split.min_cell_count} persons. "
             "`rarefeat check` shows how the database's rows are read."
@@ -59,6 +59,10 @@ def fit_selection(
     )
     if not selector.keeps_every_code:
         fit.groups = shared_groups(selector, fit.chosen, offered, Describer.of_training(split, recipe.with_ancestors))
+        if split.horizon is not None:
+            # A selector's own test takes repeated rows at face value. Only the held-out test allows for the weights.
+            for group in fit.groups:
+                group.statistics.pop("confirmed", None)
         if len(fit.groups) < len(fit.chosen) and UNLISTED_GROUPS not in fit.notes:
             fit.notes.append(UNLISTED_GROUPS)
     if isinstance(selector, Predicts):

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from pydantic import ConfigDict
 
 from ohdsi_rarefeat.core.expressions import Expression
@@ -147,6 +148,8 @@ class FittedSplit:
     """Every fold of every repeat of the cross-validation."""
     n_folds: int = 0
     """The folds in one repeat."""
+    subgroups: dict[str, pd.Categorical] = field(default_factory=dict)
+    """Each row's category, such as its sex, for each subgroup that the study names."""
     failures: list[Fit] = field(default_factory=list)
     """The evaluations that raised while they made their tables."""
 

@@ -111,7 +111,7 @@ class Run:
     def evaluations(self) -> dict[str, Evaluation]:
         """Those of the study that are installed here. Any other's tables are still shown, plainly."""
         entries = installed().evaluations
-        return {name: entries[name].cls() for name in self.settings.evaluations if name in entries}
+        return {name: entries[name].cls() for name in self.settings.all_evaluations if name in entries}
 
     def rounded(self, n: int | None) -> Number:
         return rounded_count(n, self.study.min_cell_count)
@@ -125,6 +125,14 @@ class Run:
     def n_members(self) -> int | None:
         """Negative if masked."""
         return next((row.persons for row in reversed(self.rows("attrition"))), None)
+
+    @property
+    def held_out(self) -> str:
+        """Who was held out for validation."""
+        validation = self.settings.validation
+        if validation.test_from:
+            return f"the persons who entered on or after {validation.test_from}"
+        return f"a random {validation.test_fraction:.0%} of the persons"
 
     @property
     def horizon(self) -> str:

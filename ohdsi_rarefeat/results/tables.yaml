@@ -31,7 +31,7 @@ study:
     outcome: [text, The event that is predicted.]
     risk_window_start: [integer, The first day at risk.]
     risk_window_end: [integer, The last day at risk.]
-    test_fraction: [number, The share of persons held out for validation.]
+    test_fraction: [number, The share of persons held out for validation. Empty if they are held out by date.]
     cv_repeats: [integer, Repeats of the cross-validation; 0 for none.]
     cv_folds: [integer, Folds in each repeat.]
     seed: [integer, The seed of every split and method.]
@@ -75,7 +75,7 @@ datasets:
     n_records: [count, Rows. Empty where a row is a cohort member.]
     n_persons: [count, Persons with a record. Empty where a row is a cohort member.]
     n_without_codes: [count, Members without any code.]
-    n_without_outcome: [count, Records whose outcome is unknown.]
+    n_without_outcome: [count, "Records whose outcome is unknown, or members who were censored."]
     n_case_persons: [count, Persons with the outcome. Empty where it would give away a part of the split.]
     n_codes: [derived_integer, Columns.]
     n_rare_codes: [derived_integer, Columns set in under 0.1% of the rows.]
@@ -91,7 +91,7 @@ dataset_blocks:
     n_codes: [derived_integer, Columns.]
 
 splits:
-  description: The rows with a known outcome on each side of the split. Empty if any part is small.
+  description: The rows with a known outcome on each side of the split. Empty if any part is small, and rounded down under censoring.
   key: [dataset, part]
   columns:
     dataset: [text, The data set.]
@@ -243,7 +243,7 @@ classification:
     f1: [derived, The harmonic mean of precision and recall.]
 
 risk_strata:
-  description: The validation rows in bands of falling risk, from which every curve is drawn. Running sums of the counts are rounded.
+  description: The validation rows in bands of falling risk, from which every curve is drawn. Running sums of the counts are rounded. Under censoring the counts are weighted.
   key: [dataset, analysis, stratum]
   columns: &strata
     dataset: [text, The data set.]
@@ -254,6 +254,42 @@ risk_strata:
     cases: [derived_count, Rows with the outcome.]
     non_cases: [derived_count, Rows without it.]
     net_benefit: [derived, Of treating this band and those above it.]
+
+subgroup_performance:
+  description: How well each analysis predicts within subgroups of the validation rows.
+  key: [dataset, analysis, subgroup, category]
+  columns:
+    dataset: [text, The data set.]
+    analysis: [text, The analysis.]
+    subgroup: [text, "sex, age or race."]
+    category: [text, One of its values.]
+    persons: [count, Validation persons in it whose outcome is known.]
+    cases: [count, Those with the outcome.]
+    mean_risk: [derived, Their mean predicted risk.]
+    auroc: [derived, As in performance.]
+    auroc_lower: [derived, Its 95% interval.]
+    auroc_upper: [derived, Its 95% interval.]
+    auroc_standard_error: [derived, Its standard error.]
+    calibration_intercept: [derived, As in performance.]
+    calibration_intercept_lower: [derived, Its 95% interval.]
+    calibration_intercept_upper: [derived, Its 95% interval.]
+    calibration_intercept_standard_error: [derived, Its standard error.]
+    calibration_slope: [derived, As in performance.]
+    calibration_slope_lower: [derived, Its 95% interval.]
+    calibration_slope_upper: [derived, Its 95% interval.]
+    calibration_slope_standard_error: [derived, Its standard error.]
+
+cumulative_incidence:
+  description: How the risk builds up over the risk window, where follow-up is censored.
+  key: [dataset, kind, source, curve, point]
+  columns:
+    dataset: [text, The data set.]
+    kind: [text, "overall for the whole cohort; risk or group for validation persons."]
+    source: [text, "The analysis whose risks divide the persons, or the selection of a confirmed group."]
+    curve: [text, "A band of predicted risk, or a group_id."]
+    point: [integer, From 1.]
+    day: [derived_integer, "The day by which the risk was reached, to a fortieth of the window."]
+    risk: [derived, The cumulative incidence.]
 
 comparisons:
   description: Paired tests between analyses.

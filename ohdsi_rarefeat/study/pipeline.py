@@ -18,11 +18,13 @@ from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.core.tables import Piece, with_columns
 from ohdsi_rarefeat.design.files import as_yaml
 from ohdsi_rarefeat.design.plan import Plan
+from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
 from ohdsi_rarefeat.evaluation.cohort import cohort_pieces, dataset_pieces, method_pieces, study_pieces
 from ohdsi_rarefeat.evaluation.external import external_pieces
-from ohdsi_rarefeat.fitting.model_files import ModelWriter
+from ohdsi_rarefeat.features.subgroups import subgroups_of
+from ohdsi_rarefeat.fitting.model_files import ModelWriter, saved_name
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.fitting.scheduling import Scheduler
 from ohdsi_rarefeat.fitting.splitter import Splitter
@@ -64,13 +66,19 @@ class Pipeline:
         """`cohort` is None for data that came from no database."""
         wanted = 1 if on_cluster else n_jobs or cpu_count()
         workers = memory.workers_that_fit(self.study, datasets, wanted, memory.available_bytes())
-        fitted = self._fit(datasets, -1 if on_cluster else workers)
+        fitted, final = self._fit(datasets, -1 if on_cluster else workers)
         with stage("Writing the results and the report"):
-            self._keep_private(fitted)
+            self._keep_private(fitted, final)
             shareable = [screened(each) for each in fitted]
+            # Where the validated model is withheld for too few cases, the final one would give their number away.
+            shared_final = [each for each in final if _is_shared(each, shareable)]
             pieces = list(self._pieces(shareable, cohort))
-            self._log_failures(fitted)
-            models = {name: text for each in shareable for name, text in self._model_files(each, may_leave=True)}
+            self._log_failures([*fitted, *final])
+            models = {
+                name: text
+                for each in shareable + shared_final
+                for name, text in self._model_files(each, may_leave=True)
+            }
             gate = replace(self.gate, rare_codes=self._rare_codes(fitted))
             return self._publish(pieces, models, gate)
 
@@ -79,15 +87,23 @@ class Pipeline:
         if not self.folder.has_complete_results():
             self._publish([(built_in("attrition"), error.attrition)], {}, self.gate, failure=str(error))
 
-    def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> list[FittedSplit]:
-        splitter = Splitter(self.study.validation, self.study.seed)
+    def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> tuple[list[FittedSplit], list[FittedSplit]]:
+        """The validation split of each data set, and the final fit if the study asks for one."""
+        study = self.study
+        k = self.gate.min_cell_count
+        splitter = Splitter.of(study)
         fitted = []
         for name, dataset in datasets.items():
-            main, *folds = (FittedSplit(name, split) for split in splitter.splits(dataset, self.gate.min_cell_count))
-            fitted.append(replace(main, folds=folds, n_folds=self.study.validation.folds))
-        every_split = [each for main in fitted for each in (main, *main.folds)]
-        Scheduler(every_split, self.plans, self.folder.checkpoints, self.folder.spill, n_jobs).run()
-        return fitted
+            main, *folds = (FittedSplit(name, split) for split in splitter.splits(dataset, k))
+            fitted.append(replace(main, folds=folds, n_folds=study.validation.folds))
+        planned = [(each, self.plans[main.name]) for main in fitted for each in (main, *main.folds)]
+        final = []
+        primary = primary_of(study)
+        if study.validation.final_fit and primary.analysis:
+            final = [FittedSplit(primary.dataset, splitter.everyone(datasets[primary.dataset], k))]
+            planned.append((final[0], self.plans[primary.dataset].only(primary.analysis)))
+        Scheduler(planned, self.folder.checkpoints, self.folder.spill, n_jobs).run()
+        return fitted, final
 
     def _log_failures(self, fitted: Sequence[FittedSplit]) -> None:
         fits = [fit for each in fitted for fit in each.every_fit()]
@@ -96,21 +112,22 @@ class Pipeline:
         for note in dict.fromkeys(fit.notes[-1] for fit in fits if fit.status == FAILED):
             warnings.warn(note, RarefeatWarning, stacklevel=4)
 
-    def _keep_private(self, fitted: Sequence[FittedSplit]) -> None:
+    def _keep_private(self, fitted: Sequence[FittedSplit], final: Sequence[FittedSplit]) -> None:
         private = self.folder.private
         shutil.rmtree(private / "models", ignore_errors=True)
         for each in fitted:
             write_predictions(private, each)
             write_group_members(private, each)
+        for each in (*fitted, *final):
             for name, text in self._model_files(each, may_leave=False):
                 write_private(private / name, text.encode())
 
     def _model_files(self, fitted: FittedSplit, *, may_leave: bool) -> Iterator[tuple[str, str]]:
         writer = ModelWriter(self.study, self.site)
         for analysis in self.plans[fitted.name].analyses:
-            fit = fitted.analyses[analysis.name]
-            if fit.saved is not None and fit.may_leave == may_leave:
-                yield f"models/{fitted.name}.{analysis.name}.json", writer.text(fitted, analysis)
+            fit = fitted.analyses.get(analysis.name)
+            if fit and fit.saved is not None and fit.may_leave == may_leave:
+                yield f"models/{fitted.name}.{saved_name(fitted, analysis)}.json", writer.text(fitted, analysis)
 
     def _rare_codes(self, fitted: Sequence[FittedSplit]) -> RareCodes:
         """Those of every data set, by the whole cohort's counts."""
@@ -129,6 +146,8 @@ class Pipeline:
             saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
             n_persons = each.split.outcome.n_persons() if cohort is None else cohort.n_persons
             repeats = cohort is not None and cohort.rules.cohort.repeats
+            if cohort is not None and self.study.subgroups:
+                each.subgroups = subgroups_of(self.study.subgroups, each.split.dataset.rows, cohort.members)
             pieces = chain(
                 dataset_pieces(each.split, self.study.datasets[each.name], n_persons, repeats=repeats),
                 fit_pieces(each, evaluations),
@@ -139,8 +158,13 @@ class Pipeline:
     def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], gate: Gate, failure: str = "") -> Results:
         site = dict(self.site)
         database_id = site.pop("database_id")
+        site.pop("source_id", None)
         about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
         tables = gathered(chain(about, pieces))
         results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
         self.folder.publish(results.files, report_files(results) | zip_with_contents(results))
         return results
+
+
+def _is_shared(final: FittedSplit, validated: Sequence[FittedSplit]) -> bool:
+    return any(each.name == final.name and final.analyses.keys() <= each.scores.keys() for each in validated)

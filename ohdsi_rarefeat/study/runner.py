@@ -10,7 +10,6 @@ from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.plan import plan
-from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.fitting.saved_models import shipped_models
 from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.results.gate import Gate
@@ -38,7 +37,6 @@ def run(
     every core. `scheduler` is the address of a Dask cluster, to which the patient-level matrix is then sent.
     """
     study = load_study(study)
-    _refuse_censoring(study)
     plans = plan(study)
     saved = shipped_models(study)
     _check_database_id(database_id)
@@ -49,7 +47,8 @@ def run(
         stack.enter_context(on_cluster(scheduler))
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
-        site = database.describe() | ({"database_id": database_id} if database_id else {})
+        site = database.describe()
+        site |= {"source_id": site["database_id"], "database_id": database_id or site["database_id"]}
         pipeline = Pipeline(study, plans, gate, folder, site, saved)
         folder.log(f"Running {study.name}, design {study.design_hash}")
         try:
@@ -58,12 +57,6 @@ def run(
             pipeline.publish_failure(error)
             raise
         return pipeline.complete(extraction, extraction.cohort, n_jobs, on_cluster=bool(scheduler))
-
-
-def _refuse_censoring(study: Study) -> None:
-    # GUARD: remove this function once the fits and the measures allow for censoring.
-    if study.outcome.censors:
-        raise InputError("A run cannot yet allow for censoring. Set outcome.require_time_at_risk to true or false.")
 
 
 def _check_database_id(database_id: str | None) -> None:

@@ -6,12 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.cdm.connect import CdmLike
-from ohdsi_rarefeat.core.files import user_path
+from ohdsi_rarefeat.cdm.connect import CdmLike, opened
+from ohdsi_rarefeat.core.files import user_path, write_text
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
+from ohdsi_rarefeat.fitting.recalibration import recalibration
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
+from ohdsi_rarefeat.fitting.splitter import Splitter
 from ohdsi_rarefeat.study.extraction import extract
 
 FOR_NEW_PATIENTS: dict[str, object] = {
@@ -34,6 +36,40 @@ class LoadedModel(SavedModel):
         """
         data = extract(load_study(self.file.design, FOR_NEW_PATIENTS | dict(overrides or {})), cdm)[self.dataset]
         return data.rows[["person_id", "index_date"]].assign(risk=self.predict(data))
+
+    def recalibrated(self, cdm: CdmLike, *, slope: bool = True, min_cell_count: int = 5) -> "LoadedModel":
+        """A copy whose risks fit another database. Its ranking of persons stays the same.
+
+        Parameters
+        ----------
+        cdm : Cdm, path or URL
+            Everyone in it who enters the model's cohort and has an outcome is used.
+        slope : bool, default True
+            Also refit how extreme the risks are. False changes only their overall level, which needs fewer cases.
+        min_cell_count : int, default 5
+            The site's threshold. The two new numbers are blurred by it, so that the copy may be shared.
+
+        Returns
+        -------
+        LoadedModel
+            Its analysis is named ANALYSIS.recalibrated. `save` writes it to a file.
+        """
+        design = self.file.design
+        with opened(cdm) as database:
+            source_id = database.describe()["database_id"]
+            data = extract(design, database)[self.dataset]
+        split = Splitter.of(design).everyone(data, min_cell_count)
+        original = SavedModel(self.file.model_copy(update={"recalibration": None}), self.estimator)
+        scores = original.log_odds(original.code_matrix(split.dataset), split.dataset.covariates)
+        changes = {
+            "recalibration": recalibration(scores, split, source_id, with_slope=slope),
+            "analysis": self.file.analysis.removesuffix(".recalibrated") + ".recalibrated",
+        }
+        return LoadedModel(self.file.model_copy(update=changes), self.estimator)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON, for `load_model` or `rarefeat package --models`."""
+        write_text(user_path(path), self.file.model_dump_json())
 
     def to_plp(self) -> GlmTable:
         """The model as PatientLevelPrediction's `createGlmModel` takes it. Raises if that cannot express it."""

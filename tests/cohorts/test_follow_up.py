@@ -129,8 +129,3 @@ def test_turning_censoring_on_in_a_loaded_study_brings_its_defaults():
 def test_impossible_settings_are_refused(version, outcome, message):
     with pytest.raises(InputError, match=message):
         study(outcome, format_version=version)
-
-
-def test_a_run_refuses_censoring(tmp_path):
-    with pytest.raises(InputError, match="cannot yet allow for censoring"):
-        rf.run(study(format_version=2), tmp_path / "unread.duckdb", tmp_path / "out")

@@ -77,7 +77,8 @@ def _tiles(run: Run) -> Iterator[tuple[str, str]]:
             yield from [(number(leader.auroc), f"AUROC, {part.name} data set")] if leader else []
             continue
         if part.validation:
-            yield f"{_cases(part):,}", f"{part.units} with the outcome"
+            is_rounded = run.settings.outcome.censors
+            yield f"{'about ' * is_rounded}{_cases(part):,}", f"{part.units} with the outcome"
         for selection in (row for row in part.selections if part.has_findings(row.selection)):
             kind = "selected" if selection.n_groups == selection.n_codes else "groups"
             yield f"{selection.n_groups:,}", f"{kind} from {plural(part.about.n_codes, 'code')}"
@@ -92,10 +93,14 @@ def _cases(part: Part) -> int:
 
 def _who(run: Run) -> Text:
     text = _question(run) if run.has_database else "The data was given as a table of codes, with an outcome of 0 or 1."
-    if sizes := [_size(part) for part in run.parts if part.validation]:
+    if run.settings.outcome.censors:
+        text += _overall_risk(run.parts[0])
+    elif sizes := [_size(part) for part in run.parts if part.validation]:
         text += f" It occurred in {listed(sizes)}."
+    if run.has_database and run.settings.outcome.require_time_at_risk:
+        text += " The risks apply only to persons who stay alive and in the database for all of that time."
     if run.rows("selections") or run.rows("performance"):
-        text += f" Of the persons, {run.study.test_fraction:.0%} were held out for validation."
+        text += f" {capital(run.held_out)} were held out for validation."
     return Text(text, see="cohort" if run.has_database else "data")
 
 
@@ -107,6 +112,14 @@ def _question(run: Run) -> str:
         f"The cohort is {persons} with a record of {run.study.target}, from {source}. "
         f"The outcome is {run.study.outcome} {run.horizon}."
     )
+
+
+def _overall_risk(part: Part) -> str:
+    """Under censoring, the share of cases among those who were followed to the end would overstate it."""
+    curve = part.rows("cumulative_incidence", kind="overall")
+    if not curve or curve[-1].risk is None:
+        return ""
+    return f" Allowing for those who left the database early, its risk was {curve[-1].risk:.1%}."
 
 
 def _size(part: Part) -> str:

@@ -77,8 +77,7 @@ def _predictors(run: Run, meanings: dict[str, str]) -> str:
 def _validation(run: Run) -> str:
     study = run.study
     text = (
-        f"Persons were split at random, stratified by outcome, into {1 - study.test_fraction:.0%} for training and "
-        f"{study.test_fraction:.0%} for validation. Codes were selected, and models tuned and fitted, on the training "
+        f"For validation, {run.held_out} were held out. Codes were selected, and models tuned and fitted, on the other "
         "persons alone."
     )
     if study.cv_repeats:

@@ -27,9 +27,10 @@ def risk_bands(outcome: Outcome, scores: np.ndarray, min_cell_count: int) -> pd.
     risk = expit(scores[order])
     ends = _band_ends(outcome, scores[order], min_cell_count)
     starts = np.append(0, ends[:-1])
-    exact_cases = np.add.reduceat(outcome.is_case.astype(np.int64), starts)
-    cases = rounded_parts(exact_cases, min_cell_count)
-    non_cases = rounded_parts(ends - starts - exact_cases, min_cell_count)
+    weights = np.ones(len(outcome)) if outcome.weights is None else outcome.weights
+    cases = _shared_counts(outcome, np.add.reduceat(weights * outcome.is_case, starts), min_cell_count)
+    non_cases = _shared_counts(outcome, np.add.reduceat(weights * ~outcome.is_case, starts), min_cell_count)
+    mean_risk = np.add.reduceat(weights * risk, starts) / np.add.reduceat(weights, starts)
     between_bands = (risk[ends[:-1] - 1] + risk[ends[:-1]]) / 2
     # Rounding must not bring a threshold to 1, where the net benefit has no value.
     threshold = np.append(np.minimum(significant(between_bands, RISK_DIGITS), 0.99), 0)
@@ -37,14 +38,22 @@ def risk_bands(outcome: Outcome, scores: np.ndarray, min_cell_count: int) -> pd.
         {
             "stratum": np.arange(len(ends)) + 1,
             "threshold": threshold,
-            "mean_risk": significant(np.add.reduceat(risk, starts) / (ends - starts), RISK_DIGITS),
+            "mean_risk": significant(mean_risk, RISK_DIGITS),
             "cases": cases,
             "non_cases": non_cases,
-            "net_benefit": net_benefit(cases.cumsum(), non_cases.cumsum(), len(scores), threshold),
+            "net_benefit": net_benefit(cases.cumsum(), non_cases.cumsum(), cases.sum() + non_cases.sum(), threshold),
             # One value for all bands, since the total would give a single withheld band away.
             SMALLEST_CELL: outcome.smallest_cell(*map(np.arange, starts, ends)),
         }
     )
+
+
+def _shared_counts(outcome: Outcome, weights: np.ndarray, k: int) -> np.ndarray:
+    """Under censoring these are the estimated numbers had everyone been followed, and their total is rounded too."""
+    running = np.round(np.cumsum(weights)).astype(np.int64)
+    if outcome.weights is None:
+        return rounded_parts(np.diff(running, prepend=0), k)
+    return np.diff((running + k // 2) // k * k, prepend=0)
 
 
 def _band_ends(outcome: Outcome, falling_scores: np.ndarray, k: int) -> np.ndarray:

@@ -25,7 +25,7 @@ def screened(fitted: FittedSplit) -> FittedSplit:
         fit = analyses[name]
         if rests_on(outcome, scores) < k:
             analyses[name] = AnalysisFit(WITHHELD, [reason], fit.seconds, about=fit.about)
-        elif _has_few_values(scores):
+        elif has_few_values(scores):
             analyses[name] = replace(fit, scores=coarsened(outcome, scores, k))
     return replace(fitted, analyses=analyses)
 
@@ -44,7 +44,7 @@ def rests_on(outcome: Outcome, scores: np.ndarray) -> int:
 
 def pair_rests_on(outcome: Outcome, first: np.ndarray, second: np.ndarray) -> int:
     """The same for a paired test, which also counts the persons on whom two analyses disagree."""
-    if not (_has_few_values(first) and _has_few_values(second)):
+    if not (has_few_values(first) and has_few_values(second)):
         return outcome.smallest_cell()
     cell = np.unique(np.column_stack([first, second]), axis=0, return_inverse=True)[1].ravel()
     return outcome.smallest_cell(*(cell == each for each in range(cell.max() + 1)))
@@ -84,5 +84,5 @@ def rounded_parts(counts: np.ndarray, min_cell_count: int) -> np.ndarray:
     return np.diff(np.where(is_last, total, rounded), prepend=0)
 
 
-def _has_few_values(scores: np.ndarray) -> bool:
+def has_few_values(scores: np.ndarray) -> bool:
     return len(np.unique(scores)) <= FEW_SCORES
