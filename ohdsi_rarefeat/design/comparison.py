@@ -43,6 +43,10 @@ class Comparison(Study):
     datasets: Annotated[dict[Name, GivenDataset], Field(min_length=1, max_length=20)]  # type: ignore[assignment]
 
     @property
+    def censors(self) -> bool:
+        return False
+
+    @property
     def design_hash(self) -> str:
         settings = self.model_dump(mode="json", exclude_defaults=True)
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()

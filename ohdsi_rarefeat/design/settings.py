@@ -135,9 +135,14 @@ default, the first analysis that selects codes."""
         return self._model_files
 
     @property
+    def censors(self) -> bool:
+        """Whether those who leave the database early are censored."""
+        return self.outcome.censors
+
+    @property
     def all_evaluations(self) -> list[str]:
         """Those that it names, and those that its other settings call for."""
-        implied = {"cumulative_incidence": self.outcome.censors, "subgroups": bool(self.subgroups)}
+        implied = {"cumulative_incidence": self.censors, "subgroups": bool(self.subgroups)}
         return list(dict.fromkeys([*self.evaluations, *(name for name, is_needed in implied.items() if is_needed)]))
 
     @property

@@ -24,6 +24,8 @@ class Followed:
     """Each row's true risk of the outcome by the horizon."""
     had_outcome: np.ndarray
     """What would have been seen without censoring."""
+    mean_stay: np.ndarray
+    """The mean number of days until each row leaves the database."""
 
 
 def followed(n, seed, intercept=-2.3):
@@ -33,12 +35,13 @@ def followed(n, seed, intercept=-2.3):
     ill = X[:, 0]
     risk = expit(intercept + 0.5 * age + 0.9 * ill + 0.8 * X[:, 1] - 0.6 * X[:, 2])
     had_outcome = rng.random(n) < risk
-    died = ~had_outcome & (rng.random(n) < expit(-0.9 + 0.6 * age + 0.4 * ill))
+    died = ~had_outcome & (rng.random(n) < expit(-0.8 + 0.6 * age + 0.4 * ill))
     event_day = np.where(had_outcome | died, rng.integers(1, HORIZON + 1, n), HORIZON)
-    leaving_day = np.ceil(rng.exponential(1500 * np.exp(-0.4 * age - 0.6 * ill)))
+    mean_stay = 1800 * np.exp(-0.4 * age - 0.6 * ill)
+    leaving_day = np.ceil(rng.exponential(mean_stay))
     event = np.where(leaving_day < event_day, 0, had_outcome + 2 * died)
     follow_up = rf.TimeToEvent(np.minimum(event_day, leaving_day), event, HORIZON)
-    return Followed(sparse.csr_array(X * 1.0), age, follow_up, risk, had_outcome)
+    return Followed(sparse.csr_array(X * 1.0), age, follow_up, risk, had_outcome, mean_stay)
 
 
 def as_cdm(data, path):

@@ -100,10 +100,10 @@ def _sizes(part: Part) -> Iterator[tuple[str, Number]]:
     if of_records:
         yield "Records", rounded(about.n_records)
         yield "Records whose outcome is unknown", rounded(about.n_without_outcome)
-    elif part.run.settings.outcome.censors:
+    elif part.run.settings.censors:
         yield "Persons censored before the end of the risk window", rounded(about.n_without_outcome)
     yield "Persons without any code", rounded(about.n_without_codes)
-    if of_records or part.run.settings.outcome.censors or not part.validation:  # else the next rows give it exactly
+    if of_records or part.run.settings.censors or not part.validation:  # else the next rows give it exactly
         yield "Persons with the outcome", rounded(about.n_case_persons)
     else:
         yield "Persons with the outcome", whole(sum(row.cases for row in part.rows("splits")))

@@ -77,7 +77,7 @@ def _tiles(run: Run) -> Iterator[tuple[str, str]]:
             yield from [(number(leader.auroc), f"AUROC, {part.name} data set")] if leader else []
             continue
         if part.validation:
-            is_rounded = run.settings.outcome.censors
+            is_rounded = run.settings.censors
             yield f"{'about ' * is_rounded}{_cases(part):,}", f"{part.units} with the outcome"
         for selection in (row for row in part.selections if part.has_findings(row.selection)):
             kind = "selected" if selection.n_groups == selection.n_codes else "groups"
@@ -93,7 +93,7 @@ def _cases(part: Part) -> int:
 
 def _who(run: Run) -> Text:
     text = _question(run) if run.has_database else "The data was given as a table of codes, with an outcome of 0 or 1."
-    if run.settings.outcome.censors:
+    if run.settings.censors:
         text += _overall_risk(run.parts[0])
     elif sizes := [_size(part) for part in run.parts if part.validation]:
         text += f" It occurred in {listed(sizes)}."
