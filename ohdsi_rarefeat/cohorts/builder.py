@@ -9,7 +9,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import layout
 from ohdsi_rarefeat.cohorts.follow_up import Days, labels
-from ohdsi_rarefeat.cohorts.rules import Rules
+from ohdsi_rarefeat.cohorts.rules import PRIOR_DAY, Rules
 from ohdsi_rarefeat.cohorts.settings import DEATH, Criterion
 from ohdsi_rarefeat.core.errors import DatabaseError, EmptyCohortError
 
@@ -85,14 +85,19 @@ class Cohort:
         return pd.MultiIndex.from_frame(self.members[["person_id", "index_day"]])
 
     def require_members(self) -> None:
-        if len(self.members) == 0:
-            emptied = self.attrition[self.attrition.persons == 0].iloc[0]
-            error = EmptyCohortError(
-                f'The cohort is empty: nobody passed step {emptied.step}, "{emptied.description}". '
-                "Change that rule in the study file. `rarefeat check` shows every step and what each concept set finds."
-            )
-            error.attrition = self.attrition
-            raise error
+        if len(self.members):
+            return
+        emptied = self.attrition[self.attrition.persons == 0].iloc[0]
+        about_prior_outcomes = [each.description for each in self.rules.requirements if each.until == PRIOR_DAY]
+        advice = "Change that rule in the study file."
+        if emptied.description in about_prior_outcomes:
+            advice = "If the outcome can happen again, set outcome.remove_prior_outcomes to false."
+        error = EmptyCohortError(
+            f'The cohort is empty: nobody passed step {emptied.step}, "{emptied.description}". {advice} '
+            "`rarefeat check` shows every step and what each concept set finds."
+        )
+        error.attrition = self.attrition
+        raise error
 
 
 def build_cohort(rules: Rules, also_find: Mapping[str, Criterion]) -> Cohort:

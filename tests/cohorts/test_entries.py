@@ -5,17 +5,10 @@ import pytest
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.study.queries import queries
 from tests.support.atlas import definition
 from tests.support.extractions import code_sets, extract_quietly, extract_tiny, outcomes, removals
+from tests.support.studies import READMISSION
 from tests.support.tiny_cdm import DAY_0, INPATIENT, MALE, TinyCdm
-
-READMISSION = {
-    "format_version": 2,
-    "concept_sets": {"stay": {"domain": "visit", "concepts": [INPATIENT]}, "gout": {"codes": {"ICD10CM": ["M10"]}}},
-    "cohort": {"entry": "stay", "index": "end", "first": "every"},
-    "outcome": {"event": "stay", "risk_window_end": 30},
-}
 
 
 def admitted(stays_by_person):
@@ -115,13 +108,6 @@ def test_records_and_repeated_entries_exclude_each_other():
         rf.load_study(READMISSION, {"datasets.history.record_days": 91})
 
 
-def test_the_statements_can_be_printed_without_a_database():
-    study = rf.load_study(READMISSION, {"cohort.sample": 9, "cohort.require": [{"event": "gout", "at_least": 2}]})
-    script = queries(study, "sql server")
-    assert "visit_end_date AS end_date" in script
-    assert "AS window_bits, index_day" in script
-
-
 def test_a_run_and_its_package_count_persons_and_state_the_rules(simulated_cdm, tmp_path):
     changes = {"outcome.require_time_at_risk": False, "outcome.risk_window_end": 365, "cohort.sample": 400}
     study = rf.load_study(READMISSION, changes | {"analyses": [{"selection": "prevalence", "model": "logistic"}]})
@@ -131,6 +117,8 @@ def test_a_run_and_its_package_count_persons_and_state_the_rules(simulated_cdm, 
     assert results.datasets.unit.tolist() == ["record"]
     assert results.splits[["cases", "non_cases"]].to_numpy().sum() > 400
     assert results.datasets.persons_in_both_parts.tolist() == [0]
+
+    assert "that of the end of each record of stay" in (tmp_path / "out/report.html").read_text()
 
     rf.package(study, tmp_path / "package")
     protocol = (tmp_path / "package/documents/protocol.md").read_text()

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import ohdsi_rarefeat as rf
-from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError
 from ohdsi_rarefeat.design.files import as_yaml, parse_study
 from tests.support.extractions import extract_tiny, removals
 from tests.support.tiny_cdm import TinyCdm
@@ -61,6 +61,11 @@ def test_only_those_without_time_at_risk_are_left_out(tmp_path):
         "Alive at the start of the risk window": 1,
         "Observed at the start of the risk window": 1,
     }
+
+
+def test_a_cohort_that_prior_outcomes_empty_names_the_setting(tmp_path):
+    with pytest.raises(EmptyCohortError, match="remove_prior_outcomes to false"):
+        extract_tiny(cdm_of([(500, [], [0])]), tmp_path, CENSORED)
 
 
 def test_a_least_time_at_risk_drops_those_who_left_but_not_those_who_died(tmp_path):

@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.study.queries import queries
 from tests.support.atlas import definition, rule
+from tests.support.studies import SAMPLED_READMISSION
 
 READ_AS = {
     "duckdb": "duckdb",
@@ -51,6 +52,13 @@ def test_each_translation_parses_and_only_reads(name, dialect):
     assert {("cdm", "person"), ("cdm", "measurement"), ("vocab", "concept_ancestor")} <= tables
     assert "No database was read" in script
     assert dialect == "sql server" or not re.search(r"DATEFROMPARTS|COUNT_BIG|@", script)
+
+
+@pytest.mark.parametrize("dialect", ["sql server", "redshift", "snowflake"])
+def test_repeated_entries_and_samples_parse(dialect):
+    cohorts = [each for each in parsed(queries(SAMPLED_READMISSION, dialect), dialect) if "failed_rule" in each.sql()]
+    assert len(cohorts) == 2
+    assert all("visit_end_date AS end_date" in each.sql() and each.find(exp.Mod) for each in cohorts)
 
 
 @pytest.mark.parametrize("dialect", READ_AS)

@@ -46,3 +46,14 @@ class Leaky(Selector):
 
     def select(self, data):
         raise KeyError("person 8675309")
+
+
+READMISSION = {
+    "format_version": 2,
+    "concept_sets": {"stay": {"domain": "visit", "concepts": [9201]}, "gout": {"codes": {"ICD10CM": ["M10"]}}},
+    "cohort": {"entry": "stay", "index": "end", "first": "every"},
+    "outcome": {"event": "stay", "risk_window_end": 30},
+}
+SAMPLED_READMISSION = READMISSION | {
+    "cohort": READMISSION["cohort"] | {"sample": 60, "exclude": [{"event": "stay", "at_least": 4}]}
+}

@@ -55,10 +55,13 @@ def _source(run: Run) -> str:
 
 def _participants(run: Run) -> str:
     rules = "; ".join(row.description[:1].lower() + row.description[1:] for row in run.rows("attrition"))
+    cohort = run.settings.cohort
+    end = "the end of " if cohort.index == "end" else ""
+    included = "A random sample of the eligible persons" if cohort.sample else "Every eligible person"
     return (
-        f"The index date is that of a record of {run.study.target}. "
+        f"The index date is that of {end}{'each' if cohort.repeats else 'a'} record of {run.study.target}. "
         + (f"The rules of entry are: {rules}. " if rules else "")
-        + f"The outcome is {run.study.outcome} {run.horizon}. Every eligible person was included."
+        + f"The outcome is {run.study.outcome} {run.horizon}. {included} was included."
     )
 
 

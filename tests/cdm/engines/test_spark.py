@@ -18,6 +18,7 @@ from tests.support.atlas import definition, rule, start_dates
 from tests.support.cancelling import assert_cancellable
 from tests.support.extractions import assert_same_extraction
 from tests.support.programs import free_port, require
+from tests.support.studies import SAMPLED_READMISSION
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pandas:FutureWarning")
 FRUGAL = {
@@ -97,6 +98,13 @@ def test_a_live_session_gives_duckdbs_matrices(spark, file):
     with rf.connect(spark, cdm_schema="OMOP") as cdm:
         assert_same_as_duckdb("mci_ad", cdm, file)
     assert spark.sql("SELECT 1").count() == 1
+
+
+def test_repeated_entries_and_their_sample_are_duckdbs(spark, file):
+    with rf.connect(spark, cdm_schema="omop") as cdm:
+        found = rf.extract(SAMPLED_READMISSION, cdm)
+    assert found.cohort.attrition.removed.iloc[-1] > 0
+    assert_same_extraction(found, rf.extract(SAMPLED_READMISSION, file))
 
 
 def test_spark_connect_gives_duckdbs_matrices(spark, port, file):
