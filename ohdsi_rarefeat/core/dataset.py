@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.long_format import Layout, read_background, read_long
 from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.measured import Measured, learned_stand_in, recorded_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +35,8 @@ class Dataset:
     """How the database's rows were coded, by description."""
     background: sparse.csr_array | None = None
     """Rows of persons who are not in `rows`, by the same codes, binary. They have no outcome and are never scored."""
+    measured: dict[str, Measured] = field(default_factory=dict)
+    """The covariates that are measured values, each with its unit. They hold NaN until `with_stand_ins` fills them."""
 
     def __post_init__(self) -> None:
         if self.background is None:
@@ -119,6 +123,32 @@ class Dataset:
             rows=self.rows.iloc[rows].reset_index(drop=True),
             covariates=self.covariates.iloc[rows].reset_index(drop=True),
         )
+
+    def with_stand_ins(self, training: ArrayLike, min_persons: int = 1) -> Dataset:
+        """The data set with a stand-in for each measured value that is missing.
+
+        Parameters
+        ----------
+        training : array-like of shape (n_rows,)
+            A mask of the rows to learn from. The stand-in is the rounded mean of the middle half of their persons'
+            values.
+        min_persons : int, default 1
+            If it would rest on fewer persons, the stand-in is 0.
+
+        Returns
+        -------
+        Dataset
+            The same rows, with no NaN in the covariates. `measured` has the stand-ins.
+        """
+        rows = np.asarray(training)
+        covariates = self.covariates.copy()
+        measured = {}
+        for name, about in self.measured.items():
+            values = recorded_values(covariates, name)
+            stand_in = learned_stand_in(values.to_numpy()[rows], self.rows.person_id.to_numpy()[rows], min_persons)
+            covariates[name] = values.fillna(stand_in)
+            measured[name] = replace(about, stand_in=stand_in)
+        return replace(self, covariates=covariates, measured=measured)
 
     def take_columns(self, columns: Any) -> Dataset:
         """The columns that a mask or a list of positions picks."""

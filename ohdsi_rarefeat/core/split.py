@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import sparse
@@ -56,7 +56,16 @@ class Split:
         """The columns that a selection is offered."""
         if with_ancestors not in self._views:
             self._views[with_ancestors] = self.dataset.with_ancestors() if with_ancestors else self.dataset
-        return self._views[with_ancestors]
+        view = self._views[with_ancestors]
+        if self.dataset.measured:  # the splits of one data set share their columns, but each has its own stand-ins
+            return replace(view, covariates=self.dataset.covariates, measured=self.dataset.measured)
+        return view
+
+    def with_stand_ins(self) -> Split:
+        """The split with its missing covariates filled in, from its own training rows alone."""
+        if not self.dataset.measured:
+            return self
+        return replace(self, dataset=self.dataset.with_stand_ins(self.training, self.min_cell_count))
 
     def by_person(self, X: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
         """A binary matrix with one row for each person among `rows`: the columns of `X` that they have there."""

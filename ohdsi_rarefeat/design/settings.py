@@ -163,6 +163,7 @@ default, the first analysis that selects codes."""
     def events(self) -> Iterator[Event]:
         yield from (self.cohort.entry, self.outcome.event, *self.outcome.competing)
         yield from (criterion.event for criterion in (*self.cohort.require, *self.cohort.exclude))
+        yield from (event for each in self.datasets.values() for event in each.events)
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -174,6 +175,8 @@ default, the first analysis that selects codes."""
         for analysis in self.analyses:
             for name in analysis.dataset:
                 _require_among(name, self.datasets, "data set")
+        for settings in self.datasets.values():
+            settings.require_numbers_in(self.concept_sets)
         for name in self.source_vocabularies:
             _require_among(name, ICD_DIAGNOSES, "source vocabulary")
         require_known_primary(self)
@@ -191,6 +194,11 @@ default, the first analysis that selects codes."""
                 raise ValueError(
                     f"the codes of {name!r} reach into the risk window, which would give the outcome away. "
                     "End its windows earlier, or raise risk_window_start"
+                )
+            if late := [covariate.name for covariate in each.own_covariates if covariate.window[1] >= start]:
+                raise ValueError(
+                    f"the covariate {late[0]!r} reaches into the risk window, which would give the outcome away. "
+                    "End its window earlier"
                 )
         return self
 

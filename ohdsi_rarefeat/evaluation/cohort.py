@@ -129,10 +129,12 @@ def _common_codes(split: Split, n_members: int) -> pd.DataFrame:
 
 def described(settings: DatasetSettings, *, repeats: bool) -> dict[str, str]:
     text = "the codes that were given" if isinstance(settings, GivenDataset) else _contents(settings)
+    text += ", with ancestors" if settings.with_ancestors else ""
+    text += f", without the concept sets {', '.join(settings.exclude)}" if settings.exclude else ""
     return {
         "unit": "record" if repeats else _unit(settings),
-        "description": text[0].upper() + text[1:] + (", with ancestors" if settings.with_ancestors else ""),
-        "covariates": ", ".join(settings.covariates),
+        "description": text[0].upper() + text[1:],
+        "covariates": ", ".join(settings.covariate_names),
     }
 
 

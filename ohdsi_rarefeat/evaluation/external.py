@@ -14,6 +14,7 @@ from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import Piece, Row
 from ohdsi_rarefeat.evaluation.assembly import evaluation_pieces
 from ohdsi_rarefeat.evaluation.performance import performance_pieces
+from ohdsi_rarefeat.fitting.saved_covariates import covariates_for, obstacle_elsewhere
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.fitting.splitter import entered_from
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
@@ -33,7 +34,7 @@ def external_pieces(
     measuring = {name: each for name, each in evaluations.items() if built_in("performance") in each.tables}
     for name, model in models.items():
         everyone = replace(split, held_out=_new_rows(model, split, site))
-        fit = _refusal(everyone, split)
+        fit = _refusal(model, everyone, split)
         if fit is None:
             X = model.code_matrix(split.view(model.file.with_ancestors))
             fit = _scored(model, X, everyone)
@@ -66,13 +67,15 @@ def _new_rows(model: SavedModel, split: Split, site: Mapping[str, Any]) -> np.nd
     return entered_from(split.dataset, file.last_entry + timedelta(1))
 
 
-def _refusal(new: Split, split: Split) -> AnalysisFit | None:
+def _refusal(model: SavedModel, new: Split, split: Split) -> AnalysisFit | None:
     k = split.min_cell_count
     if not new.held_out.any():
         reason = "The model was fitted to this database, so it is not external here, and no person entered later."
         return AnalysisFit(NOT_ESTIMABLE, [reason])
     if 0 < split.outcome.smallest_cell(~new.held_out) < k:
         return AnalysisFit(WITHHELD, [f"Fewer than {k} of the other persons have the outcome, or lack it."])
+    if obstacle := obstacle_elsewhere(model.file, split.dataset):
+        return AnalysisFit(NOT_ESTIMABLE, [obstacle])
     # The whole cohort's cases would give away those of a small part, since the split's shares are known.
     if split.smallest_cell < k:
         return AnalysisFit(WITHHELD, [f"A part of the split has fewer than {k} persons with or without the outcome."])
@@ -91,7 +94,7 @@ def _scored(model: SavedModel, X: sparse.csr_array, everyone: Split) -> Analysis
         reason = "This database has none of the codes of most of the model's features, so it cannot test the model."
         return AnalysisFit(NOT_ESTIMABLE, [reason])
     rows = everyone.validation
-    scores = model.log_odds(X[rows], everyone.dataset.covariates[rows])
+    scores = model.log_odds(X[rows], covariates_for(model.file, everyone.dataset)[rows])
     return AnalysisFit(scores=scores, n_features=len(model.inputs.sources))
 
 

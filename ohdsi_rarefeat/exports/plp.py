@@ -29,11 +29,18 @@ SWITCHES = {
     502: "useProcedureOccurrenceLongTerm",
     702: "useMeasurementLongTerm",
     802: "useObservationLongTerm",
+    901: "useCharlsonIndex",
     903: "useChads2",
     904: "useChads2Vasc",
 }
 # A diagnosis lies in the table of its concept's domain. Of its four rows, only that table's ever matches.
-ANALYSES = {"diagnoses": (102, 502, 702, 802), "procedures": (502,), "drugs": (302,)}
+ANALYSES = {
+    "diagnoses": (102, 502, 702, 802),
+    "procedures": (502,),
+    "drugs": (302,),
+    "measurements": (702,),
+    "observations": (802,),
+}
 # FeatureExtraction's id, and the centre and scale that turn its value into ours.
 COVARIATES = {
     "age": (1002, 65, 20),
@@ -41,6 +48,7 @@ COVARIATES = {
     "white": (WHITE * 1000 + 4, 0, 1),
     "black": (BLACK * 1000 + 4, 0, 1),
     "hispanic": (HISPANIC * 1000 + 5, 0, 1),
+    "charlson": (1901, 0, 1),
     "chads2": (1903, 0, 6),
     "cha2ds2_vasc": (1904, 0, 9),
 }

@@ -1,5 +1,6 @@
 """Decides which columns each spelling of a code belongs to."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -8,11 +9,19 @@ from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, EVENT_TABLES, PROCEDURES
+from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
 from ohdsi_rarefeat.core.codes import Standing, code_tree, has_tree
 from ohdsi_rarefeat.features.atc import atc_classes
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
 
-TABLES_OF_BLOCK = {"diagnoses": DIAGNOSIS_TABLES, "procedures": (PROCEDURES,), "drugs": (DRUGS,), "atc": (DRUGS,)}
+TABLES_OF_BLOCK = {
+    "diagnoses": DIAGNOSIS_TABLES,
+    "procedures": (PROCEDURES,),
+    "drugs": (DRUGS,),
+    "atc": (DRUGS,),
+    "observations": ("observation",),
+    "measurements": ("measurement",),
+}
 TABLE_NUMBER = {table: number for number, table in enumerate(EVENT_TABLES)}
 UNNAMED = "OMOP"
 """The vocabulary of a standard concept that the concept table lacks. Its code is the concept id."""
@@ -27,7 +36,7 @@ class Codebook:
     """How one data set reads one database."""
 
     spellings: pd.DataFrame
-    """The inventory's rows of every table in use, with `table_number`."""
+    """The inventory's rows of every table in use, with `table_number` and `is_excluded`."""
     links: pd.DataFrame
     """spelling (a position in `spellings`), block, and the column's vocabulary, code, name and concept_id.
     `has_value` marks a column for a standard concept together with a value."""
@@ -47,10 +56,14 @@ class Codebook:
         return counts
 
 
-def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) -> Codebook:
-    """Link each spelling in the tables of a data set's blocks to its columns."""
+def codebook(
+    inventory: Inventory, settings: DatasetSettings, coding: Coding, excluded: Sequence[ResolvedSet] = ()
+) -> Codebook:
+    """Link each spelling in the tables of a data set's blocks to its columns, unless an `excluded` set has it."""
     tables = dict.fromkeys(table for block in settings.blocks for table in TABLES_OF_BLOCK[block])
-    spellings = pd.concat([inventory[t].assign(table_number=TABLE_NUMBER[t]) for t in tables], ignore_index=True)
+    spellings = pd.concat([_spellings_of(inventory, table, excluded) for table in tables], ignore_index=True)
+    if coding == "source":
+        spellings["is_excluded"] |= _shares_an_excluded_code(spellings)
     links = []
     readings = {}
     for block in settings.blocks:
@@ -59,12 +72,24 @@ def codebook(inventory: Inventory, settings: DatasetSettings, coding: Coding) ->
             classes, how = atc_classes(inventory.cdm, rows, settings.atc_levels)
             linked = pd.concat([classes, _standard_keys(rows[~rows.index.isin(classes.index)])]).assign(has_value=False)
         else:
-            linked = _keys(inventory.cdm, rows, coding)
+            linked = _keys(inventory.cdm, rows, coding, block)
             how = _how_read(rows, coding)
-        links.append(linked.assign(block=block))
+        links.append(linked[~linked.index.isin(rows.index[rows.is_excluded])].assign(block=block))
         how = how.where(how.index.isin(linked.index), LOST)
         readings[block] = {text: int(n) for text, n in rows.n_rows.groupby(how).sum().items()}
     return Codebook(spellings, pd.concat(links).rename_axis("spelling").reset_index(), readings)
+
+
+def _spellings_of(inventory: Inventory, table: str, excluded: Sequence[ResolvedSet]) -> pd.DataFrame:
+    spellings = inventory[table]
+    matched = [position for each in excluded if table in each.spellings for position in each.spellings[table].index]
+    return spellings.assign(table_number=TABLE_NUMBER[table], is_excluded=spellings.index.isin(matched))
+
+
+def _shares_an_excluded_code(spellings: pd.DataFrame) -> pd.Series:
+    """A code that maps to two concepts is two rows. If only one were excluded, the other would still set its column."""
+    by_code = spellings.groupby(["source_vocabulary", "source_code"]).is_excluded
+    return by_code.transform("any") & (spellings.source_code != "")
 
 
 def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
@@ -76,12 +101,14 @@ def _belongs(spellings: pd.DataFrame, block: Block) -> pd.Series:
     return in_tables & (is_diagnosis == (block == "diagnoses"))
 
 
-def _keys(cdm: Cdm, rows: pd.DataFrame, coding: Coding) -> pd.DataFrame:
+def _keys(cdm: Cdm, rows: pd.DataFrame, coding: Coding, block: Block) -> pd.DataFrame:
     """Each row's source codes if those are wanted and known, else its standard concept, else nothing."""
     by_source = (rows.source_code != "") & (coding == "source")
     standard = _standard_keys(rows[~by_source])
     plain = pd.concat([_source_keys(rows[by_source]), standard])
-    valued = _value_keys(cdm, standard, rows.value_concept_id.loc[standard.index])
+    # A diagnosis's source code says it all, but that of a test or a question does not give the answer.
+    with_values = _standard_keys(rows) if block in ("observations", "measurements") else standard
+    valued = _value_keys(cdm, with_values, rows.value_concept_id.loc[with_values.index])
     return pd.concat([plain.assign(has_value=False), valued.assign(has_value=True)])
 
 

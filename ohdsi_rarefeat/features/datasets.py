@@ -20,7 +20,7 @@ from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.coding import Codebook, codebook
-from ohdsi_rarefeat.features.covariates import Rows, covariates_of
+from ohdsi_rarefeat.features.covariates import covariate_values
 from ohdsi_rarefeat.features.events import fetch_events
 from ohdsi_rarefeat.features.records import FollowUp, cut_records
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
@@ -36,7 +36,7 @@ class DatasetBuilder:
 
     def build(self, name: str, settings: DatasetSettings) -> Dataset:
         """One data set. `name` is for warnings."""
-        book = codebook(self.inventory, settings, self.coding)
+        book = self._codebook(settings)
         members = self.cohort.members
         spelled, member, day = self._spelled(settings, book)
         in_use = np.concatenate([_used(each) for each in spelled])
@@ -50,13 +50,17 @@ class DatasetBuilder:
         labels = self._follow_up.labels(member, day) if settings.record_days else self.cohort.outcomes()
         rows.insert(2, "outcome", labels.pop("outcome"))
         rows = rows.join(labels)
-        covariates = _covariates(settings, Rows(self.cohort, member, day, rows.age.to_numpy()))
-        return Dataset(X, rows, covariates, hierarchy, book.counts)
+        covariates, measured = covariate_values(settings, self.cohort, member, day, rows.age.to_numpy())
+        return Dataset(X, rows, covariates, hierarchy, book.counts, measured=measured)
 
     def with_background(self, data: Dataset, settings: DatasetSettings, others: Background) -> Dataset:
         """A data set that `build` made, with the same columns for other persons."""
-        book = codebook(self.inventory, settings, self.coding)
+        book = self._codebook(settings)
         return replace(data, background=others.matrix(settings, book, data.hierarchy, _window_names(settings)))
+
+    def _codebook(self, settings: DatasetSettings) -> Codebook:
+        excluded = [self.cohort.rules.sources.resolved[name] for name in settings.exclude]
+        return codebook(self.inventory, settings, self.coding, excluded)
 
     def _spelled(
         self, settings: DatasetSettings, book: Codebook
@@ -87,11 +91,6 @@ class DatasetBuilder:
         hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), standards, self.coding)
         hierarchy = replace(hierarchy, mappings=_mappings(standards))
         return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
-
-
-def _covariates(settings: DatasetSettings, rows: Rows) -> pd.DataFrame:
-    columns = {name: values for each in covariates_of(settings) for name, values in each.values(rows).items()}
-    return pd.DataFrame(columns, pd.RangeIndex(len(rows.member)), list(columns), dtype="float64")
 
 
 def _mappings(standards: pd.DataFrame) -> pd.DataFrame:

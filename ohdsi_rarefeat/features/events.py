@@ -67,8 +67,9 @@ def _place(settings: DatasetSettings) -> tuple[str, str]:
 
 
 def _ids_read_by_value(spellings: pd.DataFrame) -> pd.Series:
-    """The source concept ids beside which some source value is a code."""
-    return spellings.raw_source_id[spellings.is_found_by_value & ((spellings.source_code != "") | spellings.is_icd)]
+    """The source concept ids beside which some source value is a code, or marks an excluded row."""
+    is_telling = (spellings.source_code != "") | spellings.is_icd | spellings.is_excluded
+    return spellings.raw_source_id[spellings.is_found_by_value & is_telling]
 
 
 def _needs_values(book: Codebook) -> bool:

@@ -1,15 +1,17 @@
 """The part of a study file that says what a data set's rows and columns are."""
 
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from ohdsi_rarefeat.cohorts.settings import ConceptId, Day
+from ohdsi_rarefeat.cohorts.settings import DEATH, ConceptId, ConceptSet, Day, Event
 from ohdsi_rarefeat.core.settings import Settings
+from ohdsi_rarefeat.features.covariate_settings import CovariateEntry, EventCovariate, MeasurementCovariate, name_of
 
-Block = Literal["diagnoses", "procedures", "drugs", "atc"]
+Block = Literal["diagnoses", "procedures", "drugs", "atc", "observations", "measurements"]
 Coding = Literal["source", "standard"]
-Covariate = Literal["age", "age_squared", "age_cubed", "female", "white", "black", "hispanic", "chads2", "cha2ds2_vasc"]
+_WITH_NUMBERS = ("measurement", "observation", "diagnosis")
 
 
 class DatasetSettings(Settings):
@@ -32,8 +34,30 @@ class DatasetSettings(Settings):
 the cohort."""
     atc_levels: tuple[Annotated[int, Field(ge=1, le=5)], ...] = ()
     """The ATC levels that become columns. By default, each drug's most specific classes."""
-    covariates: tuple[Covariate, ...] = ()
-    """Every model gets these, unpenalised."""
+    exclude: tuple[str, ...] = ()
+    """The names of concept sets whose rows are never features."""
+    covariates: Annotated[tuple[CovariateEntry, ...], Field(max_length=100)] = ()
+    """Every model gets these, unpenalised: [built-in names, events, measurements and age bands](covariates.md)."""
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return [name_of(entry) for entry in self.covariates]
+
+    @property
+    def own_covariates(self) -> list[EventCovariate | MeasurementCovariate]:
+        """The covariates that the study defines by an event and a window."""
+        return [entry for entry in self.covariates if isinstance(entry, EventCovariate | MeasurementCovariate)]
+
+    @property
+    def events(self) -> list[Event]:
+        """The concept sets and cohorts that it refers to."""
+        return [*self.exclude, *(entry.event for entry in self.own_covariates)]
+
+    def require_numbers_in(self, concept_sets: Mapping[str, ConceptSet]) -> None:
+        """Refuse a measured covariate whose concept set lies in a table without values."""
+        for entry in self.covariates:
+            if isinstance(entry, MeasurementCovariate) and concept_sets[entry.event].domain not in _WITH_NUMBERS:
+                raise ValueError(f"the concept set {entry.event!r} has no values. Give it the domain measurement")
 
     @property
     def spans(self) -> list[str]:
@@ -46,7 +70,10 @@ the cohort."""
             raise ValueError("a window is [first day, last day], as in [-365, -1]")
         if self.record_days and self.windows != DatasetSettings.model_fields["windows"].default:
             raise ValueError("give either windows or record_days")
-        for name in ("blocks", "windows", "covariates"):
-            if len(set(getattr(self, name))) < len(getattr(self, name)):
+        if DEATH in self.events:
+            raise ValueError(f"{DEATH} can be neither a covariate nor excluded. Name a concept set")
+        lists = {"blocks": self.blocks, "windows": self.windows, "covariates": self.covariate_names}
+        for name, entries in lists.items():
+            if len(set(entries)) < len(entries):
                 raise ValueError(f"{name} lists one entry twice")
         return self

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import date
 from typing import Annotated, Any, Self
 
@@ -78,6 +78,13 @@ class Recalibration(Settings):
     """The default id of the database that it was recalibrated to."""
 
 
+class SavedMeasurement(Settings):
+    """A measured covariate's unit, and the value that stands in where it is missing."""
+
+    unit: Annotated[str, Field(max_length=100)]
+    stand_in: FiniteFloat
+
+
 class ModelFile(Settings):
     """The JSON that a run writes. Its method names are only ever looked up among the installed plugins."""
 
@@ -98,6 +105,7 @@ class ModelFile(Settings):
     """Positions in `codes`."""
     aggregator: Name | None
     covariates: Annotated[tuple[CovariateName, ...], _FAIL_FAST]
+    measured: dict[Name, SavedMeasurement] = Field(default_factory=dict)
     model: Name | None
     """None for a selector's own prediction, which is linear in the presence of its groups."""
     fitted: dict[str, Any]
@@ -161,6 +169,7 @@ class ModelWriter:
             "groups": fit.groups,
             "aggregator": fit.about["aggregator"],
             "covariates": list(fitted.split.dataset.covariates),
+            "measured": {name: asdict(each) for name, each in fitted.split.dataset.measured.items()},
             "model": analysis.model.entry.name if analysis.model and analysis.model.entry else None,
             "fitted": fit.saved,
         }

@@ -21,6 +21,7 @@ from ohdsi_rarefeat.features.settings import DatasetSettings
 from ohdsi_rarefeat.fitting.inputs import ModelInputs
 from ohdsi_rarefeat.fitting.linear_score import LinearScore
 from ohdsi_rarefeat.fitting.model_files import ModelFile, SavedItem, parse_model_file
+from ohdsi_rarefeat.fitting.saved_covariates import covariates_for, differing_definitions
 from ohdsi_rarefeat.plugin.offers import Linear, Loadable, Predicts, checked_scores
 from ohdsi_rarefeat.plugin.registry import installed, make_aggregator
 
@@ -88,7 +89,7 @@ class SavedModel:
         ----------
         data : Dataset
             From `extract` or `Dataset.from_long`. A code that it lacks counts as absent. It must have the model's
-            covariates, by name and on the model's scale.
+            covariates, by name and on the model's scale. A measured value may be NaN.
 
         Returns
         -------
@@ -100,7 +101,7 @@ class SavedModel:
             warnings.warn(message, RarefeatWarning, stacklevel=2)
         if not (_windows_of(data) or isinstance(self.file.design, Comparison)):
             require_scaled(data.covariates.filter(self.file.covariates))
-        return expit(self.log_odds(X, data.covariates))
+        return expit(self.log_odds(X, covariates_for(self.file, data)))
 
     def missing_codes(self, data: Dataset) -> pd.DataFrame:
         """The rows of `codes` that the model uses and that no row of `data` has."""
@@ -180,7 +181,7 @@ def _differences(study: Study, model: SavedModel) -> list[str]:
         return [f"having the data set {model.dataset!r}"]
     may_differ = ("covariates", "background")
     names = [key for key, value in model.settings if key not in may_differ and getattr(ours, key) != value]
-    names += ["covariates"] if set(model.file.covariates) - set(ours.covariates) else []
+    names += differing_definitions(study, model.file.design, model.dataset)
     return names + [
         key for key in ("codes", "source_vocabularies") if getattr(study, key) != getattr(model.file.design, key)
     ]

@@ -54,14 +54,16 @@ class Splitter:
         for repeat in np.random.SeedSequence(self.seed).spawn(self.settings.repeats):
             fold = persons.folds(self.settings.folds, repeat)
             splits += [replace(main, held_out=fold == n, is_fold=True) for n in range(self.settings.folds)]
-        return [self._weighted(each) for each in splits]
+        return [self._completed(each) for each in splits]
 
     def everyone(self, dataset: Dataset, min_cell_count: int) -> Split:
         """For the final fit, in which nobody is held out."""
         nobody = np.zeros(len(dataset.rows), dtype=bool)
-        return self._weighted(Split.of(dataset, nobody, seed=method_seed(self.seed), min_cell_count=min_cell_count))
+        return self._completed(Split.of(dataset, nobody, seed=method_seed(self.seed), min_cell_count=min_cell_count))
 
-    def _weighted(self, split: Split) -> Split:
+    def _completed(self, split: Split) -> Split:
+        """With stand-ins for missing covariates, and with weights that allow for censoring."""
+        split = split.with_stand_ins()
         return split if self.horizon is None else with_censoring_weights(split, self.horizon)
 
 

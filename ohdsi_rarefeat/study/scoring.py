@@ -12,6 +12,7 @@ from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
 from ohdsi_rarefeat.fitting.recalibration import recalibration
+from ohdsi_rarefeat.fitting.saved_covariates import covariates_for
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.fitting.splitter import Splitter
 from ohdsi_rarefeat.study.extraction import extract
@@ -60,7 +61,7 @@ class LoadedModel(SavedModel):
             data = extract(design, database)[self.dataset]
         split = Splitter.of(design).everyone(data, min_cell_count)
         original = SavedModel(self.file.model_copy(update={"recalibration": None}), self.estimator)
-        scores = original.log_odds(original.code_matrix(split.dataset), split.dataset.covariates)
+        scores = original.log_odds(original.code_matrix(split.dataset), covariates_for(original.file, split.dataset))
         changes = {
             "recalibration": recalibration(scores, split, source_id, with_slope=slope),
             "analysis": self.file.analysis.removesuffix(".recalibrated") + ".recalibrated",

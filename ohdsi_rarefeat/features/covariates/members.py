@@ -6,7 +6,7 @@ import pandas as pd
 from ohdsi_rarefeat.features.covariates.demographics import FEMALE, MALE, age_band
 from ohdsi_rarefeat.features.covariates.scores import CHADS2, condition_sets
 
-DESCRIBED_CONDITIONS = CHADS2.conditions
+DESCRIBED_CONDITIONS = CHADS2.needs.conditions
 _AGE_BANDS = ["Under 50", "50-59", "60-69", "70-79", "80 or over"]
 
 

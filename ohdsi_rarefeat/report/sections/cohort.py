@@ -17,6 +17,7 @@ from ohdsi_rarefeat.report.formats import (
     whole,
 )
 from ohdsi_rarefeat.report.run import Part, Row, Run, grouped
+from ohdsi_rarefeat.report.sections.covariates import missing_values
 
 
 def cohort(run: Run) -> Iterator[Block]:
@@ -89,7 +90,7 @@ def _missing_data(run: Run) -> Iterator[Block]:
     yield Heading("Missing data and data quality")
     yield Text(
         "A code that is not recorded counts as absent, and so does a sex, race or ethnicity that is not recorded. "
-        "Nothing is imputed. A person without a year of birth is excluded, and a record whose outcome is unknown is "
+        f"{missing_values(run)} A person without a year of birth is excluded, and a record whose outcome is unknown is "
         "used neither to fit nor to score a model."
     )
     yield _quality(run)

@@ -9,9 +9,10 @@ import yaml
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.plugin.registry import description_of
 from ohdsi_rarefeat.report.blocks import Block, Fold, Listing, Section, Table, Text
-from ohdsi_rarefeat.report.formats import capital, listed, plural
+from ohdsi_rarefeat.report.formats import capital, plural
 from ohdsi_rarefeat.report.page import asset
-from ohdsi_rarefeat.report.run import Run, grouped
+from ohdsi_rarefeat.report.run import Run
+from ohdsi_rarefeat.report.sections.covariates import definitions
 
 
 def methods(run: Run) -> Iterator[Block]:
@@ -20,7 +21,7 @@ def methods(run: Run) -> Iterator[Block]:
         yield Text(_source(run), "Data source.")
         yield Text(_participants(run), "Participants and outcome.")
     if run.parts:
-        yield Text(_predictors(run, words["covariates"] if run.has_database else {}), "Predictors.")
+        yield Text(_predictors(run), "Predictors.")
         yield Text(_validation(run), "Validation.")
     measures = [description_of(type(each)) for each in run.evaluations.values()]
     if measures and run.parts:
@@ -65,16 +66,10 @@ def _participants(run: Run) -> str:
     )
 
 
-def _predictors(run: Run, meanings: dict[str, str]) -> str:
+def _predictors(run: Run) -> str:
     coding = "standard concept" if run.settings.codes == "standard" else "source code"
     text = f"Every {coding} in a data set is a candidate, coded as present or absent."
-    for (names,), datasets in grouped([part.about for part in run.parts], "covariates").items():
-        where = f" of {listed([each.dataset for each in datasets])}" if len(datasets) < len(run.parts) else ""
-        defined = "; ".join(
-            f"{name}\xa0=\xa0{meanings[name]}" if name in meanings else name for name in names.split(", ")
-        )
-        text += f" The models{where} " + (f"also have these covariates: {defined}." if names else "have no covariates.")
-    return text
+    return f"{text} {definitions(run)}"
 
 
 def _validation(run: Run) -> str:

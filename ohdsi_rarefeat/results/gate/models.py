@@ -11,10 +11,8 @@ from sklearn.base import BaseEstimator
 
 from ohdsi_rarefeat.core.outcomes import smallest_cell
 from ohdsi_rarefeat.core.split import Split
-from ohdsi_rarefeat.features.covariates import values_at_age
+from ohdsi_rarefeat.features.covariates import OLDEST_AGE, values_at_age
 
-OLDEST_AGE = 90
-"""No model may tell apart the ages from this one up."""
 _RAISED_TO_THE_THRESHOLD = ("min_cell_count", "min_persons", "min_leaf_persons")
 
 
@@ -41,6 +39,11 @@ def feature_support(split: Split, features: sparse.csr_array) -> np.ndarray:
 
 
 def covariate_support(split: Split, covariates: np.ndarray) -> np.ndarray:
-    """The same for each covariate, which a person "has" if it is not at its commonest value."""
-    is_unusual = covariates != mode(covariates[split.training], axis=0).mode
-    return feature_support(split, sparse.csr_array(is_unusual))
+    """The same for each covariate, which a person "has" if it is not at its commonest value.
+
+    Where the values are many, few persons share even the commonest. That singles nobody out, so it does not count.
+    """
+    training = covariates[split.training]
+    is_unusual = sparse.csr_array(covariates != mode(training, axis=0).mode)
+    is_flag = np.array([len(np.unique(values)) <= 2 for values in training.T], dtype=bool)
+    return np.where(is_flag, feature_support(split, is_unusual), split.count_persons(is_unusual, split.training))
