@@ -78,6 +78,20 @@ def test_max_groups_shortens_the_list_but_not_the_model():
     np.testing.assert_array_equal(few.decision_function(X), many.decision_function(X))
 
 
+def test_a_clusters_name_covers_all_its_codes():
+    codes = ["J38.6", "H90.0", "H90.3", "H90.5", "H91.1", "H91.9", "E11.9", "I10"]
+    rng = np.random.default_rng(0)
+    ill = rng.random(3000) < 0.1
+    X = rng.random((3000, 8)) < np.where(
+        ill[:, None], [0.5, 0.3, 0.3, 0.3, 0.3, 0.3, 0.1, 0.1], [0.002] * 6 + [0.1] * 2
+    )
+    selector = hybrid(X, np.where(ill, 0.5, 0.05), rf.Hierarchy.from_codes(codes, "ICD10CM"))
+    covered = [at for at, group in enumerate(selector.groups_) if {0, 1, 2, 3, 4, 5} <= set(group)]
+    name = selector.group_names_[covered[0]]
+    assert name.startswith("Codes that occur together, from: ") and "more" not in name
+    assert "hearing loss" in name and "Stenosis of larynx" in name
+
+
 def test_twins_pool_their_votes():
     members = group_matrix([[0, 1, 2], [0, 1, 2, 3], [0], [4]], 5).tocsc()
     coefs = sparse.csr_array([[0, 0, -1, -1, 0], [-1, 0, 0, 0, 0], [0, 1, 0, 0, 0], [1, 1, 1, 1, 1.0]])

@@ -9,7 +9,11 @@ from scipy.special import expit
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
+from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.plugin.training import training_data
 from ohdsi_rarefeat.stats import auroc, calibration
+from rarefeat_methods.selectors.risk_score import rows, teacher
+from rarefeat_methods.selectors.risk_score.confirmation import confirm_groups
 from tests.methods.test_hybrid_groups import coded_by_era, two_eras
 
 CATEGORIES = ("C15", "C16", "E11", "F32", "I21", "I50", "J44", "M17", "N18", "S72")
@@ -199,3 +203,47 @@ def test_a_shared_score_gives_no_effect_to_a_covariate_that_few_have():
 def test_too_few_cases_are_not_estimable():
     with pytest.raises(NotEstimableError, match="Widen the cohort"):
         rf.make_selector("risk_score").fit(np.eye(100), np.arange(100) < 4)
+
+
+def test_a_code_without_its_descendants_is_not_named_like_its_branch():
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 4)) < 0.1
+    y = rng.random(3000) < np.where(X[:, 0], 0.5, 0.05)
+    hierarchy = rf.Hierarchy.from_codes(["I50", "I50.1", "I50.9", "E11"], "ICD10")
+    score = rf.make_selector("risk_score", max_groups=1).fit(X, y, hierarchy=hierarchy)
+    assert score.groups_[0].tolist() == [0]
+    assert score.group_names_ == ["Heart failure (not further specified)"]
+
+
+def test_thinning_a_large_cohort_keeps_the_risks_right(monkeypatch):
+    monkeypatch.setattr(teacher, "MAX_ROWS_OF_A_CLASS", 1500)
+    monkeypatch.setattr(rows, "BLOCK_ROWS", 700)
+    X, y, age, _ = patients(0)
+    score = rf.make_selector("risk_score", max_groups=3).fit(X, y, covariates=age, hierarchy=HIERARCHY)
+    assert [sorted(group) for group in score.groups_] == list(TRUTH.values())
+    assert expit(score.decision_function(X, covariates=age)).mean() == pytest.approx(y.mean(), abs=0.015)
+
+
+def test_a_persons_repeated_rows_confirm_nothing():
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(400), 10)
+    X = presence(rng.random((400, 20)) < 0.2)[person]
+    y = 1.0 * (rng.random(400) < 0.3)[person]
+    singles = sparse.eye_array(20, format="csc")
+    directions = np.sign(X.T @ (y - y.mean()))
+    as_persons, as_strangers = (
+        confirm_groups(training_data(X, y, None, None, ids), singles, singles.tocsr(), directions, rng)
+        for ids in (person, None)
+    )
+    assert not as_persons.any() and as_strangers.any()
+
+
+def test_a_group_is_not_confirmed_by_a_member_that_the_rest_outweigh():
+    rng = np.random.default_rng(0)
+    X = rng.random((5000, 2)) < [0.05, 0.4]
+    y = 1.0 * (rng.random(5000) < expit(X @ [1.5, -1] - 1))
+    data = training_data(presence(X), y, None, None, None)
+    singles = sparse.eye_array(2, format="csc")
+    assert confirm_groups(data, singles, group_matrix([[0]], 2), np.array([1]), rng).all()
+    assert not confirm_groups(data, singles, group_matrix([[0]], 2), np.array([-1]), rng).any()
+    assert not confirm_groups(data, singles, group_matrix([[0, 1]], 2), np.array([1]), rng).any()

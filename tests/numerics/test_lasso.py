@@ -164,6 +164,16 @@ def test_the_ridge_is_scikit_learns(strength):
     np.testing.assert_allclose(fit.coef * weights, expected.coef_[0], atol=1e-5)
 
 
+def test_the_elastic_net_meets_its_optimality_conditions():
+    X, y, _, weights = random_problem(8)
+    path = LassoPath(LassoProblem(X, y, weights=weights), tolerance=TIGHT).ridge(0.02, lasso_strength=0.005)
+    coef = path.fit().coef
+    pull = (X.T @ (y - expit(path.log_odds)) / len(y) - 0.02 * weights**2 * coef) / weights
+    assert 0 < np.count_nonzero(coef) < len(coef)
+    np.testing.assert_allclose(pull[coef != 0], 0.005 * np.sign(coef[coef != 0]), atol=1e-6)
+    assert np.abs(pull[coef == 0]).max() <= 0.005
+
+
 def test_strides_end_at_the_same_solution():
     problem = LassoProblem(*random_problem(9))
     expected = solved(problem, 0.01)

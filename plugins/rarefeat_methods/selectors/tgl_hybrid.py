@@ -15,13 +15,13 @@ from rarefeat_methods._constraints import COUNT
 from rarefeat_methods._linear import LinearSelector, report_convergence, seeds
 from rarefeat_methods.selectors._blend import Blend, TunedLasso, set_problems, tune
 from rarefeat_methods.selectors._candidates import find_candidates
+from rarefeat_methods.selectors._cluster_names import name_cluster
 from rarefeat_methods.selectors._replicates import (
     REPLICATE_CONSTRAINTS,
     Replicate,
     Subsample,
     average_fit,
     coselection_frequency,
-    name_by_members,
     require_cases,
     run_replicates,
 )
@@ -124,7 +124,7 @@ class HybridLasso(LinearSelector):
         groups = [np.sort(self.candidates_.members[:, [each.leader]].indices) for each in found]
         groups = [group[np.argsort(-counts[group], kind="stable")] for group in groups]
         self.group_names_ = [
-            self.candidates_.names[each.leader] or name_by_members(group, data.hierarchy)
+            self.candidates_.names[each.leader] or name_cluster(group, counts, data.hierarchy)
             for each, group in zip(found, groups, strict=True)
         ]
         self.group_directions_ = np.array([each.direction for each in found], dtype=int)

@@ -1,6 +1,6 @@
 """The parts that a group's expression is made of, and which of them may stand in one group."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -89,11 +89,15 @@ class Parts:
         return Expression((*self._items(resolver, included_lines, False), *self._items(resolver, excluded_lines, True)))
 
     def _items(self, resolver: Resolver, used: np.ndarray, excluded: bool) -> list[Item]:
-        lines = self.lines
-        return [
-            resolver.item(lines.nodes[line], with_descendants=bool(lines.with_descendants[line]), excluded=excluded)
-            for line in used[np.argsort(-lines.n_persons[used], kind="stable")]
-        ]
+        items = []
+        for line in used[np.argsort(-self.lines.n_persons[used], kind="stable")]:
+            node = self.lines.nodes[line]
+            item = resolver.item(node, with_descendants=bool(self.lines.with_descendants[line]), excluded=excluded)
+            if not item.with_descendants and len(resolver.columns_under(node)) > 1:
+                # Its plain name would read as the whole branch.
+                item = replace(item, name=f"{item.name or item.code} (not further specified)")
+            items.append(item)
+        return items
 
     def families(self, X: sparse.csr_array, rng: np.random.Generator) -> list[np.ndarray]:
         """The parts within each chapter of the vocabulary, and within each cluster that the rows of `X` show.
