@@ -57,7 +57,7 @@ def _hits(
     hits = {}
     for name in filter(listed.applies_to, vocabularies.unique().tolist()):
         distinct = codes[vocabularies == name].unique().tolist()
-        hits[name] = {code: found for code in distinct if (found := listed.matching(name, code))}
+        hits[name] = listed.matches(name, distinct)
     return hits
 
 

@@ -62,14 +62,23 @@ class CodeList:
     def __init__(self, patterns: Iterable[CodePattern]) -> None:
         self._singles: defaultdict[Key, list[CodePattern]] = defaultdict(list)
         self._ranges: defaultdict[str, list[CodePattern]] = defaultdict(list)
+        self._starts: set[str] = set()
         for pattern in patterns:
             code = compact(pattern.code) if has_tree(pattern.vocabulary) else pattern.code
+            self._starts.add(_start_of_every_match(pattern))
             for name in map(vocabulary_key, pattern.vocabularies):
                 (self._ranges[name] if pattern.last else self._singles[name, code]).append(pattern)
         self._vocabularies = {name for name, _ in self._singles} | set(self._ranges)
 
     def applies_to(self, vocabulary: str) -> bool:
         return vocabulary_key(vocabulary) in self._vocabularies
+
+    def matches(self, vocabulary: str, codes: Iterable[str]) -> dict[str, list[CodePattern]]:
+        """What `matching` finds for each of many codes. Those that no pattern matches are left out."""
+        if has_tree(vocabulary):  # most codes are ruled out by their first characters, which is much quicker
+            starts = tuple(self._starts)
+            codes = [code for code in codes if "+" in code or compact(code).startswith(starts)]
+        return {code: found for code in codes if (found := self.matching(vocabulary, code))}
 
     def matching(self, vocabulary: str, code: str) -> list[CodePattern]:
         """The patterns that are this code, or lie above it, or have it in their range. A pair matches by either code.
@@ -90,6 +99,14 @@ class CodeList:
             ranges = self._ranges.get(name, [])
             found += [each for each in ranges if tree.in_range(bare, compact(each.code), compact(each.last or ""))]
         return found
+
+
+def _start_of_every_match(pattern: CodePattern) -> str:
+    """Up to two characters with which a compact code must start to match. It may be empty."""
+    code = compact(pattern.code)
+    if pattern.last is None:
+        return code[:2]
+    return code[0] if code[0] == pattern.last[0] else ""
 
 
 def read_pattern(vocabulary: str, text: str) -> CodePattern:
