@@ -13,7 +13,7 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.dialect import NEVER, Dialect, parameters_of
 from ohdsi_rarefeat.cdm.engines.base import Engine
 from ohdsi_rarefeat.cdm.spark_listing import spark_columns
-from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, Column, are_unnamed
+from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, CdmColumn, are_unnamed
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
 _SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "date": "DATE", "text": "VARCHAR(1000)"}
@@ -25,7 +25,7 @@ _FITS = {
 }
 _IN_VOCABULARY = {*VOCABULARY_TABLES, "concept_relationship"}
 
-Tables = Mapping[str, Mapping[str, Column]]
+Tables = Mapping[str, Mapping[str, CdmColumn]]
 Listing = dict[str, dict[str, dict[str, str]]]  # schema -> table -> column -> type
 
 
@@ -96,11 +96,11 @@ class Catalog:
         views = {name: self.view(name) for name in parameters_of(template) & TABLES.keys()}
         return self.dialect.render(template, **views, **parameters)
 
-    def view(self, table: str, columns: Mapping[str, Column] | None = None) -> str:
+    def view(self, table: str, columns: Mapping[str, CdmColumn] | None = None) -> str:
         """A subquery with `columns`, by default those in `TABLES`. A missing table is empty, a missing column NULL."""
         return self._select(self.found.get(table), columns or TABLES[table])
 
-    def cohort_view(self, name: str, columns: Mapping[str, Column] = COHORT_TABLE) -> str:
+    def cohort_view(self, name: str, columns: Mapping[str, CdmColumn] = COHORT_TABLE) -> str:
         """A subquery over an OHDSI cohort table, given as `table`, `schema.table` or `database.schema.table`."""
         if self.engine is None:
             return self._select(_assumed(self.dialect, name, columns), columns)
@@ -110,17 +110,15 @@ class Catalog:
             raise DatabaseError(f"There is no cohort table {name!r} that this user can read. Write it as schema.table.")
         return self._select(found, columns)
 
-    def _select(self, table: Found | None, columns: Mapping[str, Column]) -> str:
+    def _select(self, table: Found | None, columns: Mapping[str, CdmColumn]) -> str:
         values = {alias: self._value(table, column) for alias, column in columns.items()}
         if "source_value" in values:  # one query lists its spellings, and others must find the very same ones
             values["source_value"] = self.dialect.exact(values["source_value"])
         listed = ", ".join(value if value == alias else f"{value} AS {alias}" for alias, value in values.items())
         return f"(SELECT {listed} FROM {table.sql})" if table else f"(SELECT {listed} WHERE {NEVER})"
 
-    def _value(self, table: Found | None, column: Column) -> str:
-        # Most dates have a twin such as death_datetime, and some sites fill in only that one.
-        names = [column.name, f"{column.name}time"] if column.kind == "date" else [column.name]
-        present = [spelling for name in names if table and (spelling := _spelling(name, table.types))]
+    def _value(self, table: Found | None, column: CdmColumn) -> str:
+        present = _sources(column, table.types) if table else []
         if table is None or not present:
             if table and column.required:
                 raise DatabaseError(f"The table {table.sql} has no column {column.name}. Add it: CDM 5 requires it.")
@@ -139,7 +137,18 @@ class Catalog:
         return self.dialect.fill(f"CAST(@value AS {_SQL_TYPES[kind]})", value=value)
 
 
-def _assumed(dialect: Dialect, name: str, columns: Mapping[str, Column]) -> Found:
+def _sources(column: CdmColumn, types: Mapping[str, str]) -> list[str]:
+    """The table's columns that hold a value, in order of preference."""
+    found = [_spelling(column.name, types)]
+    # Most dates have a twin such as death_datetime, and some sites fill in only that one. R and pandas store an
+    # empty twin as booleans or numbers, which PostgreSQL refuses to cast to a date.
+    twin = _spelling(f"{column.name}time", types) if column.kind == "date" else None
+    if twin and re.search("date|time|char|text|string", types[twin].lower()):
+        found.append(twin)
+    return [name for name in found if name]
+
+
+def _assumed(dialect: Dialect, name: str, columns: Mapping[str, CdmColumn]) -> Found:
     parts = [part if re.fullmatch(r"[A-Za-z_]\w*", part, re.ASCII) else dialect.quote(part) for part in name.split(".")]
     return Found(".".join(parts), {column.name: _SQL_TYPES[column.kind] for column in columns.values()})
 

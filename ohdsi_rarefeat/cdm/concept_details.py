@@ -6,10 +6,10 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import Cdm, layout
 from ohdsi_rarefeat.cdm.dialect import NEVER, any_of
-from ohdsi_rarefeat.cdm.tables import VOCABULARY_TABLES, Column
+from ohdsi_rarefeat.cdm.tables import VOCABULARY_TABLES, CdmColumn
 
 _OPTIONAL = ("domain_id", "standard_concept", "invalid_reason")
-_COLUMNS = VOCABULARY_TABLES["concept"] | {name: Column(name, "text", required=False) for name in _OPTIONAL}
+_COLUMNS = VOCABULARY_TABLES["concept"] | {name: CdmColumn(name, "text", required=False) for name in _OPTIONAL}
 DETAILS = [name for name, column in _COLUMNS.items() if column.kind == "text"]
 _LAYOUT = layout(concept_id=int, **dict.fromkeys(DETAILS, str))
 

@@ -5,16 +5,11 @@ it cannot alter one, and a long list of ids costs it nothing.
 """
 
 import re
-import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distribution
 from importlib.resources import files
-from importlib.util import module_from_spec, spec_from_file_location
 from itertools import takewhile
-from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
@@ -160,19 +155,9 @@ def purpose_of(template: str) -> str:
 @cache
 def translate(text: str, dialect: str) -> str:
     """OHDSI-SQL in another dialect, by the Python port of OHDSI's SqlRender."""
-    return str(_sqlrender().translate(text, dialect)).strip()
+    from circe import sqlrender  # slow to import, and `rarefeat init` or `merge` translates nothing
 
-
-@cache
-def _sqlrender() -> ModuleType:
-    """`circe.sqlrender` alone. Importing it by name would first spend half a second on the models of `circe`."""
-    folder = Path(str(distribution("ohdsi-circepy").locate_file("circe/sqlrender")))
-    spec = spec_from_file_location("_circe_sqlrender", folder / "__init__.py")
-    assert spec and spec.loader
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.set_replacement_patterns_path(str(folder / "replacementPatterns.csv"))
-    return module
+    return str(sqlrender.translate(text, dialect)).strip()
 
 
 @cache

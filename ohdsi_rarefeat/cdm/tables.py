@@ -5,27 +5,29 @@ from collections.abc import Iterable, Mapping
 from typing import Literal, NamedTuple
 
 
-class Column(NamedTuple):
+class CdmColumn(NamedTuple):
+    """A column that the queries read."""
+
     name: str
     kind: Literal["id", "number", "date", "text"]
     required: bool = True
 
 
-def _events(prefix: str, date: str, *, has_value: bool = False) -> dict[str, Column]:
+def _events(prefix: str, date: str, *, has_value: bool = False) -> dict[str, CdmColumn]:
     columns = {
-        "person_id": Column("person_id", "id"),
-        "event_date": Column(date, "date"),
-        "concept_id": Column(f"{prefix}_concept_id", "id"),
-        "source_concept_id": Column(f"{prefix}_source_concept_id", "id", required=False),
-        "source_value": Column(f"{prefix}_source_value", "text", required=False),
-        "visit_occurrence_id": Column("visit_occurrence_id", "id", required=False),
+        "person_id": CdmColumn("person_id", "id"),
+        "event_date": CdmColumn(date, "date"),
+        "concept_id": CdmColumn(f"{prefix}_concept_id", "id"),
+        "source_concept_id": CdmColumn(f"{prefix}_source_concept_id", "id", required=False),
+        "source_value": CdmColumn(f"{prefix}_source_value", "text", required=False),
+        "visit_occurrence_id": CdmColumn("visit_occurrence_id", "id", required=False),
     }
     if has_value:
-        columns["value_concept_id"] = Column("value_as_concept_id", "id", required=False)
+        columns["value_concept_id"] = CdmColumn("value_as_concept_id", "id", required=False)
     return columns
 
 
-def _named(*columns: Column) -> dict[str, Column]:
+def _named(*columns: CdmColumn) -> dict[str, CdmColumn]:
     return {column.name: column for column in columns}
 
 
@@ -45,47 +47,47 @@ DIAGNOSIS_TABLES = (CONDITIONS, "observation", PROCEDURES, "measurement")
 
 VOCABULARY_TABLES = {
     "concept": _named(
-        Column("concept_id", "id"),
-        Column("concept_name", "text"),
-        Column("vocabulary_id", "text"),
-        Column("concept_code", "text"),
-        Column("concept_class_id", "text", required=False),
+        CdmColumn("concept_id", "id"),
+        CdmColumn("concept_name", "text"),
+        CdmColumn("vocabulary_id", "text"),
+        CdmColumn("concept_code", "text"),
+        CdmColumn("concept_class_id", "text", required=False),
     ),
-    "concept_ancestor": _named(Column("ancestor_concept_id", "id"), Column("descendant_concept_id", "id")),
-    "vocabulary": _named(Column("vocabulary_id", "text"), Column("vocabulary_version", "text", required=False)),
+    "concept_ancestor": _named(CdmColumn("ancestor_concept_id", "id"), CdmColumn("descendant_concept_id", "id")),
+    "vocabulary": _named(CdmColumn("vocabulary_id", "text"), CdmColumn("vocabulary_version", "text", required=False)),
 }
 
 TABLES = {
     **EVENT_TABLES,
     **VOCABULARY_TABLES,
     "person": _named(
-        Column("person_id", "id"),
-        Column("year_of_birth", "id"),
-        Column("gender_concept_id", "id"),
-        Column("race_concept_id", "id", required=False),
-        Column("ethnicity_concept_id", "id", required=False),
+        CdmColumn("person_id", "id"),
+        CdmColumn("year_of_birth", "id"),
+        CdmColumn("gender_concept_id", "id"),
+        CdmColumn("race_concept_id", "id", required=False),
+        CdmColumn("ethnicity_concept_id", "id", required=False),
     ),
     "observation_period": {
-        "person_id": Column("person_id", "id"),
-        "start_date": Column("observation_period_start_date", "date"),
-        "end_date": Column("observation_period_end_date", "date"),
+        "person_id": CdmColumn("person_id", "id"),
+        "start_date": CdmColumn("observation_period_start_date", "date"),
+        "end_date": CdmColumn("observation_period_end_date", "date"),
     },
-    "death": _named(Column("person_id", "id"), Column("death_date", "date")),
+    "death": _named(CdmColumn("person_id", "id"), CdmColumn("death_date", "date")),
     "visit_occurrence": _named(
-        Column("visit_occurrence_id", "id"),
-        Column("person_id", "id"),
-        Column("visit_concept_id", "id"),
-        Column("visit_end_date", "date"),
+        CdmColumn("visit_occurrence_id", "id"),
+        CdmColumn("person_id", "id"),
+        CdmColumn("visit_concept_id", "id"),
+        CdmColumn("visit_end_date", "date"),
     )
     | {  # a visit as an event
-        "event_date": Column("visit_start_date", "date", required=False),
-        "concept_id": Column("visit_concept_id", "id"),
-        "source_concept_id": Column("visit_source_concept_id", "id", required=False),
-        "source_value": Column("visit_source_value", "text", required=False),
+        "event_date": CdmColumn("visit_start_date", "date", required=False),
+        "concept_id": CdmColumn("visit_concept_id", "id"),
+        "source_concept_id": CdmColumn("visit_source_concept_id", "id", required=False),
+        "source_value": CdmColumn("visit_source_value", "text", required=False),
     },
     "cdm_source": _named(
         *(
-            Column(name, "text", required=False)
+            CdmColumn(name, "text", required=False)
             for name in (
                 "cdm_source_name",
                 "cdm_source_abbreviation",
@@ -102,14 +104,14 @@ REQUIRED_TABLES = ("person", "observation_period")
 # Looked for only when it is needed, which is seldom.
 RELATIONSHIPS = {
     "concept_relationship": _named(
-        Column("concept_id_1", "id"), Column("concept_id_2", "id"), Column("relationship_id", "text")
+        CdmColumn("concept_id_1", "id"), CdmColumn("concept_id_2", "id"), CdmColumn("relationship_id", "text")
     )
 }
 
 COHORT_TABLE = {
-    "cohort_id": Column("cohort_definition_id", "id"),
-    "person_id": Column("subject_id", "id"),
-    "event_date": Column("cohort_start_date", "date"),
+    "cohort_id": CdmColumn("cohort_definition_id", "id"),
+    "person_id": CdmColumn("subject_id", "id"),
+    "event_date": CdmColumn("cohort_start_date", "date"),
 }
 END_DATES = {
     CONDITIONS: "condition_end_date",
@@ -119,10 +121,10 @@ END_DATES = {
 }
 
 
-def with_end(columns: Mapping[str, Column], end_date: str) -> dict[str, Column]:
+def with_end(columns: Mapping[str, CdmColumn], end_date: str) -> dict[str, CdmColumn]:
     """An event's columns, with start_date and end_date in place of event_date."""
     others = {alias: column for alias, column in columns.items() if alias != "event_date"}
-    return others | {"start_date": columns["event_date"], "end_date": Column(end_date, "date", required=False)}
+    return others | {"start_date": columns["event_date"], "end_date": CdmColumn(end_date, "date", required=False)}
 
 
 def value_column(table: str) -> str:

@@ -27,6 +27,18 @@ def test_a_datetime_stands_in_for_a_missing_date_and_never_overrules_one(tmp_pat
             assert sorted(day for (day,) in cdm.engine.texts(sql, 1)) == ["2010-01-01", "2012-03-03"]
 
 
+@pytest.mark.parametrize("kind", ["BOOLEAN", "INTEGER", "DOUBLE"])
+def test_an_empty_datetime_that_was_stored_as_another_type_is_ignored(postgres, tmp_path, kind):
+    path = TinyCdm().write(
+        tmp_path / "cdm.duckdb",
+        f"ALTER TABLE death ADD death_datetime {kind}",
+        "INSERT INTO death (person_id, death_date) VALUES (1, '2010-01-01')",
+    )
+    with rf.connect(postgres.url, cdm_schema=postgres.copy(path)) as cdm:
+        sql = f"SELECT CAST(death_date AS VARCHAR) FROM {cdm.catalog.view('death')} e"
+        assert [day for (day,) in cdm.engine.texts(sql, 1)] == ["2010-01-01"]
+
+
 def test_a_missing_observation_period_is_not_blamed_on_the_schema(tmp_path):
     path = TinyCdm().write(tmp_path / "cdm.duckdb", "DROP TABLE observation_period")
     with pytest.raises(DatabaseError, match=r"no observation_period table.*load it") as caught:

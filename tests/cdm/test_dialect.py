@@ -1,11 +1,8 @@
-import subprocess
-import sys
+import pytest
 
-
-def test_translating_does_not_import_the_rest_of_circe():
-    script = """
-import sys
 from ohdsi_rarefeat.cdm.dialect import translate
-print(translate("LEN(a)", "duckdb"), "circe" in sys.modules)
-"""
-    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["LENGTH(a)", "False"]
+
+
+@pytest.mark.parametrize(("dialect", "expected"), [("duckdb", "LENGTH(a)"), ("postgresql", "CHAR_LENGTH(a)")])
+def test_ohdsi_sql_is_translated(dialect, expected):
+    assert translate("LEN(a)", dialect) == expected

@@ -26,22 +26,24 @@ _TYPES = {
 }
 
 
-class Column(NamedTuple):
+class SpecifiedColumn(NamedTuple):
+    """A column as the specification of the CDM has it."""
+
     type: pa.DataType
     status: str
 
 
 @cache
-def cdm_tables() -> Mapping[str, Mapping[str, Column]]:
+def cdm_tables() -> Mapping[str, Mapping[str, SpecifiedColumn]]:
     """The columns of every table of CDM 5.2 to 5.4, by lower-case name.
 
     >>> cdm_tables()["death"]["death_date"]
-    Column(type=DataType(date32[day]), status='required')
+    SpecifiedColumn(type=DataType(date32[day]), status='required')
     """
-    tables: dict[str, dict[str, Column]] = {}
+    tables: dict[str, dict[str, SpecifiedColumn]] = {}
     for line in files(__package__).joinpath("columns.tsv").read_text(encoding="utf-8").splitlines()[1:]:
         table, column, kind, status = line.split("\t")
-        tables.setdefault(table, {})[column] = Column(_TYPES[kind], status)
+        tables.setdefault(table, {})[column] = SpecifiedColumn(_TYPES[kind], status)
     return tables
 
 

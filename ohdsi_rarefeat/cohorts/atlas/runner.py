@@ -16,7 +16,7 @@ from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import NEVER
 from ohdsi_rarefeat.cdm.loading.tables import cdm_tables
-from ohdsi_rarefeat.cdm.tables import Column
+from ohdsi_rarefeat.cdm.tables import CdmColumn
 from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition
 from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatWarning
 
@@ -79,9 +79,9 @@ def _views(script: str, catalog: Catalog) -> dict[str, str]:
     return {f"table_{table}": catalog.view(table, columns) for table, columns in wanted.items()}
 
 
-def _columns(table: str, words: set[str]) -> dict[str, Column]:
+def _columns(table: str, words: set[str]) -> dict[str, CdmColumn]:
     return {
-        name: Column(name, _KINDS.get(column.type, "date"), required=column.status == "required")
+        name: CdmColumn(name, _KINDS.get(column.type, "date"), required=column.status == "required")
         for name, column in cdm_tables()[table].items()
         if name in words
     }
