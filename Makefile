@@ -1,20 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
+PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
-.PHONY: demo setup test benchmark
+.PHONY: demo setup check test lint benchmark
 
 demo: .venv/installed
 	$(BIN)/rarefeat demo --out demo
 
 setup: .venv/installed-dev
 
-test: setup
+check: lint
+	$(PYTEST) -m "not slow"
+
+test: lint
+	$(PYTEST)
+
+lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 benchmark: setup
 	$(INSTALL) '.[benchmark]'

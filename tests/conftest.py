@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -10,11 +11,43 @@ from tests.support.installed import clean_install, new_install, wheels  # noqa: 
 from tests.support.plugins import fresh_registry, install  # noqa: F401
 from tests.support.postgres import binaries, running_postgres
 from tests.support.programs import require
+from tests.support.sharing import made_once
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# What `make check` leaves out: the tests that need a whole database or another program, and some that fit for long.
+SLOW_FIXTURES = {"browse", "postgres", "simulated_cdm", "simulation", "third_party_data", "wheels"}
+SLOW_TESTS = (
+    "tests/test_manual.py",
+    "tests/test_install.py",
+    "tests/cdm/engines/test_spark.py",
+    "tests/network/test_loop.py",
+    "tests/privacy/test_disclosure.py",
+)
+"""The starts of test ids, with the longest files first."""
+
+
+def pytest_collection_modifyitems(items):
+    """Mark the slow tests, and start with the longest files so that no worker is left alone with one at the end."""
+    for item in items:
+        if item.nodeid.startswith(SLOW_TESTS) or SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    place = {start: at for at, start in enumerate(SLOW_TESTS)}
+    items.sort(key=lambda item: place.get(item.nodeid.partition("::")[0], len(place)))
+
+
+def pytest_collection_finish():
+    """Every full garbage collection would otherwise walk through all that torch, pandas and the like have loaded."""
+    gc.freeze()
+
+
+def pytest_configure():
+    """Workers and the programs that tests start would otherwise each take a thread for every core."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+        os.environ.setdefault(name, "1")
 
 
 @pytest.fixture(scope="session")
@@ -47,9 +80,9 @@ def simulated_cdm(tmp_path_factory):
     """The path of a simulated DuckDB file of 3,000 persons. Copy it before changing it."""
     from ohdsi_rarefeat.simulate import simulate
 
-    path = tmp_path_factory.mktemp("simulated") / "cdm.duckdb"
-    simulate(path, 3000, 1)
-    return path
+    return (
+        made_once(tmp_path_factory, "simulated", lambda folder: simulate(folder / "cdm.duckdb", 3000, 1)) / "cdm.duckdb"
+    )
 
 
 @pytest.fixture(scope="session")

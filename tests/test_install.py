@@ -11,7 +11,7 @@ from tests.support.installed import CHECKOUT, bare_environment
 from tests.support.studies import quick_study
 
 # In namespaces of its own: no network, the given folders read-only, and a user other than root.
-LOCK_DOWN = """for folder in "$HOME" "$1"; do mount --bind -o ro "$folder" "$folder"; done; shift
+LOCK_DOWN = """while [ "$1" != -- ]; do mount --bind -o ro "$1" "$1"; shift; done; shift
 exec unshare --user --map-user=1000 --map-group=1000 "$@" """
 NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 WHERE = """
@@ -19,6 +19,11 @@ import sys, ohdsi_rarefeat as rf, rarefeat_methods
 from ohdsi_rarefeat.design.files import built_in
 rf.make_selector("tgl")
 print(rf.__file__, rarefeat_methods.__file__, built_in()["mci_ad"], "torch" in sys.modules, sep="\\n")
+"""
+UNCACHED = """
+import numpy as np
+from ohdsi_rarefeat.numerics.ranking import area_of_levels
+print(area_of_levels(np.array([0.0, 1.0]), np.array([1.0, 0.0])), area_of_levels.stats.cache_path)
 """
 
 
@@ -48,20 +53,31 @@ def test_it_installs_from_a_git_url_and_runs_outside_the_checkout(simulated_cdm,
     assert "coronary artery disease" in install.run("rarefeat", "check", "cad_mortality", "--cdm", simulated_cdm).stdout
 
 
-def test_the_demo_runs_without_root_or_network_from_a_read_only_install_and_home(clean_install, tmp_path):
+@pytest.fixture
+def locked(clean_install, tmp_path):
+    """Runs a command where the install, the home folder and the folders `also` are read-only."""
     if not shutil.which("unshare") or subprocess.run([*NAMESPACES, "true"], check=False).returncode:
         pytest.skip("this system has no user namespaces")
     (tmp_path / "home").mkdir()
-    locked = [*NAMESPACES, "sh", "-ec", LOCK_DOWN, "sh", clean_install.folder]
     environment = {"HOME": str(tmp_path / "home"), "PATH": "/usr/bin:/bin"}
 
-    def run(*command):
-        return subprocess.run(
-            [*locked, *command], env=environment, cwd=tmp_path, capture_output=True, text=True, check=False
-        )
+    def run(*command, also=()):
+        folders = [tmp_path / "home", clean_install.folder, *also]
+        confined = [*NAMESPACES, "sh", "-ec", LOCK_DOWN, "sh", *folders, "--", *command]
+        return subprocess.run(confined, env=environment, cwd=tmp_path, capture_output=True, text=True, check=False)
 
-    assert "Read-only" in run("touch", clean_install.folder / "probe").stderr
-    done = run(clean_install.folder / "bin" / "rarefeat", "demo", "--out", "demo")
+    return run
+
+
+def test_kernels_compile_where_no_cache_can_be_written(clean_install, locked):
+    caches = [CHECKOUT / "ohdsi_rarefeat"]  # the install's caches are links into it
+    done = locked(clean_install.folder / "bin" / "python", "-c", UNCACHED, also=caches)
+    assert (done.stdout.split(), done.stderr) == (["1.0", "None"], "")
+
+
+def test_the_demo_runs_without_root_or_network_from_a_read_only_install_and_home(clean_install, locked, tmp_path):
+    assert "Read-only" in locked("touch", clean_install.folder / "probe").stderr
+    done = locked(clean_install.folder / "bin" / "rarefeat", "demo", "--out", "demo")
     assert (done.returncode, "warning" in done.stderr.lower()) == (0, False), done.stderr
     first, second = (rf.load_results(tmp_path / "demo" / name) for name in ("mci_ad", "cad_mortality"))
     auroc = first.performance.set_index("analysis").auroc

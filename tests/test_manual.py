@@ -15,7 +15,7 @@ RUNNABLE = [page for page in sorted(DOCS.rglob("*.md")) if follow_page.blocks(pa
 @pytest.mark.parametrize("page", RUNNABLE, ids=lambda page: str(page.relative_to(DOCS)))
 def test_a_page_works_as_written(page, request, tmp_path):
     installs = any("pip install" in code for _, code in follow_page.blocks(page))
-    install = request.getfixturevalue("new_install" if installs else "clean_install")  # a new one compiles afresh
+    install = request.getfixturevalue("new_install" if installs else "clean_install")
     offline = {"PIP_FIND_LINKS": str(install.wheels), "PIP_NO_BUILD_ISOLATION": "0"}  # 0 turns isolation off
     path = {"PATH": f"{install.folder / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     install.run("python", follow_page.__file__, page, cwd=tmp_path, env=offline | path)

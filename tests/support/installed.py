@@ -5,6 +5,7 @@ more takes `new_install`, which is its own environment, so that no other test se
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+
+from tests.support.sharing import made_once
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -59,9 +62,8 @@ def bare_environment(folder, wheels):
 @pytest.fixture(scope="session")
 def wheels(tmp_path_factory):
     """A folder with the project's wheel."""
-    folder = tmp_path_factory.mktemp("wheels")
-    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", folder], cwd=CHECKOUT, check=True)
-    return folder
+    build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d"]
+    return made_once(tmp_path_factory, "wheels", lambda out: subprocess.run([*build, out], cwd=CHECKOUT, check=True))
 
 
 @pytest.fixture(scope="session")
@@ -77,4 +79,18 @@ def new_install(tmp_path_factory, wheels):
 def _installed(tmp_path_factory, wheels):
     install = bare_environment(tmp_path_factory.mktemp("venv"), wheels)
     install.pip_install("ohdsi-rarefeat")
+    _share_compiled_code(install.folder)
     return install
+
+
+def _share_compiled_code(environment):
+    """Link the installed packages to the checkout's caches, so that a kernel is compiled once for the whole suite."""
+    site = next(environment.glob("lib/*/site-packages"))
+    for package, parent in {"ohdsi_rarefeat": CHECKOUT, "rarefeat_methods": CHECKOUT / "plugins"}.items():
+        for module in list((site / package).rglob("*.py")):
+            source = parent / module.relative_to(site)
+            shutil.copystat(source, module)  # a cache is valid only for a file of the same age
+            if module.name == "__init__.py":
+                cache = source.with_name("__pycache__")
+                cache.mkdir(exist_ok=True)
+                module.with_name("__pycache__").symlink_to(cache)
