@@ -80,9 +80,8 @@ def simulated_cdm(tmp_path_factory):
     """The path of a simulated DuckDB file of 3,000 persons. Copy it before changing it."""
     from ohdsi_rarefeat.simulate import simulate
 
-    return (
-        made_once(tmp_path_factory, "simulated", lambda folder: simulate(folder / "cdm.duckdb", 3000, 1)) / "cdm.duckdb"
-    )
+    folder = made_once(tmp_path_factory, "simulated", lambda folder: simulate(folder / "cdm.duckdb", 3000, 1))
+    return folder / "cdm.duckdb"
 
 
 @pytest.fixture(scope="session")

@@ -64,7 +64,7 @@ RULED_OUT = Context(
     icd10_prefixes=("Z03", "Z05"),
     words=r"ruled out|excluded|not found|\bno (family |history|FH\b|H/O\b)",
 )
-# A concept under several has the last: "no family history of asthma" lies under family history too.
+# Under several contexts, the last one wins: "no family history of asthma" is under family history too.
 CONTEXTS = (PAST, SUSPECTED, FAMILY, RULED_OUT)
 BARE_CONTEXTS = frozenset(concept for context in CONTEXTS for concept in context.concepts)
 """The standard concepts that name no disease, and leave that to the row's value."""

@@ -32,7 +32,7 @@ _TRAITS = {
     "postgresql": _Traits(
         columns="postgres_columns", temporary="CREATE TEMPORARY TABLE {name} AS\n{select};\nANALYZE {name}"
     ),
-    # The translator would stand in for a temporary table with a permanent one, in whatever schema is current.
+    # The translator would replace a temporary table by a permanent one, in whatever schema is current.
     "spark": _Traits(("`", "`"), temporary="CREATE OR REPLACE TEMPORARY VIEW {name} AS\n{select}"),
     # SQL Server and Redshift ignore trailing spaces, and SQL Server by default ignores case.
     "sql server": _Traits(
@@ -46,7 +46,8 @@ _TRAITS = {
 }
 _ALIASES = {"postgres": "postgresql", "databricks": "spark", "mssql": "sql server", "sqlserver": "sql server"}
 _PARAMETER = re.compile(r"@([a-z_][a-z0-9_]*)")
-NEVER, ALWAYS = "1 = 0", "1 = 1"
+NEVER = "1 = 0"
+ALWAYS = "1 = 1"
 
 
 @dataclass(frozen=True)

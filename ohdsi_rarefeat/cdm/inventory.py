@@ -34,7 +34,7 @@ SPELLINGS = layout(
 )
 FIRST_LOCAL_ID = 2_000_000_000
 """OMOP leaves the concept ids from here on to the sites."""
-# Their codes are their own, however much some look like ICD's, and whatever ids a site has given them.
+# Codes of these vocabularies are never read as ICD, even if they look like it or have local concept ids.
 _LOOK_ALIKES = ("CCAM", "CPT4", "HCPCS", "ICDO3", "OPCS4", "OPS", "OXMIS", "Read", *CLINICAL)
 _NO_SOURCE = {"source_concept_id": 0, "source_value": "", "source_vocabulary": "", "source_code": "", "source_name": ""}
 

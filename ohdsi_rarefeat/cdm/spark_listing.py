@@ -10,7 +10,8 @@ def spark_columns(
     engine: Engine, catalog: str | None, schema: str | None, tables: Collection[str]
 ) -> Iterator[tuple[str, ...]]:
     """Schema, table, column and type. Each table costs a query, so only the named ones, in lower case, are read."""
-    quote, prefix = engine.dialect.quote, [catalog] if catalog else []
+    quote = engine.dialect.quote
+    prefix = [catalog] if catalog else []
     for (shown,) in engine.texts(f"SHOW SCHEMAS IN {quote(catalog)}" if catalog else "SHOW SCHEMAS", 1):
         home = shown.removeprefix("`").removesuffix("`")  # Spark quotes a name that is not a plain word
         if schema is not None and home.lower() != schema.lower():

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
 
 from rich import box
 from rich.console import Console
@@ -43,7 +42,7 @@ def progress_bars() -> Iterator[None]:
         yield
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, lines: bool = False) -> None:
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, lines: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, leading=int(lines))
     for heading in headings:
         table.add_column(heading, overflow="fold")

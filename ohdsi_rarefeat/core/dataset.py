@@ -13,30 +13,44 @@ from scipy import sparse
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.long_format import Layout, read_background, read_long
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.matrices import Picks, presence
 from ohdsi_rarefeat.core.measured import Measured, learned_stand_in, recorded_values
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
-    """Patient-level data, ready for a selector."""
+    """Patient-level data, ready for a selector. `extract` and `from_long` make one.
+
+    Attributes
+    ----------
+    X : csr_array of shape (n_rows, n_codes)
+        Binary.
+    rows : DataFrame of n_rows rows
+        person_id, index_date, outcome (missing where unknown) and age. A study with censoring adds `time`, in days,
+        and `event`: 0 for none, 1 for the outcome and 2 for a competing event.
+    covariates : DataFrame of n_rows rows
+        Models use every column and never penalise one.
+    hierarchy : Hierarchy
+        The codes of the columns, and their ancestors.
+    counts : dict
+        How the database's rows were coded, by description.
+    background : csr_array of shape (n_other_rows, n_codes), optional
+        Binary rows of persons who are not in `rows`. They have no outcome and are never scored.
+    measured : dict
+        The covariates that are measured values, each with its unit. They hold NaN until `with_stand_ins` fills them.
+    features : DataFrame of n_codes rows
+        The columns' nodes in `hierarchy`.
+    y : ndarray of shape (n_rows,)
+        The outcome as 0 or 1, or NaN where it is unknown.
+    """
 
     X: sparse.csr_array
-    """Rows by codes, binary."""
     rows: pd.DataFrame
-    """A row per matrix row: person_id, index_date, outcome (missing where unknown) and age.
-
-    A study with censoring adds `time`, in days, and `event`: 0 for none, 1 for the outcome and 2 for a competing event.
-    """
     covariates: pd.DataFrame
-    """A row per matrix row. Models use every column and never penalise one."""
     hierarchy: Hierarchy
     counts: dict[str, int] = field(default_factory=dict)
-    """How the database's rows were coded, by description."""
     background: sparse.csr_array | None = None
-    """Rows of persons who are not in `rows`, by the same codes, binary. They have no outcome and are never scored."""
     measured: dict[str, Measured] = field(default_factory=dict)
-    """The covariates that are measured values, each with its unit. They hold NaN until `with_stand_ins` fills them."""
 
     def __post_init__(self) -> None:
         if self.background is None:
@@ -114,8 +128,19 @@ class Dataset:
         outcome = self.rows.outcome
         return outcome.to_numpy(np.float64, na_value=np.nan) if outcome.hasnans else outcome.to_numpy(np.int64)
 
-    def take_rows(self, rows: Any) -> Dataset:
-        """The rows that a mask or a list of positions picks."""
+    def take_rows(self, rows: Picks) -> Dataset:
+        """A data set of some of the rows.
+
+        Parameters
+        ----------
+        rows : array-like of int or bool
+            Their positions, or a mask.
+
+        Returns
+        -------
+        Dataset
+            With every column, and the same background.
+        """
         rows = np.arange(self.X.shape[0])[rows]
         return replace(
             self,
@@ -124,6 +149,7 @@ class Dataset:
             covariates=self.covariates.iloc[rows].reset_index(drop=True),
         )
 
+<<<<<<< HEAD
     def with_stand_ins(self, training: ArrayLike, min_persons: int = 1) -> Dataset:
         """The data set with a stand-in for each measured value that is missing.
 
@@ -134,10 +160,20 @@ class Dataset:
             values.
         min_persons : int, default 1
             If it would rest on fewer persons, the stand-in is 0.
+=======
+    def take_columns(self, columns: Picks) -> Dataset:
+        """A data set of some of the columns.
+
+        Parameters
+        ----------
+        columns : array-like of int or bool
+            Their positions, or a mask.
+>>>>>>> b18ffb7 (Give one idea a statement, real types and full docstrings in the lower layers)
 
         Returns
         -------
         Dataset
+<<<<<<< HEAD
             The same rows, with no NaN in the covariates. `measured` has the stand-ins.
         """
         rows = np.asarray(training)
@@ -152,12 +188,22 @@ class Dataset:
 
     def take_columns(self, columns: Any) -> Dataset:
         """The columns that a mask or a list of positions picks."""
+=======
+            With every row, and the hierarchy of those columns.
+        """
+>>>>>>> b18ffb7 (Give one idea a statement, real types and full docstrings in the lower layers)
         columns = np.arange(self.X.shape[1])[columns]
         background = None if self.background is None else self.background[:, columns]
         return replace(self, X=self.X[:, columns], hierarchy=self.hierarchy.take(columns), background=background)
 
     def with_ancestors(self) -> Dataset:
-        """The same rows with a column for every ancestor."""
+        """The same rows with a column for every ancestor.
+
+        Returns
+        -------
+        Dataset
+            The present columns keep their places. An ancestor is set where a row has any code under it.
+        """
         X, hierarchy = self.hierarchy.expand(self.X)
         background = None if self.background is None else self.hierarchy.expand(self.background)[0]
         return replace(self, X=X, hierarchy=hierarchy, background=background)

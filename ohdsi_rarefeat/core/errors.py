@@ -2,11 +2,26 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class RarefeatError(Exception):
-    """Names a cause and the way out. Never holds patient rows or passwords."""
+    """The base of every error that a user can act on.
+
+    Its message names the cause and the way out, and never holds patient rows or passwords.
+
+    Examples
+    --------
+    >>> import ohdsi_rarefeat as rf
+    >>> try:
+    ...     rf.load_study("mci")
+    ... except rf.RarefeatError as error:
+    ...     print(error)
+    'mci' is neither a file nor a built-in study. Did you mean 'mci_ad'?
+    """
 
 
 class InputError(RarefeatError, ValueError):
@@ -24,7 +39,7 @@ class DatabaseError(RarefeatError):
 class EmptyCohortError(RarefeatError):
     """No person passed the cohort's rules."""
 
-    attrition: Any
+    attrition: "pd.DataFrame"
     """The table of steps. Its counts are exact, so the message leaves them out."""
 
 

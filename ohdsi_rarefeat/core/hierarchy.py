@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from scipy import sparse
 from ohdsi_rarefeat.core.codes import Key, code_tree, compact, omop_name
 from ohdsi_rarefeat.core.codes.links import Links
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
+from ohdsi_rarefeat.core.matrices import MatrixLike, Picks, binary_product, from_pairs, presence
 
 
 def _no_mappings() -> pd.DataFrame:
@@ -30,18 +29,32 @@ class Hierarchy:
 
     The other nodes are ancestors that have no column of their own.
 
+    Attributes
+    ----------
+    nodes : DataFrame of n_nodes rows
+        The vocabulary, code and name of each node. From a database, also its concept_id, block, level and window.
+    parents : csr_array of shape (n_nodes, n_nodes)
+        A 1 at (child, parent).
+    n_columns : int
+        How many of the nodes are columns.
+    mappings : DataFrame
+        The standard concepts that source codes map to: node, concept_id and name. They add no depth.
+    membership : csr_array of shape (n_columns, n_nodes)
+        A 1 where the column is that node or lies under it.
+    depth : ndarray of shape (n_nodes,)
+        Each node's shortest distance from a root.
+
+    Examples
+    --------
     >>> hierarchy = Hierarchy.from_codes(["I25.1"], vocabulary="ICD10")
     >>> dict(zip(hierarchy.nodes.code, hierarchy.depth.tolist()))
     {'I25.1': 3, 'I25': 2, 'I20-I25': 1, 'IX': 0}
     """
 
     nodes: pd.DataFrame
-    """A row per node: vocabulary, code, name, and perhaps concept_id and window."""
     parents: sparse.csr_array
-    """Nodes by nodes: a 1 at (child, parent)."""
     n_columns: int
     mappings: pd.DataFrame = field(default_factory=_no_mappings)
-    """The standard concepts that source codes map to: node, concept_id, name. They add no depth."""
 
     @classmethod
     def from_codes(
@@ -108,23 +121,36 @@ class Hierarchy:
         frontier = reached = sparse.eye_array(self.n_columns, len(self.nodes), dtype=np.float32, format="csr")
         while frontier.nnz:
             wider = presence(reached + frontier @ self.parents)
-            frontier, reached = presence(wider - reached), wider
+            frontier = presence(wider - reached)
+            reached = wider
         return reached
 
     @cached_property
     def depth(self) -> np.ndarray:
         """Each node's shortest distance from a root. The first `n_columns` entries are the columns'."""
         depth = np.full(len(self.nodes), -1)
-        level, frontier = 0, np.diff(self.parents.indptr) == 0
+        level = 0
+        frontier = np.diff(self.parents.indptr) == 0
         while frontier.any():
             depth[frontier] = level
-            level, frontier = level + 1, (self.parents @ frontier > 0) & (depth < 0)
+            level = level + 1
+            frontier = (self.parents @ frontier > 0) & (depth < 0)
         return depth
 
-    def expand(self, X: Any) -> tuple[sparse.csr_array, Hierarchy]:
+    def expand(self, X: MatrixLike) -> tuple[sparse.csr_array, Hierarchy]:
         """Add a column for every ancestor, set where a row has any code under it.
 
-        Returns the wider binary matrix and its hierarchy. The original columns keep their places.
+        Parameters
+        ----------
+        X : {array-like, sparse matrix} of shape (n_rows, n_columns)
+            The matrix that this hierarchy describes.
+
+        Returns
+        -------
+        X : csr_array of shape (n_rows, n_nodes)
+            Binary. The original columns keep their places.
+        hierarchy : Hierarchy
+            That of the wider matrix.
         """
         X = presence(X)
         if X.shape[1] != self.n_columns:
@@ -134,8 +160,19 @@ class Hierarchy:
             )
         return binary_product(X, self.membership), Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
 
-    def take(self, columns: Any) -> Hierarchy:
-        """The hierarchy of `X[:, columns]`."""
+    def take(self, columns: Picks) -> Hierarchy:
+        """The hierarchy of `X[:, columns]`.
+
+        Parameters
+        ----------
+        columns : array-like of int or bool
+            Their positions, or a mask.
+
+        Returns
+        -------
+        Hierarchy
+            Its nodes are those columns, in that order, and then their ancestors.
+        """
         columns = np.arange(self.n_columns)[columns]
         order = np.concatenate([columns, np.setdiff1d(self.membership[columns].indices, columns)])
         position = np.full(len(self.nodes), -1)

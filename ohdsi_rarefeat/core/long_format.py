@@ -111,7 +111,7 @@ def _by_person(table: Any, id_column: str, what: str) -> pd.DataFrame | None:
     if id_column in table:
         table = table.set_index(id_column)
     elif isinstance(table.index, pd.RangeIndex) and table.index.name is None:
-        # Row numbers pass for ids unnoticed, and would give each person someone else's values.
+        # A default index of row numbers looks like ids, and would give each person someone else's values.
         raise InputError(f"The {what} have row numbers, not person ids. Index them with set_index({id_column!r}).")
     table = table.set_axis(_ids(table.index.to_flat_index(), f"the {what}"))
     if table.index.has_duplicates:

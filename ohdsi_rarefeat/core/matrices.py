@@ -1,13 +1,19 @@
 """Small operations on sparse matrices that several layers share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
+MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+"""Rows by columns: an array, nested lists, a DataFrame or any sparse matrix."""
+Picks: TypeAlias = np.ndarray | list[int] | list[bool] | slice
+"""Some rows or columns: their positions, or a mask."""
 
-def presence(X: Any) -> sparse.csr_array:
+
+def presence(X: MatrixLike) -> sparse.csr_array:
     """A float32 CSR copy of `X` with a 1 wherever `X` is not 0.
 
     >>> presence([[0, 2], [3, 0]]).toarray().tolist()
@@ -20,7 +26,7 @@ def presence(X: Any) -> sparse.csr_array:
     return out
 
 
-def from_pairs(rows: Any, columns: Any, shape: tuple[int, int]) -> sparse.csr_array:
+def from_pairs(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> sparse.csr_array:
     """The binary matrix with a 1 at each (row, column), however often a pair is repeated."""
     index = (np.asarray(rows, dtype=np.int32), np.asarray(columns, dtype=np.int32))
     out = sparse.csr_array((np.ones(len(index[0]), dtype=np.float32), index), shape=shape)
@@ -40,13 +46,13 @@ def binary_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.cs
     return out
 
 
-def group_matrix(groups: Sequence[Any], n_columns: int) -> sparse.csr_array:
+def group_matrix(groups: Sequence[np.ndarray | Sequence[int]], n_columns: int) -> sparse.csr_array:
     """A columns-by-groups matrix that marks each group's members.
 
     >>> group_matrix([[0, 2], [1]], 3).toarray().tolist()
     [[1.0, 0.0], [0.0, 1.0], [1.0, 0.0]]
     """
-    members: Any = np.concatenate(groups) if len(groups) else []
+    members = np.concatenate(groups) if len(groups) else np.empty(0)
     owners = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     return from_pairs(members, owners, (n_columns, len(groups)))
 

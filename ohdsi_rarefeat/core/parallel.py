@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 from joblib.externals.loky import process_executor
@@ -17,11 +17,14 @@ from ohdsi_rarefeat.core import checkpoints
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.progress import stage
 
+if TYPE_CHECKING:
+    from distributed import Client
+
 Shared = TypeVar("Shared")
 Task = TypeVar("Task")
 Result = TypeVar("Result")
 
-_client: ContextVar[Any] = ContextVar("dask client", default=None)
+_client: ContextVar["Client | None"] = ContextVar("dask client", default=None)
 _LOST_WORKER = {"KilledWorker", "CancelledError", "FutureCancelledError", "CommClosedError", "TerminatedWorkerError"}
 
 
@@ -72,31 +75,36 @@ def for_each_task(
     """Like `run_tasks`, but calls `keep(position, result)` in this thread as soon as each task has finished."""
     if not tasks:
         return
-    job, client = _Job(function, shared), _client.get()
-    is_local = client is None or n_jobs in (None, 1)
+    job = _Job(function, shared)
+    client = _client.get()
     with stage(label, len(tasks)) as advance, threadpool_limits(1, user_api="blas"):
-        for position, result in _here(job, tasks, n_jobs) if is_local else _there(job, tasks, client):
+        if client is None or n_jobs in (None, 1):
+            finished = _run_locally(job, tasks, n_jobs)
+        else:
+            finished = _run_on_cluster(job, tasks, client)
+        for position, result in finished:
             keep(position, result)
             advance()
 
 
 class _Job:
-    """Opaque, so that Dask does not look inside what the tasks share."""
+    """A function and what its tasks share. Dask would search a tuple or dataclass for futures, but not this."""
 
     def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
-        self.function, self.shared = function, shared
+        self.function = function
+        self.shared = shared
 
 
 def _do(job: _Job, position: int, task: Any) -> tuple[int, Any]:
     return position, job.function(job.shared, task)
 
 
-def _here(job: _Job, tasks: Sequence[Any], n_jobs: int | None) -> Iterator[tuple[int, Any]]:
+def _run_locally(job: _Job, tasks: Sequence[Any], n_jobs: int | None) -> Iterator[tuple[int, Any]]:
     workers = Parallel(n_jobs=n_jobs or 1, prefer="threads", return_as="generator_unordered", batch_size=1)
     return workers(delayed(_do)(job, position, task) for position, task in enumerate(tasks))
 
 
-def _there(job: _Job, tasks: Sequence[Any], client: Any) -> Iterator[tuple[int, Any]]:
+def _run_on_cluster(job: _Job, tasks: Sequence[Any], client: "Client") -> Iterator[tuple[int, Any]]:
     """Through Dask's own futures: joblib's Dask backend waits for ever on a task that Dask has given up."""
     from distributed import as_completed
 
@@ -154,7 +162,7 @@ def is_lost_worker(error: BaseException) -> bool:
     return type(error).__name__ in _LOST_WORKER
 
 
-def _connect(address: str) -> Any:
+def _connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:

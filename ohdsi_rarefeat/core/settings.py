@@ -1,7 +1,5 @@
 """The base of every block of a study file."""
 
-from typing import Any
-
 from pydantic import BaseModel, ConfigDict, model_validator
 
 MAX_KEYS = 200
@@ -14,7 +12,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _few_keys(cls, content: Any) -> Any:
+    def _few_keys(cls, content: object) -> object:
         """Pydantic would otherwise keep an error for each of a million unknown keys."""
         if isinstance(content, dict) and len(content) > MAX_KEYS:
             raise ValueError(f"it has over {MAX_KEYS} keys, which no block of settings needs")

@@ -3,9 +3,8 @@
 They depend on the seed and the person ids, never on the order of the rows. Without ids, each row is a person.
 """
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 Seed = int | np.random.Generator | np.random.SeedSequence | None
 
@@ -20,7 +19,7 @@ class Persons:
     [1.0, 1.0]
     """
 
-    def __init__(self, n_rows: int, y: Any = None, person_ids: Any = None) -> None:
+    def __init__(self, n_rows: int, y: ArrayLike | None = None, person_ids: ArrayLike | None = None) -> None:
         ids = np.arange(n_rows) if person_ids is None else np.asarray(person_ids)
         distinct, self.of_row = np.unique(ids, return_inverse=True)
         self.is_case = np.zeros(len(distinct), dtype=bool)

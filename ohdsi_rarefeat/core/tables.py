@@ -80,7 +80,7 @@ Piece = tuple[Table, pd.DataFrame | list[Row]]
 """A table and some of its rows."""
 
 
-def with_columns(pieces: Iterable[Piece], **values: Any) -> Iterator[Piece]:
+def with_columns(pieces: Iterable[Piece], **values: object) -> Iterator[Piece]:
     """The pieces, with these values added to every row."""
     for table, rows in pieces:
         yield table, rows.assign(**values) if isinstance(rows, pd.DataFrame) else [row | values for row in rows]

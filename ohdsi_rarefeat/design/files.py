@@ -44,15 +44,33 @@ def built_in() -> dict[str, Path]:
 
 
 def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Study:
-    """A built-in study by name, a YAML file, a folder with a `study.yaml`, or a mapping with a file's keys.
+    """Read a study and check its settings.
 
-    `overrides` are values by dotted key, or the same as `key.path=value` text.
+    Parameters
+    ----------
+    study : str, path, mapping or Study
+        A built-in study's name, a YAML file, a folder with a `study.yaml`, or a mapping with a file's keys.
+    overrides : mapping or iterable of str, optional
+        Values by dotted key, or the same as `key.path=value` text. The items of a list are numbered from 0.
 
+    Returns
+    -------
+    Study
+        The frozen settings, with every default filled in.
+
+    Raises
+    ------
+    InputError
+        If the study is not found, a setting is wrong, or a study package was changed after it was made.
+
+    Examples
+    --------
     >>> load_study("mci_ad", {"cohort.min_age": 65}).cohort.min_age
     65
     """
     if isinstance(study, Study | Mapping):
-        source, path = "The study", Path("(no file)")
+        source = "The study"
+        path = Path("(no file)")
         content = as_content(study) if isinstance(study, Study) else _plain(dict(study))
     else:
         path = _locate(os.fspath(study))
@@ -86,7 +104,7 @@ def parse_design(text: bytes, source: str) -> Study:
     return _validated(content, source, Comparison if is_comparison(content) else Study)
 
 
-def _validated(content: Any, source: str, kind: type[Study] = Study) -> Study:
+def _validated(content: object, source: str, kind: type[Study] = Study) -> Study:
     if kind is Study and is_comparison(content):
         raise InputError(
             f"{source} comes from `compare`, so it defines no cohort, and cannot be run on a database, packaged or "

@@ -8,7 +8,8 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.design.settings import Study
 
-HASH_FILE, MODELS = "design_hash.txt", "models"
+HASH_FILE = "design_hash.txt"
+MODELS = "models"
 
 
 def require_unchanged(study: Study, path: Path) -> None:

@@ -175,7 +175,7 @@ def _find(kind: str, name: str, parameters: dict[str, Any], defined: list[str]) 
         registry.make(kind, name, parameters)
     except PluginError as error:
         if registry.failures and (kind, name) not in registry.entries:
-            # It may be the broken plugin's. The other analyses need not wait for that to be mended.
+            # The name may belong to a plugin that failed to load. The other analyses can still run.
             return None, f"The {kind} {name!r} is not available: {', '.join(registry.failures)} failed to load."
         known = [*defined, *(each for of_kind, each in registry.entries if of_kind == kind)]
         raise _with_suggestion(error, name, known) from None

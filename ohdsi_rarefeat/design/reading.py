@@ -84,7 +84,7 @@ def _excess(content: bytes, limits: JsonLimits) -> str | None:
     return None
 
 
-def _depth(document: Any) -> int:
+def _depth(document: object) -> int:
     """How many lists and objects lie inside one another."""
     depth = 0
     level = [document]

@@ -120,7 +120,8 @@ def _alone(model: SavedModel) -> sparse.csr_array:
 
 
 def _obstacles(model: SavedModel) -> Iterator[str]:
-    settings, codes = model.settings, model.codes
+    settings = model.settings
+    codes = model.codes
     together = model.inputs.features(sparse.csr_array(np.ones((1, len(codes)), dtype=np.float32)))
     if not isinstance(model.estimator, Linear):
         yield "It is not a linear model."

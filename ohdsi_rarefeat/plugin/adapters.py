@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError, PluginError
+from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.plugin.base import Method, Model, Selector
 from ohdsi_rarefeat.plugin.constraints import InvalidParameterError, check_constraints
 from ohdsi_rarefeat.plugin.training import TrainingData
@@ -34,7 +35,12 @@ class RefusedError(NotEstimableError):
         return f"{self.summary} It said: {self.message}"
 
 
-def from_sklearn(estimator: Any, *, supervised: bool = True) -> type[Method]:
+@runtime_checkable
+class _Selects(Protocol):
+    def get_support(self, indices: bool = False) -> np.ndarray: ...
+
+
+def from_sklearn(estimator: BaseEstimator, *, supervised: bool = True) -> type[Method]:
     """A selector or model class around a scikit-learn selector or classifier, ready to be registered.
 
     Parameters
@@ -55,7 +61,7 @@ def from_sklearn(estimator: Any, *, supervised: bool = True) -> type[Method]:
     >>> from_sklearn(SelectKBest(chi2, k=20))(k=1).fit([[1, 1], [1, 0]], [1, 0]).get_support().tolist()
     [False, True]
     """
-    if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or hasattr(estimator, "get_support")):
+    if not isinstance(estimator, BaseEstimator) or not (is_classifier(estimator) or isinstance(estimator, _Selects)):
         raise PluginError(
             "Give a subclass of Selector, Aggregator or Model, or an instance of a scikit-learn selector or "
             "classifier, such as SelectKBest(chi2, k=50)."
@@ -66,17 +72,17 @@ def from_sklearn(estimator: Any, *, supervised: bool = True) -> type[Method]:
     if seeds := _nested(template, "random_state"):
         defaults["random_state"] = next((seed for seed in seeds.values() if seed is not None), 0)
     members = {"template": template, "defaults": defaults, "supervised": supervised}
-    # Like a class from a notebook, it has no source file that could show a study's checkpoint to be current.
+    # Checkpoints are matched to a method by its source file. This class has none, so it poses as a notebook's.
     about = {"__doc__": f"{name}, through the scikit-learn adapter.", "__module__": "__main__"}
     return type(name, (_ClassifierAdapter if is_classifier(estimator) else _SelectorAdapter,), members | about)
 
 
 class _Adapter(Method):
-    template: ClassVar[Any]
+    template: ClassVar[BaseEstimator]
     defaults: ClassVar[dict[str, Any]]
     supervised: ClassVar[bool]
 
-    def __init__(self, **parameters: Any) -> None:
+    def __init__(self, **parameters: object) -> None:
         if unknown := parameters.keys() - self.defaults.keys():
             raise TypeError(f"{type(self).__name__} has no parameter {min(unknown)!r}.")
         for key, value in (self.defaults | parameters).items():
@@ -89,12 +95,12 @@ class _Adapter(Method):
     def check_parameters(self) -> None:
         check_constraints(self._configured())
 
-    def _configured(self) -> Any:
+    def _configured(self) -> BaseEstimator:
         parameters = self.get_params(deep=False)
         seeds = dict.fromkeys(_nested(self.template, "random_state"), parameters.pop("random_state", None))
         return clone(self.template).set_params(**parameters, **seeds)
 
-    def _readable(self, X: sparse.csr_array) -> Any:
+    def _readable(self, X: sparse.csr_array) -> MatrixLike:
         """`X` in a form that the estimator takes."""
         if get_tags(self.template).input_tags.sparse:
             return sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
@@ -152,21 +158,21 @@ class _ClassifierAdapter(_Adapter, Model):
             risk = self.estimator_.predict_proba(inputs)[:, 1].astype(np.float64)
         return logit(np.clip(risk, LEAST_RISK, 1 - LEAST_RISK))
 
-    def _inputs(self, X: sparse.csr_array, covariates: np.ndarray) -> Any:
+    def _inputs(self, X: sparse.csr_array, covariates: np.ndarray) -> MatrixLike:
         return self._readable(sparse.hstack([X, sparse.csr_array(covariates)], format="csr"))
 
 
-def _is_plain(value: Any) -> bool:
+def _is_plain(value: object) -> bool:
     """Whether a study file could hold it."""
     if isinstance(value, list | tuple):
         return all(map(_is_plain, value))
     return isinstance(value, str | int | float | None)
 
 
-def _nested(estimator: Any, name: str) -> dict[str, Any]:
+def _nested(estimator: BaseEstimator, name: str) -> dict[str, Any]:
     """The parameters with this name in the estimator and in those inside it."""
     return {key: value for key, value in estimator.get_params().items() if key.rpartition("__")[2] == name}
 
 
-def _unfitted(template: Any, supervised: bool) -> Method:
+def _unfitted(template: BaseEstimator, supervised: bool) -> Method:
     return from_sklearn(template, supervised=supervised)()

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -19,8 +20,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.plugin import display
-from ohdsi_rarefeat.plugin.constraints import check_constraints
+from ohdsi_rarefeat.plugin.constraints import Constraints, check_constraints
 from ohdsi_rarefeat.plugin.training import (
     TrainingData,
     check_background,
@@ -36,7 +38,7 @@ from ohdsi_rarefeat.plugin.training import (
 class Method(BaseEstimator):
     """What selectors, aggregators and models share."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {}
+    _parameter_constraints: ClassVar[Constraints] = {}
     n_covariates_in_: int
     covariate_names_in_: list[Hashable] | None = None
 
@@ -44,7 +46,7 @@ class Method(BaseEstimator):
         """Raise `InputError` for a parameter outside its constraints."""
         check_constraints(self)
 
-    def check_new_rows(self, X: Any, covariates: Any) -> tuple[sparse.csr_array, np.ndarray]:
+    def check_new_rows(self, X: MatrixLike, covariates: ArrayLike | None) -> tuple[sparse.csr_array, np.ndarray]:
         """Check rows to score, and bring them into the form that `fit` saw.
 
         Parameters
@@ -142,13 +144,13 @@ class Selector(SelectorMixin, Method):
 
     def fit(
         self,
-        X: Any,
+        X: MatrixLike,
         y: Any = None,
         *,
-        covariates: Any = None,
+        covariates: ArrayLike | None = None,
         hierarchy: Hierarchy | None = None,
-        person_ids: Any = None,
-        background: Any = None,
+        person_ids: ArrayLike | None = None,
+        background: MatrixLike | None = None,
     ) -> Self:
         """Choose groups of the columns of `X`.
 
@@ -241,7 +243,7 @@ class Aggregator(Method):
     An aggregator learns nothing, so it has no `fit`: a row's features depend on that row alone.
     """
 
-    def aggregate(self, X: Any, groups: Sequence[np.ndarray]) -> sparse.csr_array:
+    def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         """Compute the features.
 
         Parameters
@@ -329,7 +331,9 @@ class Model(ClassifierMixin, Method):
         """
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, *, covariates: Any = None, person_ids: Any = None) -> Self:
+    def fit(
+        self, X: MatrixLike, y: Any, *, covariates: ArrayLike | None = None, person_ids: ArrayLike | None = None
+    ) -> Self:
         """Learn to predict `y`.
 
         Parameters
@@ -362,7 +366,7 @@ class Model(ClassifierMixin, Method):
         self.train(data)
         return self
 
-    def decision_function(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def decision_function(self, X: MatrixLike, covariates: ArrayLike | None = None) -> np.ndarray:
         """Give each row's risk as log-odds.
 
         Parameters
@@ -378,7 +382,7 @@ class Model(ClassifierMixin, Method):
         """
         return self.log_odds(*self.check_new_rows(X, covariates))
 
-    def predict_proba(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def predict_proba(self, X: MatrixLike, covariates: ArrayLike | None = None) -> np.ndarray:
         """Give the probability of each class.
 
         Parameters
@@ -396,7 +400,7 @@ class Model(ClassifierMixin, Method):
         risk = expit(self.decision_function(X, covariates))
         return np.column_stack([1 - risk, risk])
 
-    def predict(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def predict(self, X: MatrixLike, covariates: ArrayLike | None = None) -> np.ndarray:
         """Give each row's likelier class.
 
         Parameters

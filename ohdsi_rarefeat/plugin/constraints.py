@@ -3,12 +3,18 @@
 scikit-learn keeps its parameter validation private. Only this module imports it, so a change there is mended here.
 """
 
+from collections.abc import Sequence
+from typing import TypeAlias
+
 from sklearn.base import BaseEstimator
 from sklearn.utils._param_validation import Interval, InvalidParameterError, StrOptions
 
 from ohdsi_rarefeat.core.errors import InputError
 
-__all__ = ["Interval", "InvalidParameterError", "StrOptions", "check_constraints"]
+__all__ = ["Constraints", "Interval", "InvalidParameterError", "StrOptions", "check_constraints"]
+
+Constraints: TypeAlias = dict[str, Sequence[object]]
+"""For each parameter, the types, ranges and options of which its value must fit one."""
 
 
 def check_constraints(estimator: BaseEstimator) -> None:

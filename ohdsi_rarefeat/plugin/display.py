@@ -1,7 +1,7 @@
 """A fitted selector's groups as a table."""
 
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,17 +9,21 @@ import pandas as pd
 from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.plugin.offers import group_statistics, per_group
 
+if TYPE_CHECKING:
+    from ohdsi_rarefeat.plugin.base import Selector
+
 SHOWN_GROUPS = 40
 NAMED_MEMBERS = 2
 
 
-def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
+def groups_table(selector: "Selector", features: pd.DataFrame | None) -> pd.DataFrame:
     """`features` has a code and a name for each column, where they are known."""
     if features is None:
         numbered = [f"x{column}" for column in range(selector.n_features_in_)]
         codes = names = np.array(getattr(selector, "feature_names_in_", numbered))
     else:
-        codes, names = features["code"].to_numpy(), features["name"].to_numpy()
+        codes = features["code"].to_numpy()
+        names = features["name"].to_numpy()
     groups = selector.groups_
     own_names = per_group(selector, "group_names_")
     columns = {
@@ -33,7 +37,7 @@ def groups_table(selector: Any, features: pd.DataFrame | None) -> pd.DataFrame:
     return pd.DataFrame(columns).rename_axis("group")
 
 
-def notebook_views(selector: Any) -> dict[str, str]:
+def notebook_views(selector: "Selector") -> dict[str, str]:
     """Text and HTML, by media type."""
     table = selector.groups_table()
     title = f"{selector!r}: {len(table):,} groups covering {selector.get_support().sum():,} codes"

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
+from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import PluginError
 
@@ -19,7 +20,7 @@ GROUP_STATISTICS = {
 
 @runtime_checkable
 class Predicts(Protocol):
-    def decision_function(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def decision_function(self, X: sparse.csr_array, covariates: np.ndarray | None = None) -> np.ndarray:
         """Each row's risk as log-odds."""
 
 
@@ -45,7 +46,7 @@ class Loadable(Protocol):
 
 @runtime_checkable
 class HasShapValues(Protocol):
-    def shap_values(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def shap_values(self, X: sparse.csr_array, covariates: np.ndarray | None = None) -> np.ndarray:
         """Rows by inputs, in log-odds: the features first, then the covariates."""
 
 
@@ -81,7 +82,7 @@ def notes_of(method: object) -> list[str]:
     return [str(note) for note in getattr(method, "notes_", [])]
 
 
-def checked_scores(method: Predicts, X: Any, covariates: Any) -> np.ndarray:
+def checked_scores(method: Predicts, X: sparse.csr_array, covariates: np.ndarray | None) -> np.ndarray:
     """`decision_function`, which must give a finite number for each row."""
     if X.shape[0] == 0:
         return np.empty(0)

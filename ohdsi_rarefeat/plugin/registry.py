@@ -162,10 +162,19 @@ def installed() -> Registry:
 
 
 def register(name: str, method: Any) -> None:
-    """Let this process's studies and `make_*` calls use a method that is in no package.
+    """Let this process's studies and `make_*` calls use a method or an evaluation that is in no package.
 
-    `method` subclasses `Selector`, `Aggregator`, `Model` or `Evaluation`, or is a scikit-learn selector or classifier.
-    Registering a name again replaces the method. An installed method's name is refused.
+    Parameters
+    ----------
+    name : str
+        What a study file calls it. Registering a name again replaces the method.
+    method : type or scikit-learn estimator
+        A subclass of `Selector`, `Aggregator`, `Model` or `Evaluation`, or a scikit-learn selector or classifier.
+
+    Raises
+    ------
+    PluginError
+        If an installed method has that name, or the class cannot be built without arguments.
     """
     if isinstance(method, Method):
         raise PluginError(f"Register the class {type(method).__name__} itself, and set its parameters in the study.")
@@ -176,13 +185,53 @@ def register(name: str, method: Any) -> None:
 
 
 def make_selector(name: str, /, **parameters: Any) -> Selector:
-    """An unfitted selector. `rarefeat plugins` lists the names and parameters."""
+    """An unfitted selector, by its name.
+
+    Parameters
+    ----------
+    name : str
+        One that `rarefeat plugins` lists, or that `register` was given.
+    **parameters
+        Those that are to differ from its defaults.
+
+    Returns
+    -------
+    Selector
+
+    Raises
+    ------
+    RarefeatError
+        If the name or a parameter is unknown, or a value is out of range.
+
+    Examples
+    --------
+    >>> make_selector("prevalence", n_features=1).fit([[0, 1], [1, 1]]).get_support().tolist()
+    [False, True]
+    """
     return cast(Selector, installed().make("selector", name, parameters))
 
 
 def make_aggregator(name: str, /, **parameters: Any) -> Aggregator:
-    """An aggregator.
+    """An aggregator, by its name.
 
+    Parameters
+    ----------
+    name : str
+        One that `rarefeat plugins` lists, or that `register` was given.
+    **parameters
+        Those that are to differ from its defaults.
+
+    Returns
+    -------
+    Aggregator
+
+    Raises
+    ------
+    RarefeatError
+        If the name or a parameter is unknown, or a value is out of range.
+
+    Examples
+    --------
     >>> make_aggregator("union").aggregate([[1, 1, 0], [0, 0, 1]], [[0, 1]]).toarray().tolist()
     [[1.0], [0.0]]
     """
@@ -190,5 +239,22 @@ def make_aggregator(name: str, /, **parameters: Any) -> Aggregator:
 
 
 def make_model(name: str, /, **parameters: Any) -> Model:
-    """An unfitted model."""
+    """An unfitted model, by its name.
+
+    Parameters
+    ----------
+    name : str
+        One that `rarefeat plugins` lists, or that `register` was given.
+    **parameters
+        Those that are to differ from its defaults.
+
+    Returns
+    -------
+    Model
+
+    Raises
+    ------
+    RarefeatError
+        If the name or a parameter is unknown, or a value is out of range.
+    """
     return cast(Model, installed().make("model", name, parameters))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.multiclass import type_of_target
@@ -14,7 +15,7 @@ from sklearn.utils.validation import column_or_1d, validate_data
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.matrices import MatrixLike, presence
 from ohdsi_rarefeat.core.outcomes import TimeToEvent
 from ohdsi_rarefeat.core.splits import Persons
 from ohdsi_rarefeat.plugin.censoring import repeated_rows, weights_of
@@ -50,7 +51,7 @@ class TrainingData:
             )
 
 
-def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool, min_columns: int = 0) -> sparse.csr_array:
+def check_matrix(estimator: BaseEstimator, X: MatrixLike, *, reset: bool, min_columns: int = 0) -> sparse.csr_array:
     """`X` as `TrainingData.X` describes it. With `reset` its width is remembered, else it is compared."""
     X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=np.float32, ensure_min_features=min_columns)
     X = sparse.csr_array(X)
@@ -61,7 +62,7 @@ def check_matrix(estimator: BaseEstimator, X: Any, *, reset: bool, min_columns: 
     return X
 
 
-def check_background(estimator: BaseEstimator, background: Any) -> sparse.csr_array | None:
+def check_background(estimator: BaseEstimator, background: MatrixLike | None) -> sparse.csr_array | None:
     """Background rows as `TrainingData.background` describes them. None if there are no rows."""
     if background is None or np.shape(background)[:1] == (0,):
         return None
@@ -74,7 +75,7 @@ def check_background(estimator: BaseEstimator, background: Any) -> sparse.csr_ar
         ) from None
 
 
-def covariate_names(covariates: Any) -> list[Hashable] | None:
+def covariate_names(covariates: ArrayLike | None) -> list[Hashable] | None:
     """The column labels of a DataFrame, or the name of a Series. None where the columns only have positions."""
     if not isinstance(covariates, pd.DataFrame | pd.Series):
         return None
@@ -83,7 +84,7 @@ def covariate_names(covariates: Any) -> list[Hashable] | None:
     return None if is_only_numbered else names
 
 
-def in_fitted_order(covariates: Any, fitted_names: list[Hashable] | None) -> Any:
+def in_fitted_order(covariates: ArrayLike | None, fitted_names: list[Hashable] | None) -> Any:
     """The covariates that `fit` saw, picked by name. If either side has no names, they stay as they are."""
     names = covariate_names(covariates)
     if fitted_names is None or names is None or names == fitted_names:
@@ -99,7 +100,7 @@ def in_fitted_order(covariates: Any, fitted_names: list[Hashable] | None) -> Any
     return pd.DataFrame(covariates)[fitted_names]
 
 
-def check_covariates(covariates: Any, n_rows: int, n_fitted: int | None = None) -> np.ndarray:
+def check_covariates(covariates: ArrayLike | None, n_rows: int, n_fitted: int | None = None) -> np.ndarray:
     """Covariates as `TrainingData.covariates` describes them, `n_fitted` of them if that is given."""
     try:
         values = np.empty((n_rows, 0)) if covariates is None else np.asarray(covariates, dtype=np.float64)
@@ -136,7 +137,11 @@ def check_outcome(y: Any, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def training_data(
-    X: sparse.csr_array, y: np.ndarray, covariates: Any, hierarchy: Hierarchy | None, person_ids: Any
+    X: sparse.csr_array,
+    y: np.ndarray,
+    covariates: ArrayLike | None,
+    hierarchy: Hierarchy | None,
+    person_ids: ArrayLike | None,
 ) -> TrainingData:
     """Check the remaining inputs against an already checked `X` and `y`."""
     n_rows, n_columns = X.shape
@@ -151,7 +156,7 @@ def training_data(
 
 
 def supervised_data(
-    X: sparse.csr_array, y: Any, covariates: Any, hierarchy: Hierarchy | None, person_ids: Any
+    X: sparse.csr_array, y: Any, covariates: ArrayLike | None, hierarchy: Hierarchy | None, person_ids: ArrayLike | None
 ) -> tuple[np.ndarray, TrainingData]:
     """The two classes, and the data. Follow-up becomes 0/1 outcomes of repeated rows, each still its person's."""
     if isinstance(y, TimeToEvent):

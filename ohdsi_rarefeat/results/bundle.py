@@ -36,7 +36,17 @@ _FILE_NAME = re.compile(r"(models/)?\w[\w.+-]*")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Results(Mapping[str, pd.DataFrame]):
-    """The results tables as DataFrames: `results["performance"]` or `results.performance`. All of it may be shared."""
+    """The results tables as DataFrames: `results["performance"]` or `results.performance`. All of it may be shared.
+
+    Attributes
+    ----------
+    database_id : str
+        The site.
+    models : dict
+        The shared models' JSON, by name.
+    specification : DataFrame
+        A row for each column of each table, with its type and meaning.
+    """
 
     files: Mapping[str, bytes]
     """Each file's content, by its name under `results/`."""
@@ -132,7 +142,23 @@ class Results(Mapping[str, pd.DataFrame]):
 
 
 def load_results(path: str | os.PathLike[str]) -> Results:
-    """The results in a run's folder or zip. Anything damaged, altered or over 500 MB unpacked is refused."""
+    """Open the results of a run, of this release or an earlier one.
+
+    Parameters
+    ----------
+    path : str or path
+        The run's output folder, its `results` folder, or its zip.
+
+    Returns
+    -------
+    Results
+        The tables by name, as DataFrames.
+
+    Raises
+    ------
+    InputError
+        If the files are missing, damaged, altered, from a later release, or over 500 MB unpacked.
+    """
     path = user_path(path)
     if not path.exists():
         raise InputError(f"There is no {path}. Name a results zip or the folder of a run.")

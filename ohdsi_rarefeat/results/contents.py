@@ -17,7 +17,8 @@ _MODEL = "A fitted model: its codes, its groups, and its coefficients or trees."
 
 def zip_with_contents(results: Results) -> dict[str, bytes]:
     """The zip and its list, by file name."""
-    stem, archive = f"results_{results.database_id}", results.as_zip()
+    stem = f"results_{results.database_id}"
+    archive = results.as_zip()
     study = results["study"].iloc[0]
     k = study.min_cell_count
     heading = [
@@ -41,12 +42,22 @@ def zip_with_contents(results: Results) -> dict[str, bytes]:
 def _entry(results: Results, name: str) -> Iterator[str]:
     table = name.removesuffix(".csv")
     if table in results:
-        known, columns = built_in_tables().get(table), results.specification.query("table_name == @table")
-        counts = columns.column_name[columns.min_cell_count == "Yes"]
-        size, texts = f"rows: {len(results[table]):,}", [known.description if known else "A plugin's table."]
-        texts += [f"Columns: {', '.join(columns.column_name)}"]
-        texts += [f"Of these, protected counts: {', '.join(counts)}"] if len(counts) else []
+        yield f"\n{name} (rows: {len(results[table]):,})"
+        yield from map(_indented, _about_table(results, table))
     else:
-        size, texts = f"bytes: {len(results.files[name]):,}", [_OTHERS.get(name, _MODEL)]
-    yield f"\n{name} ({size})"
-    yield from (fill(text, 100, initial_indent="    ", subsequent_indent="      ") for text in texts)
+        yield f"\n{name} (bytes: {len(results.files[name]):,})"
+        yield _indented(_OTHERS.get(name, _MODEL))
+
+
+def _about_table(results: Results, table: str) -> Iterator[str]:
+    known = built_in_tables().get(table)
+    yield known.description if known else "A plugin's table."
+    columns = results.specification[results.specification.table_name == table]
+    yield f"Columns: {', '.join(columns.column_name)}"
+    counts = columns.column_name[columns.min_cell_count == "Yes"]
+    if len(counts):
+        yield f"Of these, protected counts: {', '.join(counts)}"
+
+
+def _indented(text: str) -> str:
+    return fill(text, 100, initial_indent="    ", subsequent_indent="      ")

@@ -20,14 +20,16 @@ RISK_WINDOW = 90
 _FAULTS = {"too_early": 0.025, "too_late": 0.025, "unobserved": 0.01, "no_cad": 0.04, "late_cad": 0.015, "stemi": 0.06}
 _CONTACTS = {"stay": 0.26, "visit": 0.25}  # per person and year
 _REFILL_DAYS = 182
-_REGULAR_DRUGS, _ADHERENCE = 3, 0.8
+_REGULAR_DRUGS = 3
+_ADHERENCE = 0.8
 _SYNDROME_SHARE = 0.3
 _SHOWN = {"stay": 0.85, "visit": 0.6, "dispensing": 0.8}  # how often a contact records a chronic illness
 _FIRST_CPT_DAY = day("2011-01-01")
 
 
 def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     fails = at_most_one(rng, _FAULTS, count)
     index = _index_dates(chart, fails)
     chart.describe(persons, (35 + rng.beta(3.6, 3.2, count) * 58).astype(int), index, female_share=0.29)
@@ -44,7 +46,8 @@ def add_cath_lab(chart: Chart, persons: np.ndarray) -> None:
 
 
 def _index_dates(chart: Chart, fails: dict[str, np.ndarray]) -> np.ndarray:
-    first, last = day("2009-01-01"), day("2019-03-31")
+    first = day("2009-01-01")
+    last = day("2019-03-31")
     earliest = np.select([fails["too_early"], fails["too_late"]], [first - 1000, last + 1], first)
     latest = np.select([fails["too_early"], fails["too_late"]], [first - 1, LAST_DAY - 100], last)
     return between(chart.rng, earliest, latest)
@@ -59,7 +62,8 @@ def _refills(chart: Chart, persons: np.ndarray) -> Contacts:
     days = chart.start[persons[owners]] + number * _REFILL_DAYS + between(rng, 0, 30, len(owners)) * (number > 0)
     refills = chart.dispensings(persons[owners], days, drugs=1.0)
     for _ in range(_REGULAR_DRUGS):
-        regular, rows = chart.habits.drugs.draw_first(rng, len(persons)), chance(rng, _ADHERENCE, refills.rows)
+        regular = chart.habits.drugs.draw_first(rng, len(persons))
+        rows = chance(rng, _ADHERENCE, refills.rows)
         chart.record(refills.take(rows), regular[owners[rows]])
     return refills
 
@@ -68,9 +72,11 @@ class _Course:
     """The illnesses of the coronary patients, and the deaths that follow from them. Arrays cover the whole chart."""
 
     def __init__(self, chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]) -> None:
-        rng, size = chart.rng, len(chart.start)
+        rng = chart.rng
+        size = len(chart.start)
         self.chart = chart
-        self.index, self.cad_from = np.full(size, NEVER), np.full(size, NEVER)
+        self.index = np.full(size, NEVER)
+        self.cad_from = np.full(size, NEVER)
         self.index[persons] = index
         self.cad_from[persons] = np.select([fails["no_cad"], fails["late_cad"]], [NEVER, index + 31], index - 200)
         self.onsets = {group.name: np.full(size, NEVER) for group in chronic_groups()}
@@ -81,7 +87,8 @@ class _Course:
         self._deaths: list[tuple[np.ndarray, np.ndarray]] = []
 
     def follow(self, kind: str, contacts: Contacts) -> None:
-        chart, rng = self.chart, self.chart.rng
+        chart = self.chart
+        rng = self.chart.rng
         age = year_of(contacts.start) - chart.birth_year[contacts.person]
         log_odds = INTERCEPTS[kind] + PER_20_YEARS * (age - 65) / 20
         if kind != "dispensing":
@@ -117,7 +124,9 @@ class _Course:
 def _catheterise(
     chart: Chart, course: _Course, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]
 ) -> None:
-    rng, habits, count = chart.rng, chart.habits, len(persons)
+    rng = chart.rng
+    habits = chart.habits
+    count = len(persons)
     outpatient = (index >= _FIRST_CPT_DAY) & (rng.random(count) < 0.35)
     visits = chart.office_visits(persons[outpatient], index[outpatient])
     chart.record(visits, habits.outpatient_catheterisation.draw_first(rng, len(visits.person)))
@@ -138,7 +147,8 @@ def _catheterise(
 
 def _diagnose_around(chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]) -> None:
     """The CAD and STEMI records that decide who enters the cohort, on both sides of each rule's edges."""
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     cad = index + np.where(fails["late_cad"], between(rng, 31, 120, count), between(rng, -30, 30, count))
     chart.visit_for("cad", persons[~fails["no_cad"]], cad[~fails["no_cad"]])
     harmless = np.where(rng.random(count) < 0.5, between(rng, -30, -8, count), between(rng, 2, 60, count))

@@ -37,11 +37,13 @@ class Chart:
     """Persons are positions in the arrays. Whatever is dated after a person's `end` is dropped on writing."""
 
     def __init__(self, rng: Generator, habits: Habits, size: int) -> None:
-        self.rng, self.habits = rng, habits
+        self.rng = rng
+        self.habits = habits
         self.female = np.zeros(size, bool)
         self.hospital_outpatient = np.zeros(size, bool)  # whose other visits are coded like stays
         self.birth_year = np.zeros(size, int)
-        self.start, self.end = np.zeros(size, int), np.zeros(size, int)
+        self.start = np.zeros(size, int)
+        self.end = np.zeros(size, int)
         self.death = np.full(size, NEVER)
         self.earlier_periods: list[tuple[np.ndarray, ...]] = []  # person, start, end
         self.visits: list[tuple[np.ndarray, ...]] = []  # person, start, end, concept
@@ -50,7 +52,8 @@ class Chart:
         self._themes = habits.block[habits.office.draw_first(rng, size * _THEMES)].reshape(size, _THEMES)
 
     def enrol(self, persons: np.ndarray, start: np.ndarray, end: np.ndarray) -> None:
-        self.start[persons], self.end[persons] = np.maximum(start, FIRST_DAY), np.minimum(end, LAST_DAY)
+        self.start[persons] = np.maximum(start, FIRST_DAY)
+        self.end[persons] = np.minimum(end, LAST_DAY)
 
     def describe(self, persons: np.ndarray, age: np.ndarray, on: np.ndarray, *, female_share: float) -> None:
         self.birth_year[persons] = year_of(on) - age
@@ -108,7 +111,9 @@ class Chart:
 
     def _diagnose(self, at: Contacts, *, hospital: bool) -> None:
         """Record one background diagnosis for each row of `at`."""
-        rng, habits, count = self.rng, self.habits, len(at.person)
+        rng = self.rng
+        habits = self.habits
+        count = len(at.person)
         in_office = ~(hospital | self.hospital_outpatient[at.person])
         owners = at.person[in_office]
         themes = self._themes[owners, rng.integers(_THEMES, size=len(owners))]
@@ -116,7 +121,8 @@ class Chart:
         drawn[in_office] = habits.office.draw(rng, (rng.random(len(owners)) < _THEME_SHARE) * (1 + themes))
         drawn[~in_office] = habits.hospital.draw_first(rng, count - len(owners))
         possible = habits.only_in[drawn] != ~self.female[at.person]
-        at, drawn = at.take(np.flatnonzero(possible)), drawn[possible]
+        at = at.take(np.flatnonzero(possible))
+        drawn = drawn[possible]
         codes = habits.as_icd9[drawn]
         late = np.flatnonzero(at.start >= ICD10_SWITCH)
         codes[late] = habits.as_icd10.draw(rng, drawn[late])

@@ -26,10 +26,30 @@ _BATCH = 25_000  # each batch has its own random stream, so changing this change
 
 
 def simulate(path: str | PathLike[str], persons: int, seed: int, *, site: int = 0, overwrite: bool = False) -> Truth:
-    """Write a CDM 5.4 DuckDB file that serves both built-in studies, and return what was planted in it.
+    """Write a CDM 5.4 DuckDB file that serves both built-in studies. The same arguments give the same rows.
 
-    The same arguments give the same rows. Another `site` has other persons and favours other codes, but shares the
-    vocabulary and the planted groups.
+    Parameters
+    ----------
+    path : str or path
+        The file to write.
+    persons : int
+        How many, from 1 to 20,000,000.
+    seed : int
+        0 or more.
+    site : int, default 0
+        Another site has other persons and favours other codes, but shares the vocabulary and the planted groups.
+    overwrite : bool, default False
+        Whether an existing file may be replaced.
+
+    Returns
+    -------
+    Truth
+        The groups that were planted, and the number of rows in each table.
+
+    Raises
+    ------
+    InputError
+        If a number is out of range, or the file exists and may not be replaced.
     """
     _check("persons", persons, 1, MAX_PERSONS)
     _check("seed", seed, 0, 2**63 - 1)

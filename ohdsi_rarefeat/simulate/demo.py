@@ -10,7 +10,8 @@ from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.simulate.database import simulate
 from ohdsi_rarefeat.study.runner import run
 
-PERSONS, SEED = 20_000, 1
+PERSONS = 20_000
+SEED = 1
 LIGHTER: dict[str, dict[str, Any]] = {
     "mci_ad": {
         "selections.tgl.n_replicates": 30,

@@ -14,7 +14,8 @@ from ohdsi_rarefeat.core.codes import code_tree, compact
 from ohdsi_rarefeat.simulate.concepts import Concept, Concepts
 from ohdsi_rarefeat.simulate.truth import listed
 
-ICD9, ICD10 = "ICD9CM", "ICD10CM"
+ICD9 = "ICD9CM"
+ICD10 = "ICD10CM"
 
 # The rest of what CHA2DS2-VASc names. These concepts exist, so that its concept sets resolve, but no code maps to them.
 _UNUSED_LANDMARKS = {
@@ -108,7 +109,8 @@ class _StandardConcepts:
     def _add_landmarks(self) -> None:
         lines = files(__package__).joinpath("landmarks.tsv").read_text(encoding="utf-8").splitlines()
         for row in csv.DictReader(lines, delimiter="\t"):
-            real_id, parents = int(row["concept_id"]), map(int, row["parent"].split())
+            real_id = int(row["concept_id"])
+            parents = map(int, row["parent"].split())
             self.concepts.add(_finding(row["name"], "Condition", real_id), parents, real_id=real_id)
             self._landmarks |= {(v, prefix): real_id for v in (ICD9, ICD10) for prefix in row[v].split()}
             if row["role"]:

@@ -18,7 +18,7 @@ from ohdsi_rarefeat.simulate.vocabulary import vocabulary
 
 _SITE_SPREAD = 0.6  # standard deviation of the log of a site's liking for a code
 _OFFICE_TAIL = 0.5  # offices see more of the rare diagnoses than cardiac wards do
-# Each diagnosis is written in two vocabularies, so these many give about as many codes as Alberta's hospitals used.
+# With each diagnosis in two vocabularies, these numbers give about as many codes as Alberta's hospitals used.
 _HOSPITAL_DIAGNOSES = 2800
 _EQUIVALENTS = 4  # some ICD-9-CM injuries have hundreds
 _N_HARMLESS = 48
@@ -66,7 +66,8 @@ class Habits:
 
     def _add_diagnoses(self) -> None:
         """A diagnosis is drawn as a position in `background()`, and then written in the vocabulary of its day."""
-        codes, number = background(), vocabulary().concepts.number
+        codes = background()
+        number = vocabulary().concepts.number
         self.as_icd9 = np.array([number(ICD9, code) for code in codes])
         self.as_icd10 = self._skewed([[number(ICD10, new) for new in codes[code]] for code in codes], 1.3)
         self.only_in = np.array([prevalence.only_in(code) for code in codes])
@@ -74,7 +75,8 @@ class Habits:
         blocks = [np.flatnonzero(self.block == block).tolist() for block in range(self.block.max() + 1)]
         # List 0 holds every diagnosis, and list 1 + b those of block b.
         lists = [list(range(len(codes))), *blocks]
-        liking, order = self._liking[self.as_icd9], np.concatenate(lists)
+        liking = self._liking[self.as_icd9]
+        order = np.concatenate(lists)
         common = range(_HOSPITAL_DIAGNOSES)
         self.hospital = Lists([common], prevalence.by_rank(len(common)) * liking[common])
         self.office = Lists(lists, (prevalence.by_rank(len(codes), tail=_OFFICE_TAIL) * liking)[order])

@@ -9,8 +9,11 @@ from ohdsi_rarefeat.simulate.habits import harmless_clusters
 from ohdsi_rarefeat.simulate.sampling import at_most_one, between, chance, some_of_each
 from ohdsi_rarefeat.simulate.truth import dementia_groups
 
-LOOK_BACK, FOLLOW_UP = 365, 1095
-INTERCEPT, PER_20_YEARS, IF_FEMALE = -4.6, 1.3, 0.25
+LOOK_BACK = 365
+FOLLOW_UP = 1095
+INTERCEPT = -4.6
+PER_20_YEARS = 1.3
+IF_FEMALE = 0.25
 
 # The share of persons made to fail each rule of the cohort.
 _FAULTS = {
@@ -23,12 +26,14 @@ _FAULTS = {
     "leaves": 0.035,
     "dies": 0.025,
 }
-_VISITS_PER_YEAR, _CODES_PER_VISIT = 10.0, 3.7
+_VISITS_PER_YEAR = 10.0
+_CODES_PER_VISIT = 3.7
 _HARMLESS_SHARE = 0.03
 
 
 def add_memory_clinic(chart: Chart, persons: np.ndarray) -> None:
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     fails = at_most_one(rng, _FAULTS, count)
     index = _index_dates(chart, fails)
     age = np.where(fails["young"], between(rng, 35, 49, count), 50 + rng.beta(2.6, 2.6, count) * 46).astype(int)
@@ -44,8 +49,10 @@ def add_memory_clinic(chart: Chart, persons: np.ndarray) -> None:
 
 
 def _index_dates(chart: Chart, fails: dict[str, np.ndarray]) -> np.ndarray:
-    rng, count = chart.rng, len(fails["young"])
-    first, last = day("2006-01-01"), day("2016-12-31")
+    rng = chart.rng
+    count = len(fails["young"])
+    first = day("2006-01-01")
+    last = day("2016-12-31")
     # The diagnosis grew more common over these years, which also gives ICD-10 its share.
     index = first + (rng.power(3.0, count) * (last - first + 1)).astype(int)
     index = np.where(fails["too_early"], between(rng, first - 730, first - 1, count), index)
@@ -53,7 +60,8 @@ def _index_dates(chart: Chart, fails: dict[str, np.ndarray]) -> np.ndarray:
 
 
 def _enrol(chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str, np.ndarray]) -> None:
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     before = np.select(
         [fails["unobserved"], fails["new"]],
         [-between(rng, 1, 150, count), between(rng, 0, LOOK_BACK - 1, count)],
@@ -68,7 +76,8 @@ def _enrol(chart: Chart, persons: np.ndarray, index: np.ndarray, fails: dict[str
 
 def _year_before(chart: Chart, persons: np.ndarray, index: np.ndarray) -> np.ndarray:
     """Fill the look-back window, and return the log odds that its planted codes add."""
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     seen = np.flatnonzero(chart.start[persons] < index)
     owners = some_of_each(rng, seen, _VISITS_PER_YEAR, least=5)
     first = np.maximum(index - LOOK_BACK, chart.start[persons])
@@ -89,7 +98,8 @@ def _year_before(chart: Chart, persons: np.ndarray, index: np.ndarray) -> np.nda
 
     log_odds = np.zeros(count)
     for group in dementia_groups():
-        carriers, codes = chance(rng, group.share, seen), chart.habits.groups[group.name]
+        carriers = chance(rng, group.share, seen)
+        codes = chart.habits.groups[group.name]
         rows = some_of_each(rng, carriers, _codes_per_carrier(codes.lists.lengths[0]), least=1)
         chart.record_one_of(at_visits_of(rows), codes)
         log_odds[carriers] += group.log_odds
@@ -103,7 +113,8 @@ def _codes_per_carrier(members: np.ndarray) -> np.ndarray:
 def _alzheimers(
     chart: Chart, persons: np.ndarray, index: np.ndarray, converts: np.ndarray, prevalent: np.ndarray
 ) -> None:
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     onset = index + np.select(
         [prevalent, converts],
         [-between(rng, 0, LOOK_BACK, count), between(rng, 1, FOLLOW_UP, count)],

@@ -27,7 +27,8 @@ def draw_chart(rng: Generator, habits: Habits, size: int) -> Chart:
 
 
 def _add_others(chart: Chart, persons: np.ndarray) -> None:
-    rng, count = chart.rng, len(persons)
+    rng = chart.rng
+    count = len(persons)
     start = between(rng, FIRST_DAY, LAST_DAY - 400, count)
     chart.describe(persons, between(rng, 30, 85, count), start, female_share=0.52)
     chart.enrol(persons, start, start + between(rng, 200, 4000, count))

@@ -40,7 +40,8 @@ def add_procedures(concepts: Concepts) -> Procedures:
         return [concepts.add_code(new, (new,)) for new in [concepts.add(concept, [parent]) for concept in kept]]
 
     root = concepts.add(_heading("Procedure", "procedure"))
-    coronary, headings = {}, {}
+    coronary = {}
+    headings = {}
     for role, (name, real_id, old, new) in _CORONARY.items():
         headings[role] = concepts.add(_heading(name, role), [root], real_id=real_id)
         coronary[role] = (add(_ICD9, old.split(), headings[role]), add(_ICD10, new.split(), headings[role]))

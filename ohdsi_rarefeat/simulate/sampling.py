@@ -29,12 +29,15 @@ class Lists:
 
 def _alias_tables(loads: np.ndarray, lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Walker's alias method: each slot keeps part of its own item and is filled up by one other of its list."""
-    keep, alias, first = loads.tolist(), list(range(len(loads))), 0
+    keep = loads.tolist()
+    alias = list(range(len(loads)))
+    first = 0
     for length in lengths.tolist():
         light = [slot for slot in range(first, first + length) if keep[slot] < 1]
         heavy = [slot for slot in range(first, first + length) if keep[slot] >= 1]
         while light and heavy:
-            slot, donor = light.pop(), heavy[-1]
+            slot = light.pop()
+            donor = heavy[-1]
             alias[slot] = donor
             keep[donor] -= 1 - keep[slot]
             if keep[donor] < 1:

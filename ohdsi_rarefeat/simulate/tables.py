@@ -82,7 +82,8 @@ def _in_order(person: np.ndarray, day: np.ndarray, rows: np.ndarray) -> np.ndarr
 
 
 def _persons(chart: Chart, ids: np.ndarray) -> pa.Table:
-    rng, size = chart.rng, len(ids)
+    rng = chart.rng
+    size = len(ids)
     return pa.table(
         {
             "person_id": ids,

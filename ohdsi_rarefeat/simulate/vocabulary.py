@@ -13,8 +13,16 @@ from ohdsi_rarefeat.simulate.other_codes import OtherCodes, add_other_codes
 from ohdsi_rarefeat.simulate.procedures import Procedures, add_procedures
 
 VERSION = "ohdsi_rarefeat simulated vocabulary 2"
-INPATIENT, EMERGENCY_INPATIENT, OUTPATIENT, EMERGENCY = 9201, 262, 9202, 9203
-MALE, FEMALE, WHITE, BLACK, HISPANIC, NOT_HISPANIC = 8507, 8532, 8527, 8516, 38003563, 38003564
+INPATIENT = 9201
+EMERGENCY_INPATIENT = 262
+OUTPATIENT = 9202
+EMERGENCY = 9203
+MALE = 8507
+FEMALE = 8532
+WHITE = 8527
+BLACK = 8516
+HISPANIC = 38003563
+NOT_HISPANIC = 38003564
 
 _REAL = {
     INPATIENT: ("Inpatient Visit", "Visit", "IP"),

@@ -30,10 +30,21 @@ class LoadedModel(SavedModel):
     """What `load_model` returns: a saved model that can also read a database."""
 
     def score(self, cdm: CdmLike, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
-        """person_id, index_date and risk for everyone in a database who enters the model's cohort.
+        """Score everyone in a database who enters the model's cohort.
 
         New patients have no follow-up yet, so neither that nor the end of the study period is asked of them.
-        `overrides` changes further settings, such as `cohort.entry`.
+
+        Parameters
+        ----------
+        cdm : Cdm, str, path or SparkSession
+            The database, open or by its address.
+        overrides : mapping, optional
+            Further settings of the study to change, by dotted key, such as `cohort.entry`.
+
+        Returns
+        -------
+        DataFrame
+            The person_id, index_date and risk of each row. It is patient-level.
         """
         data = extract(load_study(self.file.design, FOR_NEW_PATIENTS | dict(overrides or {})), cdm)[self.dataset]
         return data.rows[["person_id", "index_date"]].assign(risk=self.predict(data))
@@ -78,6 +89,22 @@ class LoadedModel(SavedModel):
 
 
 def load_model(path: str | os.PathLike[str]) -> LoadedModel:
-    """A model from one of the JSON files in a run's `results/models` or a package's `models`."""
+    """Open a saved model, to score new patients.
+
+    Parameters
+    ----------
+    path : str or path
+        One of the JSON files in a run's `results/models` or `private/models`, or in a package's `models`.
+
+    Returns
+    -------
+    LoadedModel
+        It scores a `Dataset` with `predict` and a database with `score`.
+
+    Raises
+    ------
+    InputError
+        If the file is missing, damaged or from a later release.
+    """
     model = parse_model(read_model_file(user_path(path)), os.fspath(path))
     return LoadedModel(model.file, model.estimator)

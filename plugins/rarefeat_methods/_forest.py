@@ -1,18 +1,18 @@
 """What the forest model and the forest selector share."""
 
 from numbers import Integral
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.numerics.forest import HonestForest, grow_forest
 from ohdsi_rarefeat.plugin import TrainingData
-from ohdsi_rarefeat.plugin.constraints import Interval
-from rarefeat_methods._constraints import N_JOBS
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
+from rarefeat_methods._constraints import N_JOBS, RandomState
 from rarefeat_methods._linear import seeds
 
-FOREST_CONSTRAINTS: dict[str, Any] = {
+FOREST_CONSTRAINTS: Constraints = {
     "n_trees": [Interval(Integral, 1, 1_000_000, closed="both")],
     "random_state": ["random_state"],
     "n_jobs": N_JOBS,
@@ -24,8 +24,15 @@ def inputs(X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
     return sparse.hstack([X, sparse.csr_array(covariates)], format="csr")
 
 
-def forest_for(method: Any, data: TrainingData, max_depth: int | None = None) -> HonestForest:
+class GrowsForest(Protocol):
+    n_trees: int
+    random_state: RandomState
+    n_jobs: int | None
+
+
+def forest_for(method: GrowsForest, data: TrainingData, max_depth: int | None = None) -> HonestForest:
     """Grow the forest that the parameters of `method` describe."""
     data.require_cases(2, "An honest forest")
-    X, seed = inputs(data.X, data.covariates), seeds(method.random_state, 1)[0]
+    X = inputs(data.X, data.covariates)
+    seed = seeds(method.random_state, 1)[0]
     return grow_forest(X, data.y, data.persons.of_row, method.n_trees, seed, max_depth=max_depth, n_jobs=method.n_jobs)

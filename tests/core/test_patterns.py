@@ -82,6 +82,9 @@ def test_a_node_typed_as_a_code_or_range_matches_just_the_codes_under_it_in_the_
     patterns = CodeList(read_pattern(vocabulary, node) for node in set().union(*above.values()))
     for code, nodes in above.items():
         assert {str(each) for each in patterns.matching(vocabulary, code)} == {f"{vocabulary} {n}" for n in nodes}
+    for node in random.Random(0).sample(sorted(set().union(*above.values())), 60):
+        alone = CodeList([read_pattern(vocabulary, node)])
+        assert set(alone.matches(vocabulary, above)) == {code for code, nodes in above.items() if node in nodes}
 
 
 @given(

@@ -26,7 +26,8 @@ class Spark(Engine):
     def __init__(self, session: Any) -> None:
         if not hasattr(session, "addTag"):
             raise DatabaseError("This Spark session is too old. Use pyspark 4.0 or later.")
-        self.session, self.label = session, "the Spark session"
+        self.session = session
+        self.label = "the Spark session"
         self._tag = f"rarefeat-{uuid.uuid4().hex}"
         # A classic session has tags too, but another thread cannot interrupt a query by them.
         context = getattr(session, "sparkContext", None)
@@ -70,7 +71,7 @@ class Spark(Engine):
         return f"{first_line(error)}."
 
     def close(self) -> None:
-        with suppress(Exception):  # a session that has ended took its views with it
+        with suppress(Exception):  # the views of a session that has ended are already gone
             while self.temporaries:
                 self.session.catalog.dropTempView(self.temporaries.pop())
 

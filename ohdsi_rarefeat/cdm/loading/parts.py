@@ -32,8 +32,8 @@ class Part(NamedTuple):
     table: str
     label: str
     read: Callable[[], Iterator[pa.Table]]  # at least one batch, unless there are no column names either
-    folder: PurePosixPath  # the parts of one table share it
-    number: str = ""  # and differ in this
+    folder: PurePosixPath  # the same for all parts of one table
+    number: str = ""  # different for each part
     constants: tuple[tuple[str, str | None], ...] = ()  # from folders named column=value
 
 

@@ -13,7 +13,7 @@ from filelock import FileLock
 DRAFT_NAME = "draft.duckdb"
 _PREFIX = ".rarefeat-"
 _LOCK_NAME = "lock"
-# Its input ends when the process that started it does, for whatever reason.
+# Its standard input closes when the parent process ends, however that happens.
 _WATCHER = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 

@@ -46,7 +46,8 @@ def _walk(source: Path) -> Iterator[File]:
     def fail(error: OSError) -> None:
         raise error
 
-    root, seen = PurePosixPath(source.resolve().name), set()
+    root = PurePosixPath(source.resolve().name)
+    seen = set()
     for top, folders, names in os.walk(source, onerror=fail, followlinks=True):
         here = Path(top)
         seen.add(here.resolve())

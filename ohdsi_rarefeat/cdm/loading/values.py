@@ -178,7 +178,8 @@ def _whole(numbers: pa.Array, limit: pa.Array | float) -> pa.Array:
 
 
 def _first_failure(column: pa.Array, convert: Callable[[pa.Array], pa.Array]) -> int:
-    first, end = 0, len(column)
+    first = 0
+    end = len(column)
     while end - first > 1:
         middle = (first + end) // 2
         try:

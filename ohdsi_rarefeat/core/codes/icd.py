@@ -45,7 +45,10 @@ class Icd(CodeTree):
 
     def read(self, text: str) -> tuple[str, ...]:
         bare = text.replace(".", "")
-        if self.knows(bare) and text in (bare, self.dotted(bare)):  # as most are written
+        if self.knows(bare) and text in (
+            bare,
+            self.dotted(bare),
+        ):  # most codes are written plainly, and need no parsing
             return (self.dotted(bare),)
         if plain(text) in self.headings:
             return (plain(text),)

@@ -64,7 +64,7 @@ class Icd9Proc(Icd9):
         return code_list("ICD_9_CM_v32_master_descriptions/CMS32_DESC_LONG_SG.txt")
 
     def read(self, text: str) -> tuple[str, ...]:
-        # Procedures come in no pairs, and 37 22 or 37,22 would pass for one.
+        # A procedure is never a pair of codes, so 37 22 or 37,22 must not be read as two.
         code = self.read_one(re.sub(r"(?<=^\d\d)\.[X-]*$", "", plain(text)))
         return (code,) if code else ()
 

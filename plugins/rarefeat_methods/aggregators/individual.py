@@ -1,18 +1,18 @@
 """No aggregation."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.plugin import Aggregator
 
 
 class Individual(Aggregator):
     """One feature per selected code, once however many groups hold it."""
 
-    def aggregate(self, X: Any, groups: Sequence[np.ndarray]) -> sparse.csr_array:
+    def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         return sparse.csr_array(X, dtype=np.float32)[:, _members(groups)]
 
     def sources(self, groups: Sequence[np.ndarray]) -> list[np.ndarray]:

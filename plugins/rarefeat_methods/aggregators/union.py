@@ -1,18 +1,17 @@
 """Group unions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.core.matrices import MatrixLike, group_matrix, presence
 from ohdsi_rarefeat.plugin import Aggregator
 
 
 class Union(Aggregator):
     """One feature per group: whether a row has any of its codes."""
 
-    def aggregate(self, X: Any, groups: Sequence[np.ndarray]) -> sparse.csr_array:
+    def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         X = presence(X)
         return presence(X @ group_matrix(groups, X.shape[1]))

@@ -4,12 +4,17 @@ A leaf is {"value"}. A split is {"input", "threshold", "zero_goes_left", "left",
 goes left, except that a feature's 0 follows the flag. Either may have a "cover", its weight of training rows.
 """
 
+from __future__ import annotations
+
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
+
+if TYPE_CHECKING:  # XGBoost is slow to import, so only the functions that call it do
+    from xgboost import Booster, DMatrix
 
 Tree = dict[str, Any]
 
@@ -17,13 +22,13 @@ _NO_PARENT = 2**31 - 1
 _TREES_PER_PASS = 50  # bounds the rows-by-trees array of leaves
 
 
-def matrix(design: sparse.csr_array, **columns: np.ndarray) -> Any:
+def matrix(design: sparse.csr_array, **columns: np.ndarray) -> DMatrix:
     import xgboost
 
     return xgboost.DMatrix(design, nthread=1, **columns)
 
 
-def margins(booster: Any, design: sparse.csr_array) -> np.ndarray:
+def margins(booster: Booster, design: sparse.csr_array) -> np.ndarray:
     return booster.predict(matrix(design), output_margin=True).astype(np.float64)
 
 
@@ -45,10 +50,13 @@ def leaves_by_tree(trees: Sequence[Tree], design: sparse.csr_array) -> Iterator[
         yield from leaves.T.astype(np.intp, order="C")
 
 
-def pruned_trees(booster: Any, patterns: sparse.csr_array, persons: sparse.csr_array, min_persons: int) -> list[Tree]:
+def pruned_trees(
+    booster: Booster, patterns: sparse.csr_array, persons: sparse.csr_array, min_persons: int
+) -> list[Tree]:
     """The booster's trees without any leaf of fewer than `min_persons`. `persons` marks who has each pattern."""
     stored = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    rows, trees = matrix(patterns), []
+    rows = matrix(patterns)
+    trees = []
     for start in range(0, len(stored), _TREES_PER_PASS):
         batch = stored[start : start + _TREES_PER_PASS]
         leaves = booster[start : start + len(batch)].predict(rows, pred_leaf=True).reshape(-1, len(batch))
@@ -59,7 +67,8 @@ def pruned_trees(booster: Any, patterns: sparse.csr_array, persons: sparse.csr_a
 
 def _witnesses(leaf: np.ndarray, persons: sparse.csr_array, enough: int) -> dict[int, set[int]]:
     """For each leaf, all of its persons, or at least `enough` of them."""
-    order, ends = np.argsort(leaf, kind="stable"), np.cumsum(np.bincount(leaf)).tolist()
+    order = np.argsort(leaf, kind="stable")
+    ends = np.cumsum(np.bincount(leaf)).tolist()
     found: dict[int, set[int]] = {}
     for node, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
         found[node] = set()
@@ -72,7 +81,8 @@ def _witnesses(leaf: np.ndarray, persons: sparse.csr_array, enough: int) -> dict
 
 def _pruned(arrays: dict[str, Any], node: int, witnesses: dict[int, set[int]], enough: int) -> tuple[Tree, set[int]]:
     """A split with one small side gives way to its other side. With two, they become one leaf."""
-    value, cover = arrays["split_conditions"][node], max(arrays["sum_hessian"][node], 1e-12)
+    value = arrays["split_conditions"][node]
+    cover = max(arrays["sum_hessian"][node], 1e-12)
     if arrays["left_children"][node] < 0:
         return {"value": value, "cover": cover}, witnesses.get(node, set())
     sides = [_pruned(arrays, arrays[f"{side}_children"][node], witnesses, enough) for side in ("left", "right")]
@@ -87,7 +97,7 @@ def _pruned(arrays: dict[str, Any], node: int, witnesses: dict[int, set[int]], e
     return {"value": mean, "cover": cover}, on_left | on_right
 
 
-def shareable(tree: Tree, inputs: Any) -> Tree:
+def shareable(tree: Tree, inputs: Sequence[int] | Mapping[int, int] | np.ndarray) -> Tree:
     """A copy without covers, in which input `i` is called `inputs[i]`."""
     if "value" in tree:
         return {"value": float(tree["value"])}
@@ -96,7 +106,7 @@ def shareable(tree: Tree, inputs: Any) -> Tree:
     return rule | {"zero_goes_left": bool(tree["zero_goes_left"])} | sides
 
 
-def booster_of(trees: Sequence[Tree], n_inputs: int) -> Any:
+def booster_of(trees: Sequence[Tree], n_inputs: int) -> Booster:
     """A booster whose margin is the sum of the trees. It runs on one CPU thread."""
     import xgboost
 

@@ -1,10 +1,12 @@
 """Training XGBoost on weighted patterns of rows, and tuning it by cross-validation."""
 
+from __future__ import annotations
+
 import json
 import math
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -14,10 +16,14 @@ from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.stats import calibration
 from rarefeat_methods.models._boosted_trees import margins, matrix
 
+if TYPE_CHECKING:  # XGBoost is slow to import, so only the functions that call it do
+    from xgboost import Booster, DMatrix
+
 ROUNDS_PER_CHECK = 15
 PATIENCE = 2  # checks in a row that do not lower the deviance by MIN_GAIN of itself
 MIN_GAIN = 3e-4
-CALIBRATION_ROWS, CALIBRATION_MINORITY = 50_000, 500
+CALIBRATION_ROWS = 50_000
+CALIBRATION_MINORITY = 500
 SLOPE_RANGE = (0.01, 4.0)  # noise must neither reverse the ranking nor pass for certainty
 
 
@@ -56,7 +62,7 @@ class Rows:
         minority = rng.permutation(minority)[: size // 2]
         return self.take(np.append(minority, rng.permutation(majority)[: size - len(minority)]))
 
-    def out_of_fold(self, boosters: list[Any]) -> tuple[np.ndarray, np.ndarray]:
+    def out_of_fold(self, boosters: list[Booster]) -> tuple[np.ndarray, np.ndarray]:
         """The outcomes and margins of the first folds, each from the booster that did not see it."""
         parts = [self.take(self.fold == fold) for fold in range(len(boosters))]
         scores = [margins(booster, part.patterns)[part.pattern] for booster, part in zip(boosters, parts, strict=True)]
@@ -68,7 +74,7 @@ class Trial:
     candidate: dict[str, Any]
     deviance: float
     n_rounds: int
-    boosters: list[Any]
+    boosters: list[Booster]
     n_minority: float
     """The rarer class's rows in a training fold."""
 
@@ -86,7 +92,7 @@ class Trainer:
         totals = len(rows.y) / (1 + self.case_odds) * np.array([self.case_odds, 1])
         return totals / np.maximum([rows.y.sum(), (1 - rows.y).sum()], 1)
 
-    def start(self, rows: Rows, candidate: dict[str, Any], *cached: Any) -> tuple[Any, Any]:
+    def start(self, rows: Rows, candidate: dict[str, Any], *cached: DMatrix) -> tuple[Booster, DMatrix]:
         """A booster without trees, and the matrix to train it on."""
         import xgboost
 
@@ -97,7 +103,7 @@ class Trainer:
         start = {"objective": "binary:logistic", "base_score": self.case_odds / (1 + self.case_odds)}
         return xgboost.Booster(start | self.settings | candidate, [weighted, *cached]), weighted
 
-    def fit(self, rows: Rows, trial: Trial) -> Any:
+    def fit(self, rows: Rows, trial: Trial) -> Booster:
         """A booster with a trial's settings, and more rounds if it has more rows to support them."""
         growth = np.clip(rows.n_minority / trial.n_minority, 1, 4) ** 0.5
         n_rounds = min(math.ceil(trial.n_rounds * growth), self.max_rounds)
@@ -106,7 +112,7 @@ class Trainer:
             booster.update(weighted, round_)
         return _trees_only(booster, n_rounds)
 
-    def fit_folds(self, rows: Rows, sample: Rows, trial: Trial) -> list[Any]:
+    def fit_folds(self, rows: Rows, sample: Rows, trial: Trial) -> list[Booster]:
         """Boosters from `sample` less one fold each, for as many folds as calibrating on `rows` needs."""
         share = max(CALIBRATION_ROWS / len(rows.y), CALIBRATION_MINORITY / rows.n_minority)
         folds = range(math.ceil(self.n_folds * min(share, 1)))
@@ -120,17 +126,21 @@ def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> T
     tests = [matrix(part.patterns) for part in held_out]
     folds = [trainer.start(rows.take(rows.fold != fold), candidate, test) for fold, test in enumerate(tests)]
     y = np.concatenate([part.y for part in held_out])
-    lowest, best_rounds, done = math.inf, 0, 0
+    lowest = math.inf
+    best_rounds = 0
+    done = 0
     while done < min(trainer.max_rounds, best_rounds + PATIENCE * ROUNDS_PER_CHECK):
         rounds = range(done, min(done + ROUNDS_PER_CHECK, trainer.max_rounds))
-        scores, done = [], rounds.stop
+        scores = []
+        done = rounds.stop
         for (booster, weighted), test, part in zip(folds, tests, held_out, strict=True):
             for round_ in rounds:
                 booster.update(weighted, round_)
             scores.append(booster.predict(test, output_margin=True)[part.pattern] if len(part.y) else part.y)
         deviance = _calibrated_deviance(y, np.concatenate(scores).astype(np.float64))
         if deviance < lowest - MIN_GAIN * max(deviance, 0.1):
-            lowest, best_rounds = deviance, done
+            lowest = deviance
+            best_rounds = done
     boosters = [_trees_only(booster, best_rounds) for booster, _ in folds]
     return Trial(candidate, lowest, best_rounds, boosters, rows.n_minority * (1 - 1 / trainer.n_folds))
 
@@ -154,7 +164,7 @@ def _row_hashes(X: sparse.csr_array) -> np.ndarray:
     return np.diff(np.append(np.uint64(0), np.cumsum(keys))[X.indptr])
 
 
-def _trees_only(booster: Any, n_rounds: int) -> Any:
+def _trees_only(booster: Booster, n_rounds: int) -> Booster:
     """A copy that predicts on the CPU and holds on to no training rows."""
     trees = booster[:n_rounds]
     trees.set_param({"device": "cpu", "nthread": 1})

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def restore_common_fields(model: Model, document: Document, kind: str) -> None:
         model.covariate_names_in_ = list(names)
 
 
-def is_list_of(value: object, kind: Any) -> bool:
+def is_list_of(value: object, kind: type | UnionType) -> bool:
     return isinstance(value, list) and all(isinstance(each, kind) for each in value)
 
 

@@ -1,16 +1,18 @@
 """The neural network of Zhang, Coury and Tang (2024)."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.plugin import Model, TrainingData
-from ohdsi_rarefeat.plugin.constraints import Interval
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
 from rarefeat_methods._constraints import COUNT, SEED, at_least
 
-MIN_BATCHES, MAX_BATCHES = 16, 256  # per epoch
+# An epoch has between these numbers of batches.
+MIN_BATCHES = 16
+MAX_BATCHES = 256
 USUAL_BATCH_SIZE = 128
 
 
@@ -23,7 +25,7 @@ class NeuralNetwork(Model):
     [1, 0]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
         "batch_size": [COUNT, None],
         "max_epochs": [COUNT],
@@ -62,7 +64,9 @@ class NeuralNetwork(Model):
             max_epochs=self.max_epochs,
             rng=rng,
         )
-        self.layers_, self.n_epochs_, self.cv_loss_ = trained.layers, trained.n_epochs, trained.losses
+        self.layers_ = trained.layers
+        self.n_epochs_ = trained.n_epochs
+        self.cv_loss_ = trained.losses
         self.converged_ = self.n_epochs_ < self.max_epochs
         self.notes_ = [] if self.converged_ else ["The held-out loss was still falling at the end. Raise max_epochs."]
 

@@ -1,13 +1,12 @@
 """The generalized random forest."""
 
-from typing import Any
-
 import numpy as np
 from scipy import sparse
 from scipy.special import logit
 
 from ohdsi_rarefeat.numerics.forest import importance
 from ohdsi_rarefeat.plugin import Model, TrainingData
+from rarefeat_methods._constraints import RandomState
 from rarefeat_methods._forest import FOREST_CONSTRAINTS, forest_for, inputs
 
 
@@ -24,7 +23,7 @@ class HonestForest(Model):
 
     _parameter_constraints = FOREST_CONSTRAINTS
 
-    def __init__(self, n_trees: int = 10_000, random_state: Any = 0, n_jobs: int | None = None) -> None:
+    def __init__(self, n_trees: int = 10_000, random_state: RandomState = 0, n_jobs: int | None = None) -> None:
         self.n_trees = n_trees
         self.random_state = random_state
         self.n_jobs = n_jobs

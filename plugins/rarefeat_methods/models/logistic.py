@@ -11,12 +11,13 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_ridge_and_prior
 from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
-from ohdsi_rarefeat.plugin.constraints import Interval, StrOptions
-from rarefeat_methods._constraints import COUNT
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval, StrOptions
+from rarefeat_methods._constraints import COUNT, RandomState
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, lasso_on_columns, report_convergence
 from rarefeat_methods.models._documents import common_fields, is_list_of, reading, require, restore_common_fields
 
-ALWAYS_FEW, NEVER_FEW = 50, 1000
+ALWAYS_FEW = 50
+NEVER_FEW = 1000
 MAX_DENSE_COLUMNS = 5000  # Newton's method inverts a columns-by-columns matrix
 CERTAIN_LOG_ODDS = 14  # about a million to one
 
@@ -35,7 +36,7 @@ class Logistic(Model):
     min_cell_count : above 1, the coefficients are blurred so that they give away no count under it.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = CROSS_VALIDATION_CONSTRAINTS | {
+    _parameter_constraints: ClassVar[Constraints] = CROSS_VALIDATION_CONSTRAINTS | {
         "penalty": [StrOptions({"auto", "ridge", "lasso", "none"})],
         "prior_scale": [Interval(Real, 1e-6, 1e6, closed="both"), None],
         "min_cell_count": [COUNT],
@@ -47,7 +48,7 @@ class Logistic(Model):
         prior_scale: float | None = None,
         n_folds: int = 5,
         criterion: str = "deviance",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         min_cell_count: int = 1,
     ) -> None:
         self.penalty = penalty

@@ -6,16 +6,18 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
+from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.plugin import Model, TrainingData
 from ohdsi_rarefeat.plugin.blurring import CellNoise, persons_having
-from ohdsi_rarefeat.plugin.constraints import Interval, StrOptions
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval, StrOptions
 from ohdsi_rarefeat.stats import best_f1_threshold
-from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
+from rarefeat_methods._constraints import COUNT, N_JOBS, RandomState, at_least
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models import _blurred_trees as blurring
 from rarefeat_methods.models._boosted_trees import Tree, booster_of, margins, matrix, nodes, pruned_trees, shareable
@@ -58,7 +60,7 @@ class XGBoost(Model):
         {"max_depth": 2, "reg_lambda": 10, "colsample_bytree": 0.5},
         {"max_depth": 4, "reg_lambda": 100, "colsample_bytree": 0.5},
     )
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
+    _parameter_constraints: ClassVar[Constraints] = {
         "balance": [Interval(Real, 0, 1, closed="both")],
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
         "max_rounds": [COUNT],
@@ -83,7 +85,7 @@ class XGBoost(Model):
         training_rows: int = 100_000,
         min_leaf_persons: int = 5,
         device: str = "auto",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
         min_cell_count: int = 1,
         covariate_caps: Sequence[float | None] | None = None,
@@ -174,10 +176,11 @@ class XGBoost(Model):
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return self.slope_ * margins(self.booster_, self._design(X, covariates)) + self.offset_
 
-    def shap_values(self, X: Any, covariates: Any = None) -> np.ndarray:
+    def shap_values(self, X: MatrixLike, covariates: ArrayLike | None = None) -> np.ndarray:
         """Tree SHAP in log-odds, features first. Each row sums to its log-odds less one constant."""
         X, covariates = self.check_new_rows(X, covariates)
-        shape, inputs = (X.shape[0], X.shape[1] + covariates.shape[1]), self._inputs()
+        shape = (X.shape[0], X.shape[1] + covariates.shape[1])
+        inputs = self._inputs()
         if "cover" not in self.trees_[0]:
             raise InputError("SHAP values need the nodes' weights, which JSON leaves out. Use the fitted model itself.")
         if math.prod(shape) > MAX_SHAP_CELLS:

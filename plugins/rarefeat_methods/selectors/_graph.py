@@ -1,12 +1,13 @@
 """What the selectors that build a neighbour graph over the records share."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.numerics.neighbours import neighbour_graph
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector
 
@@ -18,7 +19,7 @@ BYTES_PER_EDGE = 80
 class GraphSelector(UnsupervisedSelector):
     """Links each record to its `n_neighbors` nearest. The search is exact, within a sample of `max_records`."""
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "n_neighbors": [COUNT],
         "max_records": [COUNT, None],
     }

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,7 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
 from ohdsi_rarefeat.plugin import Selector, TrainingData
-from ohdsi_rarefeat.plugin.constraints import Interval
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
 from rarefeat_methods._constraints import COUNT, SEED
 
 NON_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -48,7 +48,7 @@ class UnsupervisedSelector(Selector):
 
     supervised = False
     keeps_duplicates = True  # a parent that equals its only child is still a column to reconstruct, at its own depth
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"n_features": [COUNT], "random_state": SEED}
+    _parameter_constraints: ClassVar[Constraints] = {"n_features": [COUNT], "random_state": SEED}
 
     def __init__(self, n_features: int = 100, *, random_state: int | None = 0) -> None:
         self.n_features = n_features

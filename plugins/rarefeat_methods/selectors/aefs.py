@@ -1,13 +1,15 @@
 """The autoencoder feature selector."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import NON_NEGATIVE, Codes, UnsupervisedSelector, n_candidates
 
-MIN_STEPS, MAX_STEPS = 200, 1500
+MIN_STEPS = 200
+MAX_STEPS = 1500
 ROWS_PER_STEP = 20
 
 
@@ -24,7 +26,7 @@ class AutoencoderSelector(UnsupervisedSelector):
     candidates_per_feature : how many of the commonest columns take part, for each feature. None is all of them.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "alpha": [NON_NEGATIVE],
         "beta": [NON_NEGATIVE],
         "n_steps": [COUNT, None],

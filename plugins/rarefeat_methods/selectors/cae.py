@@ -1,13 +1,13 @@
 """The concrete autoencoder, with the depth weights of Ghasemi and Lee (2024)."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.subset import Candidates, forward
-from ohdsi_rarefeat.plugin.constraints import Interval
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import (
     Codes,
@@ -54,7 +54,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         rebuild, for each feature. None is all of them.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "depth_weighted": ["boolean"],
         "epochs": [COUNT, None],
         "batch_size": [COUNT],
@@ -98,16 +98,15 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     def choose(self, codes: Codes, k: int) -> np.ndarray:
         fillers = codes.candidates(k, FILLERS_PER_FEATURE)
         require_room(len(fillers), "n_features")
-        columns, weights = (
-            codes.candidates(k, self.candidates_per_feature),
-            self.column_weights(codes, self.depth_weighted),
-        )
+        columns = codes.candidates(k, self.candidates_per_feature)
+        weights = self.column_weights(codes, self.depth_weighted)
         chances = self._train(codes, weights, columns, min(k, len(columns)))
         settled = chances.max(axis=1) >= SETTLED
         learned = np.unique(columns[chances.argmax(axis=1)[settled]])
         pool = np.concatenate([learned, fillers[~np.isin(fillers, learned)]])
         chosen = pool[forward(Candidates.of(Gram(codes.X), pool, weights), k, first=np.arange(len(learned)))]
-        self.n_learned_, self.converged_ = int(np.isin(chosen, learned).sum()), bool(settled.mean() >= CONVERGED)
+        self.n_learned_ = int(np.isin(chosen, learned).sum())
+        self.converged_ = bool(settled.mean() >= CONVERGED)
         if self.n_learned_ < len(chosen):
             self.notes_.append(
                 f"The network chose {self.n_learned_} features, and forward selection {len(chosen) - self.n_learned_}."
@@ -128,7 +127,8 @@ class ConcreteAutoencoder(UnsupervisedSelector):
             self.decoder_rate,
             self.plain_adam,
         )
-        rng, places = np.random.default_rng(self.random_state), np.argsort(codes.commonest)[columns]
+        rng = np.random.default_rng(self.random_state)
+        places = np.argsort(codes.commonest)[columns]
         n_outputs = n_candidates(k, self.outputs_per_feature)
         outputs = codes.commonest[: n_outputs and max(n_outputs, places.max() + 1)]
         return train_concrete(codes.X[:, outputs], weights[outputs], places, k, plan, rng)

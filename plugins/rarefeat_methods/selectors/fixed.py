@@ -1,13 +1,14 @@
 """Groups that were chosen beforehand."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.plugin import Selector, TrainingData
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from ohdsi_rarefeat.plugin.offers import UNLISTED_GROUPS
 
 
@@ -26,7 +27,7 @@ class FixedGroups(Selector):
     supervised = False
     keeps_duplicates = True  # so that a group is the same at every site
     groups_are_given = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = {"groups": [dict, None]}
+    _parameter_constraints: ClassVar[Constraints] = {"groups": [dict, None]}
 
     def __init__(self, groups: dict[str, list[str | int]] | None = None) -> None:
         self.groups = groups

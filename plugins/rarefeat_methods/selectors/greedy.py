@@ -1,11 +1,12 @@
 """Forward selection with swaps on the Gram matrix."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.subset import Candidates, forward, swap
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector, require_room
 
@@ -21,7 +22,7 @@ class Greedy(UnsupervisedSelector):
     [array([0]), array([2])]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "depth_weighted": ["boolean"],
         "candidates_per_feature": [COUNT, None],
     }

@@ -1,12 +1,13 @@
 """Selection by a generalized random forest's importance."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ohdsi_rarefeat.numerics.forest import IMPORTANCE_DEPTH, importance
 from ohdsi_rarefeat.plugin import Selector, TrainingData
-from rarefeat_methods._constraints import at_least
+from ohdsi_rarefeat.plugin.constraints import Constraints
+from rarefeat_methods._constraints import RandomState, at_least
 from rarefeat_methods._forest import FOREST_CONSTRAINTS, forest_for
 
 
@@ -21,10 +22,10 @@ class ForestImportance(Selector):
     n_trees : how many trees to grow.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = FOREST_CONSTRAINTS | {"n_features": [at_least(0)]}
+    _parameter_constraints: ClassVar[Constraints] = FOREST_CONSTRAINTS | {"n_features": [at_least(0)]}
 
     def __init__(
-        self, n_features: int = 100, n_trees: int = 10_000, random_state: Any = 0, n_jobs: int | None = None
+        self, n_features: int = 100, n_trees: int = 10_000, random_state: RandomState = 0, n_jobs: int | None = None
     ) -> None:
         self.n_features = n_features
         self.n_trees = n_trees

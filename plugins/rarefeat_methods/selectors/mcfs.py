@@ -1,6 +1,6 @@
 """Multi-cluster feature selection (Cai, Zhang and He 2010)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.numerics.gram import Gram
 from ohdsi_rarefeat.numerics.lars import least_angle
 from ohdsi_rarefeat.numerics.spectral import embedding, rows_in_large_components
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._graph import MAX_RECORDS, GraphSelector
 from rarefeat_methods.selectors._unsupervised import Codes
@@ -21,7 +22,7 @@ class MultiCluster(GraphSelector):
     [array([1])]
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = GraphSelector._parameter_constraints | {"n_clusters": [COUNT]}
+    _parameter_constraints: ClassVar[Constraints] = GraphSelector._parameter_constraints | {"n_clusters": [COUNT]}
 
     def __init__(
         self,
@@ -44,7 +45,9 @@ class MultiCluster(GraphSelector):
                 f"Finding {self.n_clusters} clusters needs more than {self.n_clusters} linked records. "
                 "Lower n_clusters, or widen the cohort."
             )
-        X, targets = X[rows], embedding(graph[rows][:, rows], self.n_clusters, rng)
-        gram, covariances = Gram(X), (targets - targets.mean(axis=0)).T @ X / len(rows)
+        X = X[rows]
+        targets = embedding(graph[rows][:, rows], self.n_clusters, rng)
+        gram = Gram(X)
+        covariances = (targets - targets.mean(axis=0)).T @ X / len(rows)
         scores = np.abs([least_angle(gram, covariance, k) for covariance in covariances]).max(axis=0)
         return np.argsort(-scores, kind="stable")[: min(k, np.count_nonzero(scores))]

@@ -1,6 +1,6 @@
 """Principal feature analysis (Lu et al. 2007)."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import linalg, sparse
@@ -9,12 +9,14 @@ from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core.matrices import first_equal_column
 from ohdsi_rarefeat.numerics.gram import Gram
+from ohdsi_rarefeat.plugin.constraints import Constraints
 from rarefeat_methods._constraints import COUNT
 from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector, require_room
 
 NO_VARIANCE = 1e-5  # of the largest eigenvalue: rounding error in single precision
 ROWS_PER_COLUMN = 4
-MIN_COLUMNS, MAX_COLUMNS = 1000, 10_000
+MIN_COLUMNS = 1000
+MAX_COLUMNS = 10_000
 
 
 class PrincipalFeatures(UnsupervisedSelector):
@@ -32,7 +34,7 @@ class PrincipalFeatures(UnsupervisedSelector):
     max_columns : how many of the commonest columns take part. None is one for every four rows, from 1,000 to 10,000.
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = UnsupervisedSelector._parameter_constraints | {
+    _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "n_components": [COUNT, None],
         "max_columns": [COUNT, None],
     }
@@ -75,8 +77,10 @@ def principal_axes(X: sparse.csr_array, copies: np.ndarray, n: int) -> np.ndarra
 
     Components without variance are left out: their directions are arbitrary.
     """
-    gram, width = Gram(X), X.shape[1]
-    correlation, scale = np.empty((width, width), dtype=np.float32), np.sqrt(copies / gram.variance)
+    gram = Gram(X)
+    width = X.shape[1]
+    correlation = np.empty((width, width), dtype=np.float32)
+    scale = np.sqrt(copies / gram.variance)
     for block in np.array_split(np.arange(width), 1 + width // 256):
         correlation[block] = gram.rows(block) * scale * scale[block, None]
     values, vectors = linalg.eigh(correlation.T, overwrite_a=True, check_finite=False, driver="evd")
