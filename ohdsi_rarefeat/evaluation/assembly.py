@@ -1,7 +1,7 @@
 """Gathers the pieces of every table."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -41,17 +41,24 @@ def evaluation_pieces(fitted: FittedSplit, evaluations: Mapping[str, Evaluation]
 
 
 def _tabulate(evaluation: Evaluation, fitted: FittedSplit, name: str, pieces: list[Piece]) -> Fit:
+    pieces += checked_pieces(evaluation.tabulate(fitted, name), evaluation.tables, fitted.split.min_cell_count)
+    return Fit()
+
+
+def checked_pieces(pieces: Iterable[Piece], declared: Collection[Table], min_cell_count: int) -> list[Piece]:
+    """An evaluation's pieces as the results hold them. Raises if a table is undeclared, or the gate refuses it."""
+    checked: list[Piece] = []
     own: list[Piece] = []
-    for table, rows in evaluation.tabulate(fitted, name):
-        if table not in evaluation.tables:
+    for table, rows in pieces:
+        if table not in declared:
             raise PluginError(f"It fills the table {table.name!r}, which is not among its `tables`.")
         is_built_in = built_in_tables().get(table.name) == table
-        (pieces if is_built_in else own).append((table, rows))
+        (checked if is_built_in else own).append((table, rows))
     for table, frame in gathered(own).items():
         # Try the gate now, so that a table which it refuses fails this evaluation and not the whole run.
-        Gate(fitted.split.min_cell_count).release(table, frame)
-        pieces.append((as_plugin_table(table, "dataset"), frame))
-    return Fit()
+        Gate(min_cell_count).release(table, frame)
+        checked.append((as_plugin_table(table, "dataset"), frame))
+    return checked
 
 
 def _timings(fitted: FittedSplit) -> Iterator[Piece]:

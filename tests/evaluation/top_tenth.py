@@ -13,13 +13,13 @@ TOP_TENTH = Table(
 
 
 class TopTenth(Evaluation):
-    """The top tenth is that of the training rows' risks."""
+    """The top tenth is that of each analysis's risks for the validation persons."""
 
     tables = (TOP_TENTH,)
     title = "The highest risks"
 
     def measure(self, analysis):
-        return {"cut": np.quantile(analysis.log_odds(analysis.split.training), 0.9)}
+        return {"cut": np.quantile(analysis.log_odds(analysis.split.validation), 0.9)}
 
     def tabulate(self, fitted, name):
         outcome = fitted.split.outcome.take(fitted.split.validation)

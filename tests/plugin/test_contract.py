@@ -9,7 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 from ohdsi_rarefeat import testing
-from ohdsi_rarefeat.plugin.registry import installed
+from ohdsi_rarefeat.plugin.registry import METHOD_KINDS, installed
 
 SMALL = {
     "n_features": 4,
@@ -22,7 +22,7 @@ SMALL = {
     "n_steps": 5,
     "groups": {"pair": [0, 1], "single": [2]},
 }
-ENTRIES = list(installed().entries.values())
+ENTRIES = [entry for entry in installed().entries.values() if entry.kind in METHOD_KINDS]
 
 
 def of_kinds(*kinds):

@@ -4,6 +4,7 @@ The session fixture is `clean_install`: `clean_install.run("rarefeat", "plugins"
 more takes `new_install`, which is its own environment, so that no other test sees the addition.
 """
 
+import filecmp
 import os
 import shutil
 import subprocess
@@ -44,7 +45,9 @@ class Install:
     def pip_install(self, *arguments, cwd=None):
         """A folder of source code is built with the hatchling that is already there."""
         options = ["--no-index", "--find-links", self.wheels, "--no-build-isolation", "--no-compile"]
-        return self.run("python", "-m", "pip", "install", *options, *arguments, cwd=cwd)
+        done = self.run("python", "-m", "pip", "install", *options, *arguments, cwd=cwd)
+        _share_compiled_code(self.folder)
+        return done
 
 
 def bare_environment(folder, wheels):
@@ -79,7 +82,6 @@ def new_install(tmp_path_factory, wheels):
 def _installed(tmp_path_factory, wheels):
     install = bare_environment(tmp_path_factory.mktemp("venv"), wheels)
     install.pip_install("ohdsi-rarefeat")
-    _share_compiled_code(install.folder)
     return install
 
 
@@ -87,10 +89,11 @@ def _share_compiled_code(environment):
     """Link the installed packages to the checkout's caches, so that a kernel is compiled once for the whole suite."""
     site = next(environment.glob("lib/*/site-packages"))
     for package, parent in {"ohdsi_rarefeat": CHECKOUT, "rarefeat_methods": CHECKOUT / "plugins"}.items():
-        for module in list((site / package).rglob("*.py")):
-            source = parent / module.relative_to(site)
+        sources = {module: parent / module.relative_to(site) for module in (site / package).rglob("*.py")}
+        if not all(source.exists() and filecmp.cmp(source, module) for module, source in sources.items()):
+            continue  # it came from git, and the checkout has changed since
+        for module, source in sources.items():
             shutil.copystat(source, module)  # a cache is valid only for a file of the same age
-            if module.name == "__init__.py":
-                cache = source.with_name("__pycache__")
-                cache.mkdir(exist_ok=True)
-                module.with_name("__pycache__").symlink_to(cache)
+            if not (link := module.with_name("__pycache__")).exists():
+                source.with_name("__pycache__").mkdir(exist_ok=True)
+                link.symlink_to(source.with_name("__pycache__"))
