@@ -8,7 +8,7 @@ from pathlib import Path
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.simulate import simulate
 
 CORONARY_PERSONS = 208_500  # about 51,506 of them enter cad_mortality, as in its paper

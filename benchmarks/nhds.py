@@ -12,7 +12,7 @@ import pandas as pd
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 
 GIVEAWAYS = ["427.5", "V66.7", "V49.86"]  # cardiac arrest, palliative care, do not resuscitate
 TRAINING_ROWS = 4793

@@ -10,7 +10,7 @@ import numpy as np
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.matrices import first_equal_column
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import GRID_RATIO, MAX_POINTS, OVERFITTED, ROUGH_TOLERANCE, deviance
 from ohdsi_rarefeat.numerics.logistic import fit_ridge

@@ -12,7 +12,6 @@ from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.utils import get_tags
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError, PluginError
-from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.plugin.base import Method, Model, Selector
 from ohdsi_rarefeat.plugin.constraints import InvalidParameterError, check_constraints
 from ohdsi_rarefeat.plugin.training import TrainingData
@@ -100,7 +99,7 @@ class _Adapter(Method):
         seeds = dict.fromkeys(_nested(self.template, "random_state"), parameters.pop("random_state", None))
         return clone(self.template).set_params(**parameters, **seeds)
 
-    def _readable(self, X: sparse.csr_array) -> MatrixLike:
+    def _readable(self, X: sparse.csr_array) -> sparse.csr_matrix | np.ndarray:
         """`X` in a form that the estimator takes."""
         if get_tags(self.template).input_tags.sparse:
             return sparse.csr_matrix((X.data, X.indices.astype(np.int32), X.indptr.astype(np.int32)), shape=X.shape)
@@ -158,7 +157,7 @@ class _ClassifierAdapter(_Adapter, Model):
             risk = self.estimator_.predict_proba(inputs)[:, 1].astype(np.float64)
         return logit(np.clip(risk, LEAST_RISK, 1 - LEAST_RISK))
 
-    def _inputs(self, X: sparse.csr_array, covariates: np.ndarray) -> MatrixLike:
+    def _inputs(self, X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_matrix | np.ndarray:
         return self._readable(sparse.hstack([X, sparse.csr_array(covariates)], format="csr"))
 
 

@@ -205,7 +205,7 @@ def make_selector(name: str, /, **parameters: Any) -> Selector:
 
     Examples
     --------
-    >>> make_selector("prevalence", n_features=1).fit([[0, 1], [1, 1]]).get_support().tolist()
+    >>> make_selector("prevalence", n_features=1).fit([[0, 1], [1, 1], [0, 0]]).get_support().tolist()
     [False, True]
     """
     return cast(Selector, installed().make("selector", name, parameters))

@@ -17,7 +17,7 @@ from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import MatrixLike, presence
 from ohdsi_rarefeat.core.outcomes import TimeToEvent
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.plugin.censoring import repeated_rows, weights_of
 
 
@@ -150,8 +150,9 @@ def training_data(
             f"X has {n_columns} columns but the hierarchy describes {hierarchy.n_columns}. "
             "After picking columns, pick the same ones with `hierarchy.take(columns)`."
         )
-    if person_ids is not None and len(person_ids) != n_rows:
-        raise InputError(f"X has {n_rows} rows but there are {len(person_ids)} person ids. Give one for each row.")
+    n_ids = n_rows if person_ids is None else len(np.asarray(person_ids))
+    if n_ids != n_rows:
+        raise InputError(f"X has {n_rows} rows but there are {n_ids} person ids. Give one for each row.")
     return TrainingData(X, y, check_covariates(covariates, n_rows), hierarchy, Persons(n_rows, y, person_ids))
 
 

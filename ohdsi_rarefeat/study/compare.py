@@ -61,12 +61,8 @@ def compare(
     Results
         The tables by name. Those about a cohort or a database are empty.
     """
-    given = dataset if isinstance(dataset, Mapping) else {"data": dataset}
-    datasets = {name: _prepared(each) for name, each in given.items()}
     settings = {
-        "name": "comparison",
         "title": title or "A comparison of methods",
-        "datasets": {name: _described(each) for name, each in datasets.items()},
         "analyses": _entries(analyses),
         "selections": selections,
         "models": models,
@@ -76,7 +72,17 @@ def compare(
         "primary": primary,
         "min_cell_count": min_cell_count,
     }
-    study = load_comparison({key: value for key, value in settings.items() if value is not None})
+    given = dataset if isinstance(dataset, Mapping) else {"data": dataset}
+    return run_comparison(given, {key: value for key, value in settings.items() if value is not None}, out, n_jobs)
+
+
+def run_comparison(
+    given: Mapping[str, Dataset], settings: Mapping[str, Any], out: str | os.PathLike[str], n_jobs: int | None
+) -> Results:
+    """`compare`, with its settings as a study file has them."""
+    datasets = {name: _prepared(each) for name, each in given.items()}
+    described = {name: _described(each) for name, each in datasets.items()}
+    study = load_comparison({"name": "comparison", "datasets": described, **settings})
     plans = plan(study)
     check_workers(n_jobs)
     with RunFolder.opened(user_path(out), study.name) as folder:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, fields, is_dataclass
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -27,16 +26,16 @@ _N_PERSONS = 600
 
 @dataclass(frozen=True)
 class _Trial:
-    analyses: tuple[str, ...]
+    models: tuple[str, ...]
     n_cases: int | None = None
     """None leaves the sample's own, which are about one person in six."""
     may_refuse: bool = True
 
 
 _TRIALS = {
-    "ordinary data": _Trial(("covariates+logistic", "common+union+logistic", "common+trees"), may_refuse=False),
-    "no analyses": _Trial(("common",)),
-    "too few cases": _Trial(("covariates+logistic", "common+union+logistic"), n_cases=12),
+    "ordinary data": _Trial(("logistic", "trees"), may_refuse=False),
+    "no analyses": _Trial(()),
+    "too few cases": _Trial(("logistic",), n_cases=12),
 }
 
 
@@ -67,19 +66,17 @@ def check_evaluation(evaluation: Evaluation | type[Evaluation]) -> None:
 
 
 def _run(cls: type[Evaluation], trial: _Trial) -> None:
-    from ohdsi_rarefeat import compare  # slow to import, and the other checks do not need it
+    from ohdsi_rarefeat.study.compare import run_comparison  # slow to import, and the other checks do not need it
 
+    settings = {
+        "selections": {"common": {"selector": "prevalence", "n_features": 4}},
+        "models": {"trees": {"model": "xgboost", "max_rounds": 15, "n_folds": 2}},
+        "analyses": [{"model": "logistic"}, {"selection": "common", "model": trial.models}] if trial.models else [],
+        "evaluations": [_NAME],
+    }
     watcher = _Watcher(trial.may_refuse)
     with TemporaryDirectory() as out, _registered(watcher.subclass(cls)):
-        compare(
-            _dataset(trial.n_cases),
-            trial.analyses,
-            Path(out),
-            selections={"common": {"selector": "prevalence", "n_features": 4}},
-            models={"trees": {"model": "xgboost", "max_rounds": 15, "n_folds": 2}},
-            evaluations=[_NAME],
-            n_jobs=1,
-        )
+        run_comparison({"data": _dataset(trial.n_cases)}, settings, out, n_jobs=1)
     if watcher.breaches:
         raise watcher.breaches[0]
 
@@ -110,7 +107,12 @@ class _Watcher:
         self.breaches: list[Breach] = []
 
     def subclass(self, cls: type[Evaluation]) -> type[Evaluation]:
-        checks = {"measure": _measured, "measure_selection": _measured, "tabulate": _tabulated, "section": _written}
+        checks: dict[str, Callable[..., object]] = {
+            "measure": _measured,
+            "measure_selection": _measured,
+            "tabulate": _tabulated,
+            "section": _written,
+        }
         names = [name for name in checks if cls.implements(name) or name == "tabulate"]
         methods = {name: self._watched(getattr(cls, name), name, checks[name]) for name in names}
         return type(cls.__name__, (cls,), methods | {"__doc__": cls.__doc__})

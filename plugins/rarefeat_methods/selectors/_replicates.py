@@ -13,7 +13,7 @@ from scipy import sparse
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.core.parallel import run_tasks
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
 from ohdsi_rarefeat.plugin.constraints import Interval

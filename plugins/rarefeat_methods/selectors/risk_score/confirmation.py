@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import presence
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.logistic import Basis
 from ohdsi_rarefeat.numerics.scan import NullModel, Scan
 from ohdsi_rarefeat.plugin import TrainingData

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.plugin import TrainingData
 

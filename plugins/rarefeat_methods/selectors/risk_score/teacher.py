@@ -7,7 +7,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import binary_product
-from ohdsi_rarefeat.core.splits import Persons
+from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.embedding import embed_rows, embed_sets
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import deviance

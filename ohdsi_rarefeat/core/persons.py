@@ -1,4 +1,4 @@
-"""Splits that keep each person on one side and spread the cases evenly.
+"""Samples and folds that keep each person on one side and spread the cases evenly.
 
 They depend on the seed and the person ids, never on the order of the rows. Without ids, each row is a person.
 """
