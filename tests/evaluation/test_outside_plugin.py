@@ -18,7 +18,13 @@ SOURCE = Path(__file__).with_name("top_tenth.py").read_text(encoding="utf-8")
 def study(*evaluations):
     analyses = [{"model": "logistic"}, {"selection": "common", "model": "logistic"}]
     selections = {"common": {"selector": "prevalence", "n_features": 20}}
-    return quick_study(selections=selections, analyses=analyses, evaluations=evaluations, validation__test_fraction=0.5)
+    return quick_study(
+        selections=selections,
+        analyses=analyses,
+        evaluations=evaluations,
+        min_cell_count=2,
+        validation__test_fraction=0.5,
+    )
 
 
 def test_the_plugin_is_short_and_keeps_the_contract(install):
@@ -37,7 +43,7 @@ def test_its_table_and_section_agree_with_the_private_predictions(install, simul
     for analysis, shared in zip(table.analysis, table.cases, strict=True):
         risk = predictions[f"risk:{analysis}"]
         exact = predictions.outcome[risk >= risk.quantile(0.9)].sum()
-        assert shared == exact - exact % 5 >= 5  # the gate rounds a count down
+        assert shared == exact - exact % 2 >= 2  # the gate rounds a count down to a multiple of its threshold
         assert f"{analysis} {shared}" in section
 
 
