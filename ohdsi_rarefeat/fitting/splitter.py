@@ -11,8 +11,8 @@ import pandas as pd
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.outcomes import TimeToEvent
-from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.persons import Persons
+from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.design.settings import Study, ValidationSettings
 from ohdsi_rarefeat.plugin.censoring import weights_of
 
