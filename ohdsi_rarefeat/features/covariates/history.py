@@ -9,7 +9,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import layout
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of, between
-from ohdsi_rarefeat.cdm.tables import EVENT_TABLES, VISITS, Column
+from ohdsi_rarefeat.cdm.tables import EVENT_TABLES, VISITS, CdmColumn
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.cohorts.settings import Event
 from ohdsi_rarefeat.core.errors import DatabaseError
@@ -17,9 +17,9 @@ from ohdsi_rarefeat.features.covariate_settings import Window
 
 TABLES_WITH_NUMBERS = ("measurement", "observation")
 _NUMBER_COLUMNS = {
-    "value_as_number": Column("value_as_number", "number", required=False),
-    "unit_concept_id": Column("unit_concept_id", "id", required=False),
-    "unit_source_value": Column("unit_source_value", "text", required=False),
+    "value_as_number": CdmColumn("value_as_number", "number", required=False),
+    "unit_concept_id": CdmColumn("unit_concept_id", "id", required=False),
+    "unit_source_value": CdmColumn("unit_source_value", "text", required=False),
 }
 _SPAN = 1 << 24  # over twice the days from 1970 to any date, so that person * _SPAN + day sorts by both
 
