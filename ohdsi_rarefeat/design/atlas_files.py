@@ -17,7 +17,7 @@ _DEEPEST_EVENT = 5
 def inline_atlas(content: dict[str, Any], folder: Path) -> None:
     """Replace the path of each ATLAS export by its JSON, so that a study stands alone."""
     _inline(_naming_files(content.get("concept_sets"), depth=1), folder, "concept set", MAX_SET_BYTES)
-    _inline(_naming_files(content, _DEEPEST_EVENT), folder, "cohort", MAX_FILE_BYTES)
+    _inline(_naming_files(content, _DEEPEST_EVENT), folder, "definition", MAX_FILE_BYTES)
 
 
 def _naming_files(content: object, depth: int) -> Iterator[dict[str, Any]]:

@@ -97,6 +97,20 @@ def test_other_rules_are_exported_exactly(overrides, cdm):
     assert start_dates(export_cohorts(study, cdm)[0].definition, cdm) == ours
 
 
+def test_a_history_row_counts_only_for_a_code_that_means_history(cdm):
+    def study_of(codes):
+        sets = {"mine": {"domain": "observation", "codes": codes}}
+        outcome = {"event": "death", "risk_window_end": 1}
+        return rf.load_study({"concept_sets": sets, "cohort": {"entry": "mine"}, "outcome": outcome})
+
+    histories = {"ICD9CM": ["V10", "V12"], "ICD10CM": ["Z80", "Z82", "Z85"]}
+    both = study_of({"ICD9CM": [*histories["ICD9CM"], "428"], "ICD10CM": [*histories["ICD10CM"], "I50"]})
+    assert cdm.count("observation", "source_value LIKE '428%'") > 20
+    expected = starts(members(study_of(histories), cdm))
+    assert len(expected) > 3
+    assert start_dates(export_cohorts(both, cdm)[0].definition, cdm) == expected
+
+
 def test_sub_codes_come_from_the_vocabulary_with_their_names(cdm):
     definition = export_cohorts("mci_ad", cdm)[1].definition
     concepts = [item["concept"] for item in definition["ConceptSets"][1]["expression"]["items"]]

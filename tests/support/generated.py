@@ -116,7 +116,9 @@ class _Chart:
     """Writes one person's rows."""
 
     def __init__(self, cdm, rng, person):
-        self.cdm, self.rng, self.person = cdm, rng, person
+        self.cdm = cdm
+        self.rng = rng
+        self.person = person
         self.index = date.fromisoformat(rng.choice(INDEX_DATES))
 
     def day(self, offset):
@@ -175,7 +177,8 @@ def dates_as_datetimes(cdm):
 
 def generated_cdm(seed, persons, *, without=()):
     """A TinyCdm in which many persons meet, or only just miss, the rules of both built-in studies."""
-    rng, cdm = random.Random(seed), TinyCdm()
+    rng = random.Random(seed)
+    cdm = TinyCdm()
     for key, (concept_id, parents) in VOCABULARY.items():
         cdm.concept(key, concept_id, parents=parents)
     for person in rng.sample([*IDS, *range(1, persons + 1)], persons):
