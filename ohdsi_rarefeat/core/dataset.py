@@ -149,7 +149,6 @@ class Dataset:
             covariates=self.covariates.iloc[rows].reset_index(drop=True),
         )
 
-<<<<<<< HEAD
     def with_stand_ins(self, training: ArrayLike, min_persons: int = 1) -> Dataset:
         """The data set with a stand-in for each measured value that is missing.
 
@@ -160,20 +159,10 @@ class Dataset:
             values.
         min_persons : int, default 1
             If it would rest on fewer persons, the stand-in is 0.
-=======
-    def take_columns(self, columns: Picks) -> Dataset:
-        """A data set of some of the columns.
-
-        Parameters
-        ----------
-        columns : array-like of int or bool
-            Their positions, or a mask.
->>>>>>> b18ffb7 (Give one idea a statement, real types and full docstrings in the lower layers)
 
         Returns
         -------
         Dataset
-<<<<<<< HEAD
             The same rows, with no NaN in the covariates. `measured` has the stand-ins.
         """
         rows = np.asarray(training)
@@ -186,12 +175,19 @@ class Dataset:
             measured[name] = replace(about, stand_in=stand_in)
         return replace(self, covariates=covariates, measured=measured)
 
-    def take_columns(self, columns: Any) -> Dataset:
-        """The columns that a mask or a list of positions picks."""
-=======
+    def take_columns(self, columns: Picks) -> Dataset:
+        """A data set of some of the columns.
+
+        Parameters
+        ----------
+        columns : array-like of int or bool
+            Their positions, or a mask.
+
+        Returns
+        -------
+        Dataset
             With every row, and the hierarchy of those columns.
         """
->>>>>>> b18ffb7 (Give one idea a statement, real types and full docstrings in the lower layers)
         columns = np.arange(self.X.shape[1])[columns]
         background = None if self.background is None else self.background[:, columns]
         return replace(self, X=self.X[:, columns], hierarchy=self.hierarchy.take(columns), background=background)
