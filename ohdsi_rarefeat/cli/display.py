@@ -54,3 +54,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, li
 def printable(text: str) -> str:
     """Text from a database or another site must not steer the terminal."""
     return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
+
+
+def outcome_of(row: object) -> list[str]:
+    """The outcome that a row of results is about, if its study has several."""
+    outcome = getattr(row, "outcome", None)
+    return [outcome] if outcome else []

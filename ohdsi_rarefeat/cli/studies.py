@@ -144,12 +144,12 @@ def summarise(finished: "dict[Path, Results]") -> None:
 
 
 def _print_performance(results: "Results") -> None:
-    from ohdsi_rarefeat.cli.display import print_table
+    from ohdsi_rarefeat.cli.display import outcome_of, print_table
     from ohdsi_rarefeat.report.formats import interval, number
 
     rows = [
         (
-            row.dataset,
+            ", ".join([*outcome_of(row), row.dataset]),
             row.analysis,
             interval(row.auroc, row.auroc_lower, row.auroc_upper) or f"{row.status}. {row.notes}",
             number(row.auprc),

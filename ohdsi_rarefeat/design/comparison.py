@@ -15,7 +15,7 @@ GIVEN = "given_data"
 """The key that marks a comparison in its results and its saved models."""
 CovariateName = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
-_ABOUT_A_DATABASE = ("concept_sets", "cohort", "outcome", "codes", "source_vocabularies", "saved_models")
+_ABOUT_A_DATABASE = ("concept_sets", "cohort", "outcome", "outcomes", "codes", "source_vocabularies", "saved_models")
 _KNOWN_OF_GIVEN_DATA = ("unit", "has_ages", "with_ancestors", "covariates")
 
 
@@ -60,7 +60,7 @@ class Comparison(Study):
         return self
 
     @model_serializer(mode="wrap")
-    def _only_what_applies(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+    def _one_form_of_outcome(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
         return {key: value for key, value in serialize(self).items() if key not in _ABOUT_A_DATABASE}
 
 

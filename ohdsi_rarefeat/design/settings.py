@@ -6,11 +6,20 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, StringConstraints, model_validator
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PrivateAttr,
+    SerializerFunctionWrapHandler,
+    StringConstraints,
+    model_serializer,
+    model_validator,
+)
 
 from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, Event, OutcomeSettings
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
-from ohdsi_rarefeat.core.errors import suggest
+from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.settings import Settings
 from ohdsi_rarefeat.design.primary import require_known_primary
 from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
@@ -85,6 +94,9 @@ class ValidationSettings(Settings):
 class Study(Settings):
     """A whole study file."""
 
+    # The schema must not ask for `outcome` of a file that has `outcomes`.
+    model_config = ConfigDict(json_schema_extra={"required": ["cohort"]})
+
     format_version: Annotated[int, Field(ge=1, le=2)] = 2
     """The version of the file's format. A file that says 1 keeps that format's defaults, which have no censoring."""
     name: Name = "study"
@@ -96,7 +108,9 @@ class Study(Settings):
     cohort: CohortSettings
     """Who is studied."""
     outcome: OutcomeSettings
-    """What is predicted."""
+    """What is predicted. Give this or `outcomes`."""
+    outcomes: Annotated[dict[Name, OutcomeSettings], Field(max_length=20)] = Field(default_factory=dict)
+    """Several outcomes or risk windows by name, each with the keys of `outcome`. The codes are read once."""
     codes: Coding = "source"
     """`standard` makes features of standard concepts, under concept_ancestor."""
     source_vocabularies: Annotated[tuple[str, ...], Field(min_length=1)] = ("ICD9CM", "ICD10CM")
@@ -157,13 +171,56 @@ default, the first analysis that selects codes."""
         change a default without a new format.
         """
         settings = self.model_dump(mode="json", exclude_defaults=True, exclude={"format_version"})
-        settings["outcome"] = self.outcome.departures()
+        if self.outcomes:
+            settings["outcomes"] = {name: each.departures() for name, each in self.outcomes.items()}
+        else:
+            settings["outcome"] = self.outcome.departures()
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
+    def for_outcome(self, name: str) -> Self:
+        """The study of one of its `outcomes` alone."""
+        if name not in self.outcomes:
+            raise InputError(f"The study has no outcome named {name!r}. {suggest(name, self.outcomes)}")
+        title = f"{(self.title or self.name)[:240]}: {name}"
+        return self.model_copy(update={"title": title, "outcome": self.outcomes[name], "outcomes": {}})
+
+    def each_outcome(self) -> dict[str, Self]:
+        """A study for each of `outcomes`, by name. With a single outcome it is the study itself, with no name."""
+        return {name: self.for_outcome(name) for name in self.outcomes} or {"": self}
+
     def events(self) -> Iterator[Event]:
-        yield from (self.cohort.entry, self.outcome.event, *self.outcome.competing)
+        yield self.cohort.entry
+        for outcome in self.outcomes.values() or [self.outcome]:
+            yield from (outcome.event, *outcome.competing)
         yield from (criterion.event for criterion in (*self.cohort.require, *self.cohort.exclude))
         yield from (event for each in self.datasets.values() for event in each.events)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _first_outcome_stands_in(cls, content: Any) -> Any:
+        """So that `outcome` is always there. What runs a study of several goes through `each_outcome`."""
+        if not (isinstance(content, dict) and isinstance(content.get("outcomes"), dict) and content["outcomes"]):
+            return content
+        if content.get("outcome") is not None:
+            raise ValueError("give either outcome or outcomes. Move the one into the other")
+        return content | {"outcome": next(iter(content["outcomes"].values()))}
+
+    @model_serializer(mode="wrap")
+    def _one_form_of_outcome(self, serialize: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unused = "outcome" if self.outcomes else "outcomes"
+        return {key: value for key, value in serialize(self).items() if key != unused}
+
+    @model_validator(mode="after")
+    def _outcomes_can_share_a_run(self) -> Self:
+        if not self.outcomes:
+            return self
+        if len({name.casefold() for name in self.outcomes}) < len(self.outcomes):
+            raise ValueError("two outcomes differ only in letter case. Rename one")
+        if not all(each.censors for each in self.outcomes.values()):
+            raise ValueError("outcomes needs censoring. Remove require_time_at_risk")
+        if self.has_records or self.saved_models:
+            raise ValueError("record_days and saved models need a single outcome. Make a study for each")
+        return self
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
@@ -184,7 +241,7 @@ default, the first analysis that selects codes."""
 
     @model_validator(mode="after")
     def _features_precede_the_outcome(self) -> Self:
-        start = self.outcome.risk_window_start
+        start = min(each.risk_window_start for each in self.outcomes.values() or [self.outcome])
         if self.has_records and self.cohort.repeats:
             raise ValueError("records already give a person several rows. Remove record_days or `first: every`")
         for name, each in self.datasets.items():

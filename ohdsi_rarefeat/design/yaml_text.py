@@ -54,7 +54,7 @@ def _is_text(text: str, path: tuple[str, ...]) -> bool:
     match [part for part in path if part != "<<"]:
         case ["title"] | ["concept_sets", _, "codes", _, *_]:
             return True
-        case ["concept_sets" | "cohort" | "outcome", *_, "label"]:
+        case ["concept_sets" | "cohort" | "outcome" | "outcomes", *_, "label"]:
             return scalar(text) is not None
     return False
 

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -39,12 +40,15 @@ def documents(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    outcomes = [each.outcome for each in study.each_outcome().values()]
+    label = partial(label_of, sets=study.concept_sets)
     facts = {
         "study": study,
         "title": study.title or study.name,
         "target": label_of(study.cohort.entry, study.concept_sets),
-        "outcome": label_of(study.outcome.event, study.concept_sets),
-        "competing": [label_of(event, study.concept_sets) for event in study.outcome.competing_events],
+        "outcome": " or ".join(dict.fromkeys(label(each.event) for each in outcomes)),
+        "outcomes": outcomes,
+        "label": label,
         "cohorts": cohorts,
         "datasets": {name: described(each, repeats=study.cohort.repeats) for name, each in study.datasets.items()},
         "methods": list(dict.fromkeys(_methods(study))),

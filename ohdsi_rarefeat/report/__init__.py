@@ -19,16 +19,30 @@ Another report can be made of the same pieces:
 import re
 from collections import defaultdict
 
+from ohdsi_rarefeat.design.files import parse_study
 from ohdsi_rarefeat.report.blocks import Block, Section
+from ohdsi_rarefeat.report.outcomes import FOLDER, overview_files
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections import cohort, findings, groups, methods, models, prediction
-from ohdsi_rarefeat.results.bundle import Results
+from ohdsi_rarefeat.results.bundle import STUDY, Results
+from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
 
 
 def report_files(results: Results) -> dict[str, bytes]:
     """`report.html` and its figures, by their paths in a run's folder."""
-    run = Run(results)
+    names = outcomes_in(results)
+    if not names:
+        return _site_page(Run(results))
+    runs = {name: Run(of_outcome(results, name)) for name in names}
+    study = parse_study(results.files[STUDY], "The study in the results")
+    files = overview_files(study.title or study.name, runs)
+    for name, run in runs.items():
+        files |= {f"{FOLDER}/{name}/{path}": content for path, content in _site_page(run).items()}
+    return files
+
+
+def _site_page(run: Run) -> dict[str, bytes]:
     evaluated = _blocks_by_title(run)
     sections = [
         Section("findings", "Findings", findings.findings(run)),

@@ -41,6 +41,13 @@ class Tiles:
 
 
 @dataclass(frozen=True)
+class Links:
+    """Other pages in the same folder: their relative paths, by the text to show."""
+
+    paths: Mapping[str, str]
+
+
+@dataclass(frozen=True)
 class Listing:
     text: str
 
@@ -106,7 +113,7 @@ class Fold:
     facts: Sequence[str] = ()
 
 
-Block = Heading | Text | Bullets | Tiles | Listing | Table | Figure | Panels | Fold
+Block = Heading | Text | Bullets | Tiles | Links | Listing | Table | Figure | Panels | Fold
 
 
 class Section:

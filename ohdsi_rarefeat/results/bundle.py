@@ -63,6 +63,11 @@ class Results(Mapping[str, pd.DataFrame]):
             safe.insert(0, "database_id", pd.Series(database_id, safe.index, dtype="str"))
             files[f"{table.name}.csv"] = to_csv(safe)
         files |= {name: text.encode("utf-8") for name, text in others.items()}
+        return cls.with_manifest(files)
+
+    @classmethod
+    def with_manifest(cls, files: dict[str, bytes]) -> Results:
+        """Results of files that have passed the gate."""
         manifest = {"format_version": FORMAT_VERSION, "files": {name: _digest(files[name]) for name in sorted(files)}}
         return cls(files | {MANIFEST: json.dumps(manifest, indent=1).encode()})
 
@@ -130,6 +135,7 @@ class Results(Mapping[str, pd.DataFrame]):
     def _summary(self) -> tuple[str, pd.DataFrame]:
         filled = ", ".join(name for name, table in self._tables.items() if len(table))
         columns = ["dataset", "analysis", "status", "n_features", "auroc", "auroc_lower", "auroc_upper", "auprc"]
+        columns = ["outcome", *columns] if "outcome" in self["performance"] else columns
         return f"Results of {self['study'].study_name[0]}. Tables: {filled}.", self["performance"][columns]
 
     def __repr__(self) -> str:
@@ -164,7 +170,7 @@ def load_results(path: str | os.PathLike[str]) -> Results:
         raise InputError(f"There is no {path}. Name a results zip or the folder of a run.")
     try:
         results = _from_folder(path) if path.is_dir() else _from_zip(path)
-        if len(results["study"]) != 1:
+        if len(results["study"]) != 1 and "outcome_name" not in results["study"]:
             raise ValueError("it does not describe one run")
     except InputError:
         raise

@@ -40,4 +40,6 @@ class NetworkResults(Results):
     def _summary(self) -> tuple[str, pd.DataFrame]:
         pooled = self["pooled_performance"].query("measure == 'auroc'")
         columns = ["dataset", "validation", "analysis", "n_sites", "estimate", "lower", "upper", "i_squared"]
-        return f"Pooled AUROC of {len(self['sites'])} sites. Tables: {', '.join(self)}.", pooled[columns]
+        columns = ["outcome", *columns] if "outcome" in pooled else columns
+        n_sites = self["sites"].database_id.nunique()
+        return f"Pooled AUROC of {n_sites} sites. Tables: {', '.join(self)}.", pooled[columns]

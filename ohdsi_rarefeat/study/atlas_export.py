@@ -48,7 +48,7 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
     Returns
     -------
     list of ExportedCohort
-        The target, then the outcome.
+        The target, then the outcome. With several outcomes, such a pair for each.
 
     Examples
     --------
@@ -56,19 +56,25 @@ def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[Exporte
     [(1, 'Target: mild cognitive impairment'), (2, "Outcome: Alzheimer's disease")]
     """
     study = load_study(study)
-    rules = _unresolved_rules(study)
     with nullcontext() if cdm is None else opened(cdm) as database:
         vocabulary = Vocabulary(study.concept_sets, database)
+    cohorts: list[ExportedCohort] = []
+    for name, each in study.each_outcome().items():
+        cohorts += _target_and_outcome(each, vocabulary, len(cohorts), f" ({name})" if name else "")
+    return cohorts
+
+
+def _target_and_outcome(study: Study, vocabulary: Vocabulary, n_before: int, suffix: str) -> list[ExportedCohort]:
+    rules = _unresolved_rules(study)
     target = DefinitionWriter(rules, vocabulary)
     outcome = DefinitionWriter(rules, vocabulary)
     entry = rules.sources.label(study.cohort.entry)
     event = rules.sources.label(study.outcome.event)
     steps = "; ".join(rules.descriptions)
+    each_day = f"Each day with a record of {event}."
     return [
-        _exported(TARGET_ID, f"Target: {entry}", f"{steps}.", target.target(), target.limits),
-        _exported(
-            OUTCOME_ID, f"Outcome: {event}", f"Each day with a record of {event}.", outcome.outcome(), outcome.limits
-        ),
+        _exported(n_before + TARGET_ID, f"Target: {entry}{suffix}", f"{steps}.", target.target(), target.limits),
+        _exported(n_before + OUTCOME_ID, f"Outcome: {event}{suffix}", each_day, outcome.outcome(), outcome.limits),
     ]
 
 

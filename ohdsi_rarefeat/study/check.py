@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,9 +62,21 @@ def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None) 
         A row for each finding. What would stop a run is a row, not an error.
     """
     study = load_study(study)
-    counts = Counts(Gate.stricter(study.min_cell_count, min_cell_count))
+    gate = Gate.stricter(study.min_cell_count, min_cell_count)
+    counts = Counts(replace(gate, rounds_every_count=bool(study.outcomes)))
     with opened(cdm) as database:
-        return SiteCheck(pd.DataFrame(_findings(_Check(study, database, counts))))
+        found = {name: _findings(_Check(each, database, counts)) for name, each in study.each_outcome().items()}
+    return SiteCheck(pd.DataFrame(_side_by_side(found)))
+
+
+def _side_by_side(by_outcome: dict[str, list[Finding]]) -> list[Finding]:
+    """What holds for every outcome is said once. Any other item names its outcome."""
+    rows = []
+    for name, findings in by_outcome.items():
+        for finding in findings:
+            is_general = all(finding in others for others in by_outcome.values())
+            rows.append(finding if is_general else finding._replace(item=f"{finding.item} ({name})"))
+    return list(dict.fromkeys(rows)) if len(by_outcome) > 1 else rows
 
 
 def _findings(site: "_Check") -> list[Finding]:

@@ -37,7 +37,9 @@ class Counts:
         >>> [Counts(Gate(5))(n) for n in (0, 4, 5, 1200)]
         ['0', '<5', '5', '1,200']
         """
-        return f"<{self.gate.min_cell_count}" if count < 0 or self.gate.is_small(count) else f"{count:,}"
+        if count < 0 or self.gate.is_small(count):
+            return f"<{self.gate.min_cell_count}"
+        return f"about {self._rounded(count):,}" if count and self.gate.rounds_every_count else f"{count:,}"
 
     def part(self, count: int, total: int) -> str:
         """A count out of a total that is shown elsewhere.

@@ -88,7 +88,9 @@ def run_comparison(
     with RunFolder.opened(user_path(out), study.name) as folder:
         folder.log(f"Comparing, design {study.design_hash}")
         pipeline = Pipeline(study, plans, Gate(study.min_cell_count), folder, _NO_DATABASE, saved={})
-        return pipeline.complete(datasets, None, n_jobs)
+        results = pipeline.results(datasets, None, n_jobs)
+        folder.publish_results(results)
+        return results
 
 
 def _entries(analyses: AnalysisLike | Sequence[AnalysisLike]) -> list[Any]:

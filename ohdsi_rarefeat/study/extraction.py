@@ -11,7 +11,7 @@ from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.core.errors import RarefeatError, suggest
+from ohdsi_rarefeat.core.errors import InputError, RarefeatError, suggest
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.plan import plan
@@ -64,6 +64,9 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
         If nobody meets the cohort's rules.
     """
     study = load_study(study)
+    if study.outcomes:
+        example = next(iter(study.outcomes))
+        raise InputError(f"The study has several outcomes. Extract one, as in study.for_outcome({example!r}).")
     with opened(cdm) as database, stage("Reading the database", 2 + len(study.datasets)) as advance:
         inventory = Inventory(database, study.source_vocabularies)
         rules = rules_of(study, inventory)

@@ -7,6 +7,7 @@ import json
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +16,9 @@ from filelock import FileLock, Timeout
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.files import write_text
 from ohdsi_rarefeat.core.folders import finish_replacing, replace_files
-from ohdsi_rarefeat.results.bundle import MANIFEST, load_results
+from ohdsi_rarefeat.report import report_files
+from ohdsi_rarefeat.results.bundle import MANIFEST, Results, load_results
+from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.study.private_files import write_private
 
 _WARNING = "This folder holds patient-level data: checkpoints, predictions, rare codes and the log. Do not share it.\n"
@@ -27,6 +30,7 @@ class RunFolder:
         self.study_name = study_name
         self.results = path / "results"
         self.private = path / "private"
+        self.own_private = self.private
         self.checkpoints = self.private / "checkpoints"
         self.spill = self.private / "spill"
         self._draft = self.private / "draft"
@@ -52,15 +56,25 @@ class RunFolder:
                     raise
                 folder._set_status("complete")
 
+    def for_outcome(self, name: str) -> RunFolder:
+        """The same folder, with a place under `private/` for one outcome's checkpoints and predictions."""
+        part = copy(self)
+        part.own_private = self.private / "outcomes" / name
+        part.checkpoints = part.own_private / "checkpoints"
+        return part
+
     def log(self, text: str) -> None:
         with (self.private / "run.log").open("a", encoding="utf-8") as file:
             file.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {text}\n")
 
     def has_complete_results(self) -> bool:
         try:
-            return bool(load_results(self.results).study.status[0] == "complete")
+            return bool((load_results(self.results).study.status == "complete").any())
         except InputError:
             return self.results.exists()
+
+    def publish_results(self, results: Results) -> None:
+        self.publish(results.files, report_files(results) | zip_with_contents(results))
 
     def publish(self, results: Mapping[str, bytes], beside: Mapping[str, bytes]) -> None:
         """Replace `results/`, and the report and the zip beside it. Files that a user has added stay.
@@ -71,7 +85,7 @@ class RunFolder:
         other_zips = [path for path in self._earlier_zips() if path.name not in beside]
         for path in other_zips:
             write_private(self.private / "earlier_zips" / path.name, path.read_bytes())
-        earlier = [*self._earlier_zips(), *self._earlier_figures(), *self._earlier_tables()]
+        earlier = [*self._earlier_zips(), *self._earlier_reports(), *self._earlier_tables()]
         replace_files(self.path, files, [path.relative_to(self.path).as_posix() for path in earlier], self._draft)
 
     def _earlier_zips(self) -> list[Path]:
@@ -80,11 +94,13 @@ class RunFolder:
         zips = [path.with_name(path.name.removesuffix("_contents.txt") + ".zip") for path in lists]
         return [path for path in (*zips, *lists) if path.is_file()]
 
-    def _earlier_figures(self) -> list[Path]:
-        """Those that the present report names. Any other file in `figures/` is the user's."""
-        report = self.path / "report.html"
-        text = report.read_bytes() if report.is_file() else b""
-        return [path for path in self.path.glob("figures/*.svg") if f"figures/{path.name}".encode() in text]
+    def _earlier_reports(self) -> Iterator[Path]:
+        """Each page, and the figures that it names. Any other file in `figures/` is the user's."""
+        for report in (*self.path.glob("report.html"), *self.path.glob("outcomes/*/report.html")):
+            yield report
+            text = report.read_bytes()
+            figures = report.parent.glob("figures/*.svg")
+            yield from (path for path in figures if f"figures/{path.name}".encode() in text)
 
     def _earlier_tables(self) -> list[Path]:
         names = [MANIFEST]
@@ -105,7 +121,11 @@ class RunFolder:
             raise InputError(f"{self.path} is a file. Name a folder for the results.")
         owner = self._owner()
         is_ours = owner is not None or (self.private / "run.lock").exists()
-        taken = [name for name in ("results", "report.html", "figures", "private") if any(_files_in(self.path / name))]
+        taken = [
+            name
+            for name in ("results", "report.html", "figures", "outcomes", "private")
+            if any(_files_in(self.path / name))
+        ]
         if taken and not is_ours:
             raise InputError(f"{self.path} already has a {taken[0]} that rarefeat did not write. Name another folder.")
         if owner not in (None, self.study_name) and self.results.exists():

@@ -1,4 +1,4 @@
-"""From data sets to the results and the report. `run` and `compare` both end here."""
+"""From data sets to results. `run` and `compare` both end here."""
 
 import shutil
 import warnings
@@ -29,9 +29,7 @@ from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.fitting.scheduling import Scheduler
 from ohdsi_rarefeat.fitting.splitter import Splitter
 from ohdsi_rarefeat.plugin.fits import FAILED, FittedSplit
-from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import STUDY, Results
-from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.gate.groups import Describer
 from ohdsi_rarefeat.results.gate.scores import screened
@@ -49,7 +47,7 @@ def check_workers(n_jobs: int | None) -> None:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """Fits a study's analyses, passes what they give through the gate, and writes it to a folder."""
+    """Fits a study's analyses, and passes what they give through the gate."""
 
     study: Study
     plans: Mapping[str, Plan]
@@ -60,14 +58,14 @@ class Pipeline:
     saved: Mapping[str, SavedModel]
     """Other sites' models to validate."""
 
-    def complete(
+    def results(
         self, datasets: Mapping[str, Dataset], cohort: Cohort | None, n_jobs: int | None, *, on_cluster: bool = False
     ) -> Results:
         """`cohort` is None for data that came from no database."""
         wanted = 1 if on_cluster else n_jobs or cpu_count()
         workers = memory.workers_that_fit(self.study, datasets, wanted, memory.available_bytes())
         fitted, final = self._fit(datasets, -1 if on_cluster else workers)
-        with stage("Writing the results and the report"):
+        with stage("Making the tables"):
             self._keep_private(fitted, final)
             shareable = [screened(each) for each in fitted]
             # Where the validated model is withheld for too few cases, the final one would give their number away.
@@ -80,12 +78,11 @@ class Pipeline:
                 for name, text in self._model_files(each, may_leave=True)
             }
             gate = replace(self.gate, rare_codes=self._rare_codes(fitted))
-            return self._publish(pieces, models, gate)
+            return self._released(pieces, models, gate)
 
-    def publish_failure(self, error: EmptyCohortError) -> None:
-        """A coordinator wants to know why a site has no results. Complete ones are never replaced by that."""
-        if not self.folder.has_complete_results():
-            self._publish([(built_in("attrition"), error.attrition)], {}, self.gate, failure=str(error))
+    def failure(self, error: EmptyCohortError) -> Results:
+        """Results that say why there are none, which a coordinator will want to know."""
+        return self._released([(built_in("attrition"), error.attrition)], {}, self.gate, failure=str(error))
 
     def _fit(self, datasets: Mapping[str, Dataset], n_jobs: int) -> tuple[list[FittedSplit], list[FittedSplit]]:
         """The validation split of each data set, and the final fit if the study asks for one."""
@@ -113,7 +110,7 @@ class Pipeline:
             warnings.warn(note, RarefeatWarning, stacklevel=4)
 
     def _keep_private(self, fitted: Sequence[FittedSplit], final: Sequence[FittedSplit]) -> None:
-        private = self.folder.private
+        private = self.folder.own_private
         shutil.rmtree(private / "models", ignore_errors=True)
         for each in fitted:
             write_predictions(private, each)
@@ -155,15 +152,13 @@ class Pipeline:
             )
             yield from with_columns(pieces, dataset=each.name)
 
-    def _publish(self, pieces: Iterable[Piece], models: Mapping[str, str], gate: Gate, failure: str = "") -> Results:
+    def _released(self, pieces: Iterable[Piece], models: Mapping[str, str], gate: Gate, failure: str = "") -> Results:
         site = dict(self.site)
         database_id = site.pop("database_id")
         site.pop("source_id", None)
         about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
         tables = gathered(chain(about, pieces))
-        results = Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
-        self.folder.publish(results.files, report_files(results) | zip_with_contents(results))
-        return results
+        return Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
 
 
 def _is_shared(final: FittedSplit, validated: Sequence[FittedSplit]) -> bool:

@@ -20,6 +20,7 @@ from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.study.extraction import extract, sets_of
 from ohdsi_rarefeat.study.fake_engine import FakeEngine
+from ohdsi_rarefeat.study.outcomes import extract_outcomes
 from ohdsi_rarefeat.study.transcript import LabellingCatalog, Transcript
 
 _EXACT = (
@@ -100,7 +101,7 @@ def _rehearse(study: Study, cdm: Cdm) -> list[str]:
     cdm.describe()
     try:
         with warnings.catch_warnings(action="ignore", category=RarefeatWarning):  # they are about the data
-            extract(study, cdm)
+            (extract_outcomes if study.outcomes else extract)(study, cdm)
     except EmptyCohortError as error:
         return [_comment(f"A run stops here. {error}")]
     return []

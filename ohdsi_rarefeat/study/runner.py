@@ -2,19 +2,26 @@
 
 import os
 import re
+import warnings
 from contextlib import ExitStack
+from dataclasses import replace
+from typing import NoReturn
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
-from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError
+from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
-from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.core.progress import stage
+from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.design.plan import plan
 from ohdsi_rarefeat.fitting.saved_models import shipped_models
-from ohdsi_rarefeat.results.bundle import Results
+from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
+from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.study.extraction import extract
 from ohdsi_rarefeat.study.folder import RunFolder
+from ohdsi_rarefeat.study.outcomes import extract_outcomes
 from ohdsi_rarefeat.study.pipeline import Pipeline, check_workers
 
 
@@ -49,14 +56,47 @@ def run(
         database.engine.spill_to(folder.spill)
         site = database.describe()
         site |= {"source_id": site["database_id"], "database_id": database_id or site["database_id"]}
-        pipeline = Pipeline(study, plans, gate, folder, site, saved)
         folder.log(f"Running {study.name}, design {study.design_hash}")
-        try:
-            extraction = extract(study, database)
-        except EmptyCohortError as error:
-            pipeline.publish_failure(error)
-            raise
-        return pipeline.complete(extraction, extraction.cohort, n_jobs, on_cluster=bool(scheduler))
+        pipeline = Pipeline(study, plans, gate, folder, site, saved)
+        work = _several_outcomes if study.outcomes else _one_outcome
+        results = work(pipeline, database, n_jobs, bool(scheduler))
+        with stage("Writing the results and the report"):
+            folder.publish_results(results)
+        return results
+
+
+def _one_outcome(pipeline: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: bool) -> Results:
+    try:
+        extraction = extract(pipeline.study, cdm)
+    except EmptyCohortError as error:
+        _stop(pipeline.folder, pipeline.failure(error), error)
+    return pipeline.results(extraction, extraction.cohort, n_jobs, on_cluster=on_cluster)
+
+
+def _several_outcomes(whole: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: bool) -> Results:
+    """An outcome that nobody is at risk of is marked as failed, and the others go on."""
+    gate = replace(whole.gate, rounds_every_count=True)
+    parts = {}
+    errors = []
+    for name, extraction in extract_outcomes(whole.study, cdm).items():
+        pipeline = replace(whole, study=whole.study.for_outcome(name), gate=gate, folder=whole.folder.for_outcome(name))
+        if isinstance(extraction, EmptyCohortError):
+            parts[name] = pipeline.failure(extraction)
+            errors.append(extraction)
+            warnings.warn(f"The outcome {name} was not studied. {extraction}", RarefeatWarning, stacklevel=3)
+        else:
+            parts[name] = pipeline.results(extraction, extraction.cohort, n_jobs, on_cluster=on_cluster)
+    results = Results.with_manifest(joined_files(parts) | {STUDY: as_yaml(whole.study).encode()})
+    if len(errors) == len(parts):
+        _stop(whole.folder, results, errors[0])
+    return results
+
+
+def _stop(folder: RunFolder, explanation: Results, error: EmptyCohortError) -> NoReturn:
+    """Complete results are never replaced by an explanation of why there are none."""
+    if not folder.has_complete_results():
+        folder.publish_results(explanation)
+    raise error
 
 
 def _check_database_id(database_id: str | None) -> None:

@@ -31,6 +31,8 @@ class Gate:
 
     min_cell_count: int
     rare_codes: RareCodes = field(default_factory=RareCodes)
+    rounds_every_count: bool = False
+    """For tables that leave beside those of a nearly equal cohort, from which exact counts could be subtracted."""
 
     @classmethod
     def stricter(cls, of_study: int, of_site: int | None) -> Self:
@@ -54,6 +56,8 @@ class Gate:
         for name in table.names_of("remark"):
             out[name] = self._screened_remarks(out[name])
         self._apply_rule(table, out)
+        for name in table.names_of("exact_count") if self.rounds_every_count else ():
+            out[name] = out[name] // self.min_cell_count * self.min_cell_count
         return out[~self._names_a_rare_code(table, out)].reset_index(drop=True)
 
     def _apply_rule(self, table: Table, out: pd.DataFrame) -> None:
