@@ -21,7 +21,7 @@ import pandas as pd
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.tables import Table
-from ohdsi_rarefeat.results.csv_files import from_csv, to_csv
+from ohdsi_rarefeat.results.csv_files import from_csv, header_only, to_csv
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.migrations import RESULTS_FORMAT
 from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in_tables, specification, with_database_id
@@ -56,8 +56,9 @@ class Results(Mapping[str, pd.DataFrame]):
         cls, frames: Mapping[Table, pd.DataFrame], others: Mapping[str, str], database_id: str, gate: Gate
     ) -> Results:
         """Pass every table through the gate. `others` are the study file and the models."""
-        frames = dict.fromkeys(built_in_tables().values(), pd.DataFrame()) | dict(frames)
-        files = {SPECIFICATION: to_csv(specification(map(with_database_id, frames)))}
+        tables = [with_database_id(table) for table in dict.fromkeys([*built_in_tables().values(), *frames])]
+        files = {SPECIFICATION: to_csv(specification(tables))}
+        files |= {f"{table.name}.csv": header_only(table.names_of()) for table in tables}
         for table, frame in frames.items():
             safe = gate.release(table, frame)
             safe.insert(0, "database_id", pd.Series(database_id, safe.index, dtype="str"))

@@ -1,7 +1,8 @@
 """Tables as CSV files that a spreadsheet opens safely and that read back unchanged."""
 
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
 
 import pandas as pd
 
@@ -16,20 +17,32 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     >>> to_csv(pd.DataFrame({"name": ["=1+1"], "n": [-5]}))
     b"name,n\\r\\n'=1+1,-5\\r\\n"
     """
-    texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])]
+    texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])] if len(frame) else []
     quoted = {name: frame[name].astype(object).str.replace(_STARTS, "'", regex=True) for name in texts}
     return frame.assign(**quoted).to_csv(index=False, lineterminator="\r\n").encode("utf-8")
 
 
 def from_csv(content: bytes, sql_types: Mapping[str, str]) -> pd.DataFrame:
     """What `to_csv` wrote. Raises `ValueError` or `KeyError` if it does not have these columns and types."""
+    if content == header_only(sql_types):  # most tables of a study are empty, and pandas is slow for each column
+        return _empty(tuple(sql_types.items())).copy(deep=False)
     frame = pd.read_csv(io.BytesIO(content), dtype="str", keep_default_na=False)
     if list(frame.columns) != list(sql_types):
         raise ValueError("its columns are not those of the data model")
-    typed = {
-        name: frame[name].str.removeprefix("'")
-        if kind == "text"
-        else frame[name].replace("", None).astype(DTYPES[kind])
-        for name, kind in sql_types.items()
-    }
-    return pd.DataFrame(typed)
+    return pd.DataFrame({name: _typed(frame[name], kind) for name, kind in sql_types.items()})
+
+
+def header_only(columns: Iterable[str]) -> bytes:
+    """The file of a table without rows, whose columns have plain names."""
+    return f"{','.join(columns)}\r\n".encode()
+
+
+def _typed(cells: pd.Series, sql_type: str) -> pd.Series:
+    if sql_type == "text":
+        return cells.str.removeprefix("'")
+    return cells.replace("", None).astype(DTYPES[sql_type])
+
+
+@lru_cache(maxsize=256)
+def _empty(sql_types: tuple[tuple[str, str], ...]) -> pd.DataFrame:
+    return pd.DataFrame({name: pd.Series(dtype=DTYPES[kind]) for name, kind in sql_types})
