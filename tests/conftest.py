@@ -26,6 +26,18 @@ SLOW_TESTS = (
     "tests/cdm/engines/test_spark.py",
     "tests/network/test_loop.py",
     "tests/privacy/test_disclosure.py",
+    "tests/evaluation/test_check_evaluation.py",
+    "tests/network/",
+    "tests/methods/test_risk_score.py",
+    "tests/methods/test_supervised.py",
+    "tests/methods/test_unsupervised.py",
+    "tests/plugin/test_contract.py::test_scikit_learns_checks",
+    "tests/plugin/test_contract.py::test_selectors_work_in_a_tuned_pipeline",
+    "tests/privacy/test_model_inversions.py",
+    "tests/privacy/test_ratio_inversions.py",
+    "tests/privacy/test_shap_inversions.py",
+    "tests/privacy/test_tree_inversions.py",
+    "tests/cohorts/atlas/test_runner.py",
 )
 """The starts of test ids, with the longest files first."""
 
