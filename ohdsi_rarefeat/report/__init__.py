@@ -24,7 +24,16 @@ from ohdsi_rarefeat.report.blocks import Block, Section
 from ohdsi_rarefeat.report.outcomes import FOLDER, overview_files
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
-from ohdsi_rarefeat.report.sections import cohort, findings, groups, methods, models, prediction
+from ohdsi_rarefeat.report.sections import (
+    added_value,
+    characteristics,
+    cohort,
+    findings,
+    groups,
+    methods,
+    models,
+    prediction,
+)
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
 
@@ -46,10 +55,11 @@ def _site_page(run: Run) -> dict[str, bytes]:
     evaluated = _blocks_by_title(run)
     sections = [
         Section("findings", "Findings", findings.findings(run)),
-        Section("cohort", "Cohort", cohort.cohort(run)),
+        Section("cohort", "Cohort", [*cohort.cohort(run), *characteristics.by_outcome(run)]),
         Section("data", "Data", cohort.data(run)),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
         Section("prediction", "Performance", prediction.prediction(run, evaluated.pop("Performance", []))),
+        Section("added", "What the codes add", added_value.added_value(run)),
         Section("external", "External validation", prediction.external(run)),
         Section("models", "Models", models.models(run, evaluated.pop("Models", []))),
         *(Section(_section_id(title), title, blocks) for title, blocks in evaluated.items()),

@@ -56,6 +56,20 @@ cohort_characteristics:
     category: [text, One of its values.]
     persons: [exact_count, Members in the category. Empty where it would give away a masked count.]
 
+characteristics_by_outcome:
+  description: Table 1. Each covariate among the rows with the outcome and among the others, with a little secret noise.
+  key: [dataset, characteristic]
+  columns:
+    dataset: [text, The data set.]
+    characteristic: [text, "A covariate, or one of its columns."]
+    position: [integer, "Its place in the table, from 1."]
+    unit: [text, "The unit of the means. Empty for a flag, whose mean is a share."]
+    cases_mean: [derived, The mean over the rows that have the outcome and a value.]
+    cases_sd: [derived, Their standard deviation.]
+    non_cases_mean: [derived, "The mean over the other rows, censored ones included."]
+    non_cases_sd: [derived, Their standard deviation.]
+    standardised_difference: [derived, "The first mean less the second, over the root of the mean of the variances."]
+
 data_quality:
   description: How the database's rows were read, and the faults that were made good.
   key: [dataset, measure]

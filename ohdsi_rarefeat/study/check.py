@@ -20,6 +20,7 @@ from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study.check_cases import sample_size
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
 from ohdsi_rarefeat.study.check_table import Counts, Finding
 from ohdsi_rarefeat.study.extraction import Extraction
@@ -159,7 +160,7 @@ class _Check(DatabaseCheck):
             extraction = Extraction(self.cohort, datasets)
             has_codes = any(data.X.nnz for data in datasets.values())
             yield from (self._dataset(name, data, has_codes) for name, data in datasets.items())
-            yield self._cases(extraction)
+            yield from self._cases(extraction)
             yield self._memory(extraction)
 
     def _dataset(self, name: str, data: Dataset, study_has_codes: bool) -> Finding:
@@ -175,16 +176,29 @@ class _Check(DatabaseCheck):
             return Finding(item, "warning" if study_has_codes else "problem", text, remedy)
         return Finding(item, "ok", text)
 
-    def _cases(self, extraction: Extraction) -> Finding:
+    def _cases(self, extraction: Extraction) -> Iterator[Finding]:
+        n_persons = self.cohort.n_persons
         cases = len(np.unique(np.concatenate([data.rows.person_id[data.y == 1] for data in extraction.values()])))
-        text = f"{self.count.part(cases, self.cohort.n_persons)} persons with the outcome"
+        text = f"{self.count.part(cases, n_persons)} persons with the outcome"
         if cases == 0 or not any((data.y == 0).any() for data in extraction.values()):
             remedy = "A model needs both cases and non-cases. Check the outcome and its risk window."
-            return Finding("Cases", "problem", text, remedy)
-        if cases < FEW_CASES:
+            yield Finding("Cases", "problem", text, remedy)
+        elif cases < FEW_CASES:
             remedy = "Estimates will be rough. Set validation.repeats, widen the cohort, or pool several sites."
-            return Finding("Cases", "warning", text, remedy)
-        return Finding("Cases", "ok", text)
+            yield Finding("Cases", "warning", text, remedy)
+        else:
+            yield Finding("Cases", "ok", text)
+        if min(cases, n_persons - cases) >= self.count.gate.min_cell_count:
+            n_covariates = max(data.covariates.shape[1] for data in extraction.values())
+            yield sample_size(cases, n_persons, n_covariates, self._training_share())
+
+    def _training_share(self) -> float:
+        """With a split by date it is given to the nearest tenth, since it would otherwise be a count of persons."""
+        validation = self.study.validation
+        if validation.test_from is None:
+            return 1 - validation.test_fraction
+        index_dates = self.cohort.members.index_day.to_numpy().astype("datetime64[D]")
+        return max(round(float(np.mean(index_dates < np.datetime64(validation.test_from))), 1), 0.1)
 
     def _memory(self, extraction: Extraction) -> Finding:
         available = memory.available_bytes()

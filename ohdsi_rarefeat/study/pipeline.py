@@ -21,6 +21,7 @@ from ohdsi_rarefeat.design.plan import Plan
 from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
+from ohdsi_rarefeat.evaluation.characteristics import characteristic_pieces
 from ohdsi_rarefeat.evaluation.cohort import cohort_pieces, dataset_pieces, method_pieces, study_pieces
 from ohdsi_rarefeat.evaluation.external import external_pieces
 from ohdsi_rarefeat.features.subgroups import subgroups_of
@@ -147,6 +148,7 @@ class Pipeline:
                 each.subgroups = subgroups_of(self.study.subgroups, each.split.dataset.rows, cohort.members)
             pieces = chain(
                 dataset_pieces(each.split, self.study.datasets[each.name], n_persons, repeats=repeats),
+                characteristic_pieces(each.split, self.study.datasets[each.name]),
                 fit_pieces(each, evaluations),
                 external_pieces(saved, each, self.site, evaluations),
             )

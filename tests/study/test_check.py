@@ -37,7 +37,7 @@ def test_a_good_site_can_run_and_the_figures_are_a_runs(simulated_cdm, study):
     cases = {person for data in extraction.values() for person in data.rows.person_id[data.y == 1]}
     assert found.can_run
     assert list(found.table) == ["item", "status", "finding", "remedy"]
-    assert len(findings) <= 16
+    assert len(findings) <= 17
     assert findings["Database"].startswith("CDM 5.4")
     assert findings["Attrition"].endswith(f"\n{len(extraction.cohort.members):,} persons in the cohort")
     assert findings["Cases"] == f"{len(cases)} persons with the outcome"

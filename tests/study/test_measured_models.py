@@ -127,3 +127,20 @@ def test_a_package_validates_the_model_at_a_site_with_another_unit(home, data, m
     changes = {"datasets.history.covariates.3.window": [-30, -1], "concept_sets.smoking.concepts": [1]}
     with pytest.raises(InputError, match=r"covariates \(weight\), the concept set smoking"):
         shipped_models(rf.load_study(rf.load_study(tmp_path / "package"), changes))
+
+
+def test_the_report_has_table_1_and_says_what_the_codes_add_to_the_score(home):
+    results = rf.load_results(home / "out")
+    weight = results["characteristics_by_outcome"].set_index("characteristic").loc["weight"]
+    assert weight.standardised_difference > 0.4
+    page = (home / "out/report.html").read_text(encoding="utf-8")
+    assert f"{weight.cases_mean:.1f} ({weight.cases_sd:.1f})" in page
+    assert "What do the codes add to the Charlson index?" in page
+    assert "So the codes improve discrimination." in page
+    assert "Nothing is imputed" not in page
+
+
+def test_the_check_says_that_the_cases_are_too_few_for_so_many_covariates(home):
+    findings = rf.check(STUDY, home / "cdm.duckdb").table.set_index("item")
+    assert findings.finding["Sample size"].startswith("Too few cases")
+    assert "18 coefficients" in findings.finding["Sample size"]

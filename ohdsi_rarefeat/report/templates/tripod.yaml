@@ -28,7 +28,7 @@
 17, 18a–e, 19: {topic: "Ethics, funding, interests, protocol, registration, access to data, public involvement"}
 18f: {topic: The analysis code, in: [methods], add: Where the study file is published.}
 20a: {topic: Flow of participants, in: [cohort]}
-20b: {topic: Their characteristics, in: [cohort, data], add: Treatments and differences between groups.}
+20b: {topic: Their characteristics, in: [cohort, data], add: Treatments.}
 20c: {topic: Predictors in training against validation data}
 "21": {topic: Persons and events in each analysis, in: [cohort, data], needs: splits.cases}
 "22":
