@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from ohdsi_rarefeat import __version__
 from ohdsi_rarefeat.cohorts.events import label_of
 from ohdsi_rarefeat.design.plan import plan, recipes_of
+from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.cohort import described
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
@@ -53,6 +54,7 @@ def documents(
         "datasets": {name: described(each, repeats=study.cohort.repeats) for name, each in study.datasets.items()},
         "methods": list(dict.fromkeys(_methods(study))),
         "plans": plan(study),
+        "primary": primary_of(study),
         "given": {name: groups for name in study.selections if (groups := given_groups(study, name))},
         "saved": saved,
         "plugins": needed[1:],
@@ -77,7 +79,8 @@ def _methods(study: Study) -> Iterator[tuple[str, ...]]:
     """Each method's kind, name in the study, source, description and parameters, defaults included."""
     for recipe in recipes_of(plan(study).values()):
         assert recipe.entry is not None
-        entry, is_given = recipe.entry, recipe.entry.kind == "selector" and given_groups(study, recipe.name)
+        entry = recipe.entry
+        is_given = entry.kind == "selector" and given_groups(study, recipe.name)
         values = {
             key: json.dumps(value, default=repr) for key, value in (entry.parameters | dict(recipe.parameters)).items()
         }

@@ -10,12 +10,13 @@ from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
-from ohdsi_rarefeat.network.consensus import Thresholds, selection_pieces
+from ohdsi_rarefeat.network.consensus import selection_pieces
 from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
-from ohdsi_rarefeat.network.pooling import Pieces, performance_pieces, results_of, risk_pieces, stacked
-from ohdsi_rarefeat.network.report import report_files
-from ohdsi_rarefeat.network.sites import Site, load_sites
-from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, network_tables
+from ohdsi_rarefeat.network.pooling import performance_pieces
+from ohdsi_rarefeat.network.risk_pooling import risk_pieces
+from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, stacked
+from ohdsi_rarefeat.report.network import report_files
+from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, Thresholds, network_tables
 
 SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
@@ -32,8 +33,25 @@ def merge(
 ) -> NetworkResults:
     """Pool the sites' zips or run folders, and write `results/`, `report.html` and `second_round.yaml` to `out`.
 
-    Every site must have run `study`, or by default one design. A code joins the consensus if its pooled selection
-    frequency reaches `min_selection`, and two codes share a group if theirs together reaches `min_coselection`.
+    Parameters
+    ----------
+    zips : path or iterable of paths
+        Each site's results zip, or its run's folder.
+    out : path
+        The folder to write to.
+    study : Study, path or name, optional
+        The design that every site must have run. By default, the one that most of them ran.
+    min_selection : float, default 0.5
+        The pooled selection frequency at which a code that two sites chose joins the consensus.
+    min_coselection : float, default 0.5
+        The pooled frequency of being chosen together at which two codes share a group.
+    overwrite : bool, default False
+        Replace files in `out` even if they were edited.
+
+    Returns
+    -------
+    NetworkResults
+        The pooled tables as DataFrames.
     """
     thresholds = Thresholds(min_selection, min_coselection)
     sites, design = load_sites(as_paths(zips), None if study is None else load_study(study))

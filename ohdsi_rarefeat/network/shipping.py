@@ -16,7 +16,8 @@ from ohdsi_rarefeat.network.sites import load_site
 
 def with_models(study: Study, sources: Iterable[Path], *, keep_selections: bool) -> Study:
     """Each source is a run's folder or zip, or one model's JSON file."""
-    files, carried = dict(study.model_files), list[Carried]()
+    files = dict(study.model_files)
+    carried: list[Carried] = []
     for source in sources:
         contents, groups = _read(source)
         if not (contents or groups):

@@ -11,11 +11,15 @@ import pandas as pd
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.design.files import parse_study
 from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.network.repeats import SharedCounts
+from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, OK
 from ohdsi_rarefeat.results.bundle import STUDY, Results, load_results
 from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
 
 MAX_SITES = 200
-_DESCRIBE_THE_DATA = ("attrition", "cohort_characteristics", "common_codes")
+LEAST_COVERAGE = 0.5
+Pieces = Iterator[tuple[str, pd.DataFrame]]
+"""The names of the merge's tables, each with some of its rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,10 +40,30 @@ class Site:
         return self.results.database_id
 
     @cached_property
-    def data(self) -> str:
-        """Equal for two runs on one database. Empty where too little is shared to tell."""
-        tables = [self[name].drop(columns="database_id") for name in _DESCRIBE_THE_DATA]
-        return "".join(table.to_csv() for table in tables) if len(tables[-1]) else ""
+    def counts(self) -> SharedCounts:
+        return SharedCounts(self.results)
+
+
+def stacked(sites: Sequence[Site], table: str) -> pd.DataFrame:
+    return pd.concat([site[table] for site in sites], ignore_index=True)
+
+
+def results_of(sites: Sequence[Site], table: str) -> pd.DataFrame:
+    """The sites' rows of a table of fits, each with the status that the merge goes by."""
+    if table != "external_validation":
+        return stacked(sites, table)
+    return pd.concat([_external_validation(site) for site in sites], ignore_index=True)
+
+
+def _external_validation(site: Site) -> pd.DataFrame:
+    """Without the models that the site fitted itself, for which no result is expected."""
+    rows = site["external_validation"]
+    rows = rows[rows.fitted_at != rows.database_id].copy()
+    if site.run.format_version == 1:  # a site then scored a model however few of its codes it had
+        has_too_few = (rows.n_codes - rows.n_missing_codes < LEAST_COVERAGE * rows.n_codes).fillna(False)
+        note = "This database has under half of the model's codes, so it cannot test the model."
+        rows.loc[has_too_few & (rows.status == OK), ["status", "notes"]] = [NOT_ESTIMABLE, note]
+    return rows
 
 
 def load_site(path: Path) -> Site:
@@ -66,6 +90,10 @@ def _faults(site: Site) -> Iterator[str]:
     for name in ("selection_frequency", "coselection"):
         if not site[name].frequency.between(0, 1).all():
             yield f"{name} has a frequency outside 0 to 1"
+    if not site["selected_groups"].stability.dropna().between(0, 1).all():
+        yield "selected_groups has a stability outside 0 to 1"
+    if site["study"][["format_version", "min_cell_count"]].isna().any(axis=None):
+        yield "it does not state its format and threshold"
     if not site.id or len(site["database_meta_data"]) != 1 or STUDY not in site.results.files:
         yield "it does not describe its site and study"
 
@@ -74,7 +102,8 @@ def load_sites(paths: Sequence[Path], study: Study | None) -> tuple[list[Site], 
     """The sites in order of id, and their design: `study`, or else the one that most of them ran."""
     if not 1 <= len(paths) <= MAX_SITES:
         raise InputError(f"Name from 1 to {MAX_SITES} results zips.")
-    sites, problems = [], []
+    sites = []
+    problems = []
     for path in paths:
         try:
             sites.append(load_site(path))
@@ -107,7 +136,7 @@ def _repeated(sites: Sequence[Site]) -> Iterator[str]:
                 f"{site.path} repeats the site {site.id[:50]!r} of {same.path}. Keep one of them; "
                 "or, if they are two databases, ask each to set its own database_id."
             )
-        elif same := next((other for other in sites[:at] if site.data and other.data == site.data), None):
+        elif same := next((other for other in sites[:at] if site.counts.repeats(other.counts)), None):
             yield f"{site.path} repeats the database of {same.path} under another id. Keep one of them."
 
 

@@ -4,18 +4,33 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
 
 import pandas as pd
 
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, Results
 from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import specification, tables_from_yaml
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The pooled frequencies that put an item in the consensus, and two items in one group."""
+
+    min_selection: float = 0.5
+    min_coselection: float = 0.5
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not (isinstance(value, int | float) and 0 < value <= 1):
+                raise InputError(f"{name} must be above 0 and at most 1.")
 
 
 @cache

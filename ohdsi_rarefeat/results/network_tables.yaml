@@ -71,6 +71,7 @@ site_relative_risk:
       group_id: [integer, From 1 within this table's selection.]
       group_name: [text, The group or the covariate.]
     <<: *site
+    confirmed: [integer, "The site's own verdict, as in its table relative_risk."]
 
 pooled_relative_risk:
   description: Risk ratios pooled as logarithms, for covariates, given groups and groups that two sites found alike.
@@ -78,6 +79,9 @@ pooled_relative_risk:
   columns:
     <<: *group
     <<: *pooled
+    p_value: [number, "The test of no association at any of these sites, not adjusted for the number of groups."]
+    confirmed: [integer, "1 if the group is confirmed to raise the risk, -1 to lower it, else 0. The chance of any false
+      confirmation in one selection is 5%. The report names those of the primary selection only."]
 
 model_coverage:
   description: How many of each saved model's codes a site lacks.
@@ -87,7 +91,7 @@ model_coverage:
     analysis: [text, The saved model.]
     database_id: [text, The site.]
     n_codes: [integer, The codes that the model uses.]
-    n_missing_codes: [integer, Those that no row at the site has.]
+    n_missing_codes: [integer, Those that too few persons at the site have.]
     n_empty_features: [integer, The model's features whose codes are all missing.]
 
 agreement:
@@ -98,14 +102,14 @@ agreement:
     selection: [text, The selection.]
     site_a: [text, A site.]
     site_b: [text, Another.]
-    n_codes_a: [integer, The codes that the first selected.]
-    n_codes_b: [integer, The codes that the second selected.]
-    n_shared: [integer, The codes that both selected.]
+    n_codes_a: [integer, "Of the codes and branches that any site names, those that the first one's groups hold."]
+    n_codes_b: [integer, Those that the second one's hold.]
+    n_shared: [integer, Those that both hold.]
     jaccard: [number, The shared codes as a share of those that either selected.]
 
 code_frequency:
-  description: Every code that any site selected or gave a selection frequency.
-  key: [dataset, selection, feature_id]
+  description: Every code and branch that any site names in a group or gives a selection frequency.
+  key: [dataset, selection, feature_id, with_descendants]
   columns:
     dataset: [text, The data set.]
     selection: [text, The selection.]
@@ -115,18 +119,21 @@ code_frequency:
       code: [text, The code.]
       code_name: [text, Its description at the site with the most weight that has it.]
       frequency: [number, "The sites' selection frequencies, averaged by their training cases."]
-      n_sites: [integer, The sites that selected it.]
+      n_sites: [integer, The sites that have a group which holds it.]
       n_voting: [integer, The sites at which its frequency is above 0.]
+      with_descendants: [flag, "Whether it stands for every code under it, too."]
 
 consensus_groups:
-  description: A row for each code of each consensus group.
+  description: Each consensus group as an expression, with a row for each item.
   key: [dataset, selection, group_id, feature_id]
   columns:
     dataset: [text, The data set.]
     selection: [text, The selection.]
     with_ancestors: [flag, "Whether a code stands for all those under it, too."]
     group_id: [integer, From 1 for the most stable.]
-    group_name: [text, Its leading codes.]
-    direction: [integer, "1 if the sites on balance say that it raises the risk, -1 if it lowers it."]
-    stability: [number, The mean frequency of its codes.]
+    group_name: [text, Made of its items' names.]
+    direction: [integer, "1 if the sites' selectors say that it raises the risk, -1 if it lowers it. It is no finding."]
+    stability: [number, The mean frequency of its included items.]
     <<: *code
+    is_excluded: [flag, Whether the item is taken out of the group.]
+    n_confirmed: [integer, The sites that confirmed the group which holds it there.]

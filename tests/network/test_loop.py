@@ -14,7 +14,7 @@ from ohdsi_rarefeat.simulate import simulate
 from ohdsi_rarefeat.simulate.truth import dementia_groups
 from tests.support.browser import clipped_labels, overflow
 from tests.support.installed import bare_environment
-from tests.support.sites import load_by_model, recovery
+from tests.support.sites import covered_codes, load_by_model, recovery
 
 PERSONS = {"north": 8_000, "east": 12_000, "south": 16_000}
 DESIGN = {
@@ -80,8 +80,8 @@ def second(first):
 
 
 def test_the_consensus_recovers_the_planted_groups_better_than_the_median_site(first):
-    alone = [recovery(site.selected_groups, dementia_groups()) for site in first.sites.values()]
-    together = recovery(first.merged.consensus_groups, dementia_groups())
+    alone = [recovery(covered_codes(site.selected_groups), dementia_groups()) for site in first.sites.values()]
+    together = recovery(covered_codes(first.merged.consensus_groups), dementia_groups())
     assert (np.array(together) > np.median(alone, axis=0) + 0.03).all(), (together, alone)
 
 
@@ -135,7 +135,8 @@ def test_external_validation_is_pooled_without_the_site_that_fitted_the_model(se
 def test_the_second_round_pools_the_risk_ratios_of_the_consensus_groups(first, second):
     planted = {f"{name}:{code}" for group in dementia_groups() for name, code in group.members}
     groups = first.merged.consensus_groups
-    shares = groups.feature_id.isin(planted).groupby(groups.group_id.astype(str) + ". " + groups.group_name).mean()
+    names = (groups.group_id.astype(str) + ". " + groups.group_name).unique()
+    shares = {name: len(codes & planted) / len(codes) for name, codes in zip(names, covered_codes(groups), strict=True)}
     ratios = second.merged.pooled_relative_risk.query("selection == 'consensus_tgl' and n_sites > 1")
     risky = ratios[ratios.group_name.map(shares) > 0.7]
     assert len(risky) >= 2

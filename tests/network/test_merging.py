@@ -81,15 +81,16 @@ def test_given_groups_are_pooled_by_name_whichever_codes_a_site_has(tmp_path):
 
 
 def test_the_consensus_weighs_frequencies_by_cases_and_needs_two_sites(tmp_path):
-    large = selected(["abc", "e"], 300, {"a": 1, "b": 0.8, "c": 0.6, "d": 0.4, "e": 1}, {"ab": 0.6, "bc": 0.6})
-    small = selected(["ab", "d"], 100, {"a": 0.6, "b": 0.6, "c": 0.2, "d": 0.7}, {"ba": 0.2, "ad": 0.1})
+    large = selected(["abc", "d", "e"], 300, {"a": 1, "f": 0.4}, {"cd": 0.6}, stability=0.6)
+    small = selected(["ab", "c", "d", "f"], 100, {"e": 0.3}, stability=0.4)
     zips = [write_site(tmp_path, "large", **large), write_site(tmp_path, "small", **small)]
     merged = rf.merge(zips, tmp_path / "out")
     frequency = merged.code_frequency.set_index("code").frequency.to_dict()
-    assert frequency == {"a": 0.9, "b": 0.75, "c": 0.5, "d": 0.475, "e": 0.75}
-    assert consensus(merged) == ["ab", "c"]
-    assert merged.agreement[["n_shared", "jaccard"]].to_numpy().tolist() == [[2, 0.4]]
-    assert consensus(rf.merge(zips, tmp_path / "out", min_selection=0.4, min_coselection=0.4)) == ["abc", "d"]
+    assert frequency == {"a": 0.85, "b": 0.55, "c": 0.55, "d": 0.55, "e": 0.525, "f": 0.4}
+    assert consensus(merged) == ["abc", "d"]
+    assert merged.agreement[["n_shared", "jaccard"]].to_numpy().tolist() == [[4, 0.6667]]
+    assert consensus(rf.merge(zips, tmp_path / "out", min_coselection=0.4)) == ["abcd"]
+    assert consensus(rf.merge(zips, tmp_path / "out", min_selection=0.6)) == ["a"]
 
 
 def test_a_selector_without_frequencies_votes_with_its_groups_and_the_second_round_carries_them(tmp_path):
@@ -109,7 +110,7 @@ def test_a_second_round_does_not_cross_validate_on_the_persons_that_its_groups_c
     merged = rf.merge([write_site(tmp_path, name, study, **selected(["ab"])) for name in "ab"], tmp_path / "out")
     second = rf.load_study(tmp_path / "out/second_round.yaml")
     assert (second.validation.repeats, second.validation.test_fraction) == (0, study.validation.test_fraction)
-    assert merged.sites.format_version.tolist() == [1, 1]
+    assert merged.sites.format_version.tolist() == [2, 2]
 
 
 def test_the_order_of_the_zips_does_not_matter(tmp_path):
@@ -120,7 +121,7 @@ def test_the_order_of_the_zips_does_not_matter(tmp_path):
 
 
 def test_every_refused_zip_is_named_and_nothing_is_written(tmp_path, monkeypatch):
-    codes = [{"feature_id": "V:a", "persons": 50}]
+    codes = [{"feature_id": f"V:{n}", "persons": 100 * n} for n in range(1, 10)]
     other = write_site(tmp_path, "other", quick_study(seed=1))
     good = [write_site(tmp_path, "a", common_codes=codes), write_site(tmp_path, "b")]
     repeated, renamed = write_site(tmp_path, "B"), write_site(tmp_path, "c", common_codes=codes)

@@ -1,10 +1,13 @@
 """Sites' results written by hand, and what the network tests share."""
 
 import io
+from collections import defaultdict
+from functools import cache
 
 import numpy as np
 import pandas as pd
 
+from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL
 from ohdsi_rarefeat.design.files import as_yaml
 from ohdsi_rarefeat.evaluation.cohort import study_pieces
@@ -34,7 +37,7 @@ def write_site(folder, database_id, study=None, *, failure="", **tables):
     return path
 
 
-def selected(groups, cases=100, frequencies=None, pairs=None):
+def selected(groups, cases=100, frequencies=None, pairs=None, stability=None):
     """The tables of a selection. `groups` are strings, with a letter for each code."""
 
     def code(letter):
@@ -44,7 +47,7 @@ def selected(groups, cases=100, frequencies=None, pairs=None):
         "selections": [{"status": "ok", "with_ancestors": False, "keeps_every_code": False}],
         "splits": [{"part": "training", "cases": cases, "non_cases": 900}],
         "selected_groups": [
-            {"group_id": number, "group_name": group, "direction": 1} | code(letter)
+            {"group_id": number, "group_name": group, "direction": 1, "stability": stability} | code(letter)
             for number, group in enumerate(groups, 1)
             for letter in group
         ],
@@ -55,9 +58,33 @@ def selected(groups, cases=100, frequencies=None, pairs=None):
     }
 
 
-def recovery(rows, planted):
-    """The F1 of the selected codes, and the planted groups' mean Jaccard index with their best match."""
-    found = [set(ids) for _, ids in rows.groupby("group_id").feature_id]
+@cache
+def _codes_under(vocabulary):
+    """By node, the codes of the bundled list that lie under it."""
+    tree, under = code_tree(vocabulary), defaultdict(set)
+    for code in tree.listed():
+        node = code
+        while node:
+            under[node].add(f"{vocabulary}:{code}")
+            node = tree.parent(node)
+    return under
+
+
+def covered_codes(rows, with_ancestors=False):
+    """The set of codes that each group's expression stands for."""
+    groups = []
+    for _, members in rows.groupby("group_id"):
+        included, excluded = set(), set()
+        for row in members.itertuples():
+            is_branch = row.with_descendants or with_ancestors
+            below = _codes_under(row.vocabulary).get(row.code) if is_branch else None
+            (excluded if row.is_excluded else included).update(below or {row.feature_id})
+        groups.append(included - excluded)
+    return groups
+
+
+def recovery(found, planted):
+    """The F1 of some sets of codes, and the planted groups' mean Jaccard index with their best match."""
     truth = [{f"{name}:{code}" for name, code in group.members} for group in planted]
     chosen, wanted = set().union(*found), set().union(*truth)
     best = [max((len(each & group) / len(each | group) for each in found), default=0) for group in truth]

@@ -1,75 +1,40 @@
 """The network report, built from the pooled tables."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.cohorts.events import label_of
+from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.network.consensus import Thresholds
-from ohdsi_rarefeat.network.report_estimates import performance_blocks, risk_blocks
 from ohdsi_rarefeat.report import formats
-from ohdsi_rarefeat.report.blocks import Block, Bullets, Fold, Heading, Section, Table, Text, Tiles
+from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Section, Table, Text
 from ohdsi_rarefeat.report.formats import number, plural, whole
+from ohdsi_rarefeat.report.network.estimates import performance_blocks, risk_blocks
+from ohdsi_rarefeat.report.network.summary import summary
 from ohdsi_rarefeat.report.page import page_files
-from ohdsi_rarefeat.report.run import rows_of
-from ohdsi_rarefeat.results.network import NetworkResults
+from ohdsi_rarefeat.report.run import Columns, grouped, rows_of
+from ohdsi_rarefeat.report.wording import codes_of
+from ohdsi_rarefeat.results.items import item_of
+from ohdsi_rarefeat.results.network import NetworkResults, Thresholds
 
 MOST_GROUPS = 60
-_DIRECTIONS = {1: "raises", -1: "lowers"}
+_NEXT_ROUND = "These groups are not findings yet. The file second_round.yaml has every site test them."
 
 
 def report_files(results: NetworkResults, study: Study, thresholds: Thresholds) -> dict[str, bytes]:
     """`report.html` and its figures."""
     sections = [
-        Section("summary", "Summary", _summary(results, study)),
+        Section("summary", "Summary", summary(results, study)),
         Section("sites", "Sites", _sites(results)),
         Section("performance", "Performance", performance_blocks(results, "internal")),
         Section("external", "External validation", [*performance_blocks(results, "external"), _coverage(results)]),
-        Section("risk", "Risk ratios", risk_blocks(results)),
+        Section("risk", "Risk ratios", risk_blocks(results, primary_of(study))),
         Section("agreement", "Agreement", _agreement(results)),
         Section("consensus", "Consensus groups", _consensus(results, thresholds)),
         Section("methods", "Methods", _methods()),
     ]
     about = ["Network report", plural(len(results.sites), "site"), f"Design {study.design_hash[:12]}"]
     return page_files(study.title or study.name, about, sections, simulated=bool(results.sites.is_simulated.any()))
-
-
-def _summary(results: NetworkResults, study: Study) -> Iterator[Block]:
-    sites, outcome = results.sites, study.outcome
-    done = sites[sites.status == "complete"]
-    groups = results.consensus_groups.drop_duplicates(["dataset", "selection", "group_id"])
-    yield Tiles(
-        [
-            (f"{len(done)} of {len(sites)}", "sites completed the study"),
-            (whole(done.persons.clip(lower=0).sum()), "persons in their cohorts"),
-            *([(whole(len(groups)), "consensus groups")] if len(results.code_frequency) else []),
-        ]
-    )
-    yield Text(
-        f"The study predicts {label_of(outcome.event, study.concept_sets)} on days {outcome.risk_window_start:,} to "
-        f"{outcome.risk_window_end:,}, in persons with {label_of(study.cohort.entry, study.concept_sets)}."
-    )
-    for site in rows_of(sites[sites.status != "complete"]):
-        yield Text(site.reason, lead=f"The site {site.database_id} failed.", warning=True)
-    if n_failed := int((results.missing_results.status == "failed").sum()):
-        yield Text(f"{plural(n_failed, 'fit')} failed at a site and could not be pooled.", see="sites", warning=True)
-    if findings := list(_findings(results)):
-        yield Bullets(findings)
-
-
-def _findings(results: NetworkResults) -> Iterator[Text]:
-    pooled = results.pooled_performance.query("measure == 'auroc'").dropna(subset="estimate")
-    for (dataset, validation), rows in pooled.groupby(["dataset", "validation"], sort=False):
-        best = rows_of(rows.sort_values(["n_sites", "estimate"]))[-1]
-        kind, see = ("analysis", "performance") if validation == "internal" else ("saved model", "external")
-        yield Text(
-            f"The {kind} with the highest pooled AUROC over {plural(best.n_sites, 'site')} is {best.analysis}: "
-            f"{formats.interval(best.estimate, best.lower, best.upper)}.",
-            lead=f"{formats.capital(dataset)}, {validation} validation.",
-            see=see,
-        )
 
 
 def _sites(results: NetworkResults) -> Iterator[Block]:
@@ -110,19 +75,21 @@ def _coverage(results: NetworkResults) -> Table:
             "Missing": lambda row: whole(row.n_missing_codes),
             "Features without any code": lambda row: whole(row.n_empty_features),
         },
-        "A missing code counts as absent for everyone. Each site's missing_features.csv lists them.",
+        "A missing code is one that too few persons have. Each site's missing_features.csv lists them. A site that "
+        "lacks most of a model is not pooled.",
     )
 
 
 def _agreement(results: NetworkResults) -> Iterator[Block]:
     pairs = results.agreement
-    columns: dict[str, Any] = {"Data set": lambda row: row.dataset, "Selection": lambda row: row.selection}
-    summary = pairs.groupby(["dataset", "selection"], as_index=False, sort=False).jaccard.agg(["median", "min", "max"])
+    columns: Columns = {"Data set": lambda row: row.dataset, "Selection": lambda row: row.selection}
+    ranges = pairs.groupby(["dataset", "selection"], as_index=False, sort=False).jaccard.agg(["median", "min", "max"])
     yield Table.of(
         "How far two sites select the same codes",
-        rows_of(summary),
+        rows_of(ranges),
         columns | {"Jaccard index: median (range)": lambda row: formats.interval(row.median, row.min, row.max, ".2f")},
-        "The Jaccard index is the codes that both sites selected, as a share of those that either did. "
+        "The Jaccard index is the codes and branches that both sites' groups hold, as a share of those that either's "
+        "do. "
         "Sites that code differently, or that have few cases, agree less.",
     )
     details = {
@@ -140,10 +107,10 @@ def _consensus(results: NetworkResults, thresholds: Thresholds) -> Iterator[Bloc
     groups = results.consensus_groups
     if len(results.code_frequency):
         yield Text(
-            f"A code is in the consensus if its selection frequency, averaged over the sites by their training cases, "
-            f"is at least {thresholds.min_selection:g}, and does not come from one site alone. Two codes share a group "
-            f"if they were selected together with a frequency of at least {thresholds.min_coselection:g}. "
-            + ("The file second_round.yaml has every site measure these groups." if len(groups) else "No code is.")
+            "A code or branch is in the consensus if two sites chose it and its selection frequency, averaged over the "
+            f"sites by their training cases, is at least {thresholds.min_selection:g}. Two share a group if they were "
+            f"selected together with a frequency of at least {thresholds.min_coselection:g}. "
+            + (_NEXT_ROUND if len(groups) else "The sites agree on no code.")
         )
     for (dataset, selection), codes in groups.groupby(["dataset", "selection"], sort=False):
         yield Heading(f"{selection}, {dataset}")
@@ -151,22 +118,21 @@ def _consensus(results: NetworkResults, thresholds: Thresholds) -> Iterator[Bloc
 
 
 def _groups(codes: pd.DataFrame, caption: str) -> Iterator[Block]:
-    sizes = codes.group_id.value_counts()
-    group = {"Group": lambda row: whole(row.group_id)}
-    about = {
-        "Leading codes": lambda row: row.group_name,
-        "Codes": lambda row: whole(sizes[row.group_id]),
-        "Risk": lambda row: _DIRECTIONS.get(row.direction, ""),
+    groups = grouped(rows_of(codes), "group_id")
+    group: Columns = {"Group": lambda row: whole(row.group_id)}
+    about: Columns = {
+        "Name": lambda row: row.group_name,
+        "Codes": lambda row: codes_of([item_of(each) for each in groups[row.group_id,]]),
         "Stability": lambda row: number(row.stability, ".2f"),
     }
     yield Table.of(caption, rows_of(codes.drop_duplicates("group_id")), group | about, most=MOST_GROUPS)
-    members = {
-        "Code": lambda row: row.feature_id,
+    members: Columns = {
+        "Code": lambda row: str(item_of(row)),
         "Description": lambda row: row.code_name,
         "Frequency": lambda row: number(row.frequency, ".2f"),
         "Sites that selected it": lambda row: whole(row.n_sites),
     }
-    yield Fold(f"Their {plural(len(codes), 'code')}", [Table.of("", rows_of(codes), group | members)])
+    yield Fold("Their codes and branches", [Table.of("", rows_of(codes), group | members)])
 
 
 def _methods() -> Iterator[Block]:
@@ -179,6 +145,12 @@ def _methods() -> Iterator[Block]:
     yield Text(
         "I\N{SUPERSCRIPT TWO} is the share of the spread between sites that sampling error does not explain. "
         "A site withholds an estimate that rests on too few persons, and is then left out of that pooled estimate. "
-        "So is a site with no exposed case, whose ratio of 0 has no logarithm. "
-        "For a rare group this favours the sites that saw the most exposed cases, and can make its ratio too high."
+        "It withholds a risk ratio only if too few persons have the group, whatever their outcomes, so a site without "
+        "any exposed case is pooled too. Results of format 1 withheld ratios with few exposed cases, which can make a "
+        "pooled ratio too high: such a group is never confirmed."
+    )
+    yield Text(
+        "A group is confirmed if the sites' validation persons together show an association, by Holm's method at a "
+        "family-wise error of 5% over the pooled groups of the primary selection. That speaks of these sites. The "
+        "pooled interval speaks of the mean over all sites like them, so it can include 1 for a confirmed group."
     )

@@ -1,18 +1,20 @@
 """The network report's tables and forest plots of pooled estimates."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import pandas as pd
 
+from ohdsi_rarefeat.design.primary import Primary
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.report.formats import Number, number, p_value, plural, whole
-from ohdsi_rarefeat.report.run import rows_of
+from ohdsi_rarefeat.report.run import Columns, Row, rows_of
+from ohdsi_rarefeat.report.wording import verdict_of
 from ohdsi_rarefeat.results.network import NetworkResults
 from ohdsi_rarefeat.results.schema import COVARIATES
 
-MOST_LINES, MOST_UNFOLDED = 300, 80
+MOST_LINES = 300
+MOST_UNFOLDED = 80
 I2 = "I\N{SUPERSCRIPT TWO}"
 # Each measure's name, the value of no skill or of perfect calibration, and its format.
 _MEASURES = {
@@ -55,8 +57,11 @@ def _measure(name: str, pooled: pd.DataFrame, by_site: pd.DataFrame, measure: st
     ]
 
 
-def risk_blocks(results: NetworkResults) -> Iterator[Block]:
-    pooled, by_site = results.pooled_relative_risk, results.site_relative_risk
+def risk_blocks(results: NetworkResults, primary: Primary) -> Iterator[Block]:
+    by_site = results.site_relative_risk
+    pooled = results.pooled_relative_risk
+    is_primary = (pooled.dataset == primary.dataset) & (pooled.selection == primary.selection)
+    pooled = pd.concat([pooled[is_primary], pooled[~is_primary].assign(confirmed=0)])  # only these can be findings
     if len(pooled):
         yield Text(
             "Each ratio compares held-out persons who have a group's codes, or more of them than the median, with the "
@@ -75,6 +80,7 @@ def risk_blocks(results: NetworkResults) -> Iterator[Block]:
 
 def _ratios(name: str, what: str, pooled: pd.DataFrame, by_site: pd.DataFrame, n_withheld: int) -> list[Block]:
     columns = {"Group": lambda row: row.group_name} | _columns("Risk ratio", ".2f")
+    columns["Finding"] = lambda row: verdict_of(row.confirmed)
     withheld = f"Every site withheld the ratios of {n_withheld:,} more." if n_withheld else ""
     table = Table.of(f"Pooled risk ratios of {what}", rows_of(pooled), columns, withheld)
     lines, note = _lines(pooled[pooled.n_sites > 1], by_site, "group_id", lambda row: row.group_name, ".2f")
@@ -85,15 +91,15 @@ def _ratios(name: str, what: str, pooled: pd.DataFrame, by_site: pd.DataFrame, n
     return [table, figure if len(lines) <= MOST_UNFOLDED else Fold("The ratios at each site", [figure])]
 
 
-def _columns(label: str, form: str) -> dict[str, Callable[[Any], str]]:
-    def predicted(row: Any) -> str:
+def _columns(label: str, form: str) -> Columns:
+    def predicted(row: Row) -> str:
         ends = [_short(end, form) for end in (row.prediction_lower, row.prediction_upper)]
         return Number(" to ".join(ends) if all(ends) else "", row.prediction_lower)
 
     return {
         "Sites": lambda row: whole(row.n_sites),
         "Left out": lambda row: whole(row.n_left_out or None),
-        f"{label} (95% CI)": lambda row: _estimate(row, form),
+        f"{label} (95% CI)": lambda row: pooled_estimate(row, form),
         "Prediction interval": predicted,
         I2: lambda row: number(row.i_squared, ".0%"),
         "p for heterogeneity": lambda row: p_value(row.q_p_value),
@@ -105,13 +111,14 @@ def _short(value: float | None, form: str) -> str:
     return ">1,000" if (value or 0) > 1000 else number(value, form)
 
 
-def _estimate(row: Any, form: str) -> str:
+def pooled_estimate(row: Row, form: str) -> str:
+    """A row's estimate with its interval."""
     point, lower, upper = (_short(value, form) for value in (row.estimate, row.lower, row.upper))
     return Number(f"{point} ({lower} to {upper})" if point and lower and upper else point, row.estimate)
 
 
 def _lines(
-    pooled: pd.DataFrame, by_site: pd.DataFrame, key: str, label: Callable[[Any], str], form: str
+    pooled: pd.DataFrame, by_site: pd.DataFrame, key: str, label: Callable[[Row], str], form: str
 ) -> tuple[list[Line], str]:
     """A heading, the sites and the pooled estimate for each row; and a note if there were too many to draw."""
     lines: list[Line] = []
@@ -122,9 +129,9 @@ def _lines(
         for site in rows_of(by_site[by_site[key] == getattr(row, key)]):
             name = site.database_id + ("" if site.weight is None else f" (weight {site.weight:.0%})")
             lines.append(
-                Line(name, [Mark(site.estimate, site.lower, site.upper)], _estimate(site, form) or "no estimate")
+                Line(name, [Mark(site.estimate, site.lower, site.upper)], pooled_estimate(site, form) or "no estimate")
             )
         if row.n_sites > 1:
             mark = Mark(row.estimate, row.lower, row.upper, "pooled")
-            lines.append(Line(f"Pooled ({I2} {row.i_squared:.0%})", [mark], _estimate(row, form), bold=True))
+            lines.append(Line(f"Pooled ({I2} {row.i_squared:.0%})", [mark], pooled_estimate(row, form), bold=True))
     return lines, ""
