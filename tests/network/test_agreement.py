@@ -141,7 +141,7 @@ def test_one_database_under_two_thresholds_is_refused(under_two_thresholds):
 
 def test_a_database_that_differs_in_one_count_is_another(under_two_thresholds):
     lax, strict = map(rf.load_results, under_two_thresholds)
-    other = edited(lax, splits={"non_cases": lax.splits.non_cases + [1, -1]})
+    other = edited(lax, splits={"non_cases": lax.splits.non_cases.add([1, -1])})
     assert not SharedCounts(other).repeats(SharedCounts(strict))
 
 
