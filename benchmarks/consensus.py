@@ -15,7 +15,6 @@ from tests.support.sites import covered_codes, recovery
 
 SIZES = (8_000, 12_000, 16_000)
 FIRST_SITES = (11, 21)
-UNSUPERVISED = ("prevalence", "greedy", "laplacian", "mcfs", "pfa", "aefs", "cae")
 SELECTIONS = {
     "tgl": {"selector": "tgl", "n_replicates": 20},
     "tgl_hybrid": {"selector": "tgl_hybrid", "n_replicates": 20},
@@ -23,7 +22,7 @@ SELECTIONS = {
     "lasso": {"selector": "lasso"},
     "rollup": {"selector": "lasso", "with_ancestors": True},
     "grf": {"selector": "grf", "n_features": 100, "n_trees": 300},
-    **{name: {"selector": name, "n_features": 100} for name in UNSUPERVISED},
+    "prevalence": {"selector": "prevalence", "n_features": 100},
 }
 
 

@@ -61,12 +61,14 @@ def selected(groups, cases=100, frequencies=None, pairs=None, stability=None):
 @cache
 def _codes_under(vocabulary):
     """By node, the codes of the bundled list that lie under it."""
-    tree, under = code_tree(vocabulary), defaultdict(set)
+    tree = code_tree(vocabulary)
+    parent = cache(tree.parent)
+    under = defaultdict(set)
     for code in tree.listed():
         node = code
         while node:
             under[node].add(f"{vocabulary}:{code}")
-            node = tree.parent(node)
+            node = parent(node)
     return under
 
 
