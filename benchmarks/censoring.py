@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -66,44 +67,42 @@ def _covers(data: Followed, true_auroc: float) -> list[bool]:
 
 
 def nhanes(n_splits: int) -> None:
-    """Cardiovascular death within ten years, with other deaths competing. Half of the odd ids train."""
-    task = load_task("nhanes_mortality")
-    data = task.cohort
+    """Cardiovascular death within ten years, where other deaths compete. Each half of the odd ids predicts the other."""
+    data = load_task("nhanes_mortality").cohort
+    # glmnet's Cox solver does not converge on the nearly collinear powers of age, so both sides get them rotated.
+    centred = data.covariates - data.covariates.mean()
+    data = replace(data, covariates=pd.DataFrame(np.linalg.qr(centred)[0] * np.sqrt(len(centred))))
     path = Path(os.environ["RAREFEAT_TEST_DATA"], "tasks/nhanes_mortality/records.parquet")
     records = pd.read_parquet(path).set_index("id").loc[data.rows.person_id]
     follow_up = rf.TimeToEvent(records.time, records.event, TEN_YEARS)
-    print_row(
-        "Split",
-        "Mean risk",
-        "Aalen-Johansen",
-        "At 65 or over",
-        "Aalen-Johansen",
-        "AUROC",
-        "Cox lasso",
-        "Seconds",
-        "Cox's",
-    )
-    for seed in range(-1, n_splits):
-        is_training = np.random.default_rng(seed + 1).random(len(follow_up)) < (0.5 if seed >= 0 else 0.1)
-        train, test = data.take_rows(is_training), data.take_rows(~is_training)
-        start = time.process_time()
-        score = rf.make_selector("risk_score", n_jobs=1)
-        score.fit(train.X, follow_up[is_training], covariates=train.covariates, hierarchy=train.hierarchy)
-        seconds = time.process_time() - start
-        if seed < 0:
-            continue  # that fit only loaded the compiled kernels
-        ours = score.decision_function(test.X, test.covariates)
-        theirs, their_seconds = _cox_lasso(train, test, follow_up[is_training])
-        held_out = follow_up[~is_training]
+    weights = weights_of(follow_up, data.X, data.covariates.to_numpy())
+    known = weights > 0
+    _risk_score(data.take_rows(slice(2000)), data, follow_up[:2000])  # loads the compiled kernels
+    print_row("Mean risk", "Aalen-Johansen", "At 65 or over", "Aalen-Johansen", "AUROC", "Cox's", "Seconds", "Cox's")
+    for seed in range(n_splits):
+        half = np.random.default_rng(seed).random(len(follow_up)) < 0.5
+        scores = np.empty((2, len(follow_up)))
+        seconds = np.zeros(2)
+        for rows in (half, ~half):
+            for at, method in enumerate((_risk_score, _cox_lasso)):
+                scores[at, ~rows], taken = method(data.take_rows(rows), data.take_rows(~rows), follow_up[rows])
+                seconds[at] += taken / 2
         figures = []
-        for rows in (slice(None), (records.age >= 65).to_numpy()[~is_training]):
-            figures += [expit(ours[rows]).mean(), stats.cumulative_incidence(held_out[rows])[0]]
-        weights = weights_of(held_out, test.X, test.covariates.to_numpy())
-        known = weights > 0
-        figures += [
-            stats.auroc(held_out.y[known], each[known], weights=weights[known]).value for each in (ours, theirs)
-        ]
-        print_row(str(seed), *(f"{each:.4f}" for each in figures), f"{seconds:.1f}", f"{their_seconds:.1f}")
+        for rows in (slice(None), (records.age >= 65).to_numpy()):
+            figures += [expit(scores[0, rows]).mean(), stats.cumulative_incidence(follow_up[rows])[0]]
+        for each in scores:
+            halves = (known & half, known & ~half)
+            figures.append(np.mean([stats.auroc(follow_up.y[r], each[r], weights=weights[r]).value for r in halves]))
+        print_row(*(f"{each:.4f}" for each in figures), *(f"{each:.1f}" for each in seconds))
+
+
+def _risk_score(train: rf.Dataset, test: rf.Dataset, follow_up: rf.TimeToEvent) -> tuple[np.ndarray, float]:
+    """Its log-odds for the test rows, and its CPU seconds."""
+    start = time.process_time()
+    score = rf.make_selector("risk_score", n_jobs=1)
+    score.fit(train.X, follow_up, covariates=train.covariates, hierarchy=train.hierarchy)
+    seconds = time.process_time() - start
+    return score.decision_function(test.X, test.covariates), seconds
 
 
 def _cox_lasso(train: rf.Dataset, test: rf.Dataset, follow_up: rf.TimeToEvent) -> tuple[np.ndarray, float]:

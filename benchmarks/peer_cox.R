@@ -8,7 +8,8 @@ factors <- scan("factors.txt", quiet = TRUE)
 set.seed(1)
 seconds <- system.time(
   fit <- cv.glmnet(train, Surv(rows$time + 1, rows$event == 1), family = "cox", nfolds = 5, penalty.factor = factors,
-                   standardize = FALSE)
+                   standardize = FALSE, cox.ties = "breslow")
 )[["user.self"]]
+stopifnot(length(fit$lambda) > 5)  # a path that stopped early would be no rival
 write(predict(fit, test, s = "lambda.min"), "scores.txt", ncolumns = 1)
 cat(seconds)

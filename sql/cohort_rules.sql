@@ -51,7 +51,9 @@ findings AS (
 ),
 facts AS (
   SELECT f.*, CAST(YEAR(e.index_date) AS INT) - p.year_of_birth AS age,
-    p.gender_concept_id, p.race_concept_id, p.ethnicity_concept_id, o.start_day, o.end_day, o.n_spans,
+    p.gender_concept_id, p.race_concept_id, p.ethnicity_concept_id, o.start_day, o.n_spans,
+    CASE WHEN DATEDIFF(DAY, e.index_date, d.first_date) - o.end_day BETWEEN 1 AND @days_until_death
+      THEN DATEDIFF(DAY, e.index_date, d.first_date) ELSE o.end_day END AS end_day,
     DATEDIFF(DAY, e.index_date, d.first_date) AS death_day,
     DATEDIFF(DAY, d.first_date, d.last_date) AS death_spread
   FROM entries e

@@ -11,11 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.cohorts.settings import DEATH, OutcomeSettings
+from ohdsi_rarefeat.core.outcomes import CENSORED, COMPETING, OUTCOME
 
 DayName = Literal["prior_day", "outcome_day", "death_day", "end_day"]
-CENSORED = 0
-OUTCOME = 1
-COMPETING = 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +64,14 @@ class Requirement:
         for name in self.excused_by:
             fails &= ~(getattr(days, name) <= days.end_day)
         return fails
+
+
+def days_until_death(outcome: OutcomeSettings) -> int:
+    """A death this soon after the end of an observation period extends the period to that day.
+
+    Many databases end a period at the last visit. Censoring there would lose the very persons who were dying.
+    """
+    return 60 if outcome.censors else 0
 
 
 def requirements_of(outcome: OutcomeSettings, label: str, *, is_entry: bool) -> Iterator[Requirement]:

@@ -9,7 +9,7 @@ from functools import cached_property
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, any_of, between
 from ohdsi_rarefeat.cohorts.events import Ending, EventSources
-from ohdsi_rarefeat.cohorts.follow_up import Requirement, requirements_of
+from ohdsi_rarefeat.cohorts.follow_up import Requirement, days_until_death, requirements_of
 from ohdsi_rarefeat.cohorts.settings import CohortSettings, Criterion, Event, OutcomeSettings
 from ohdsi_rarefeat.cohorts.steps import Step, describe_criterion, describe_entry, entry_steps
 
@@ -78,6 +78,7 @@ class Rules:
             entries=self._entries(),
             periods=self._periods,
             outcome_flag=outcome_flag,
+            days_until_death=days_until_death(self.outcome),
             ranks="".join(each.rank() for each in findings),
             findings=",\n    ".join(each.day() for each in findings),
             failures="\n    ".join(f"WHEN {step.fails} THEN {n}" for n, step in enumerate(self._steps, 1)),

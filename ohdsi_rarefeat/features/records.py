@@ -7,7 +7,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm.database import layout
 from ohdsi_rarefeat.cohorts.builder import Cohort
-from ohdsi_rarefeat.cohorts.follow_up import COMPETING, OUTCOME, Days, labels
+from ohdsi_rarefeat.cohorts.follow_up import COMPETING, OUTCOME, Days, days_until_death, labels
 from ohdsi_rarefeat.features.events import Events
 
 _SPAN = 1 << 24  # over twice the days between any two dates, so that member * _SPAN + day sorts by both
@@ -76,12 +76,16 @@ class FollowUp:
         start = self.cohort.rules.outcome.risk_window_start
         end = self.cohort.rules.outcome.risk_window_end
         now = member * _SPAN + day
+        death_day = self.cohort.members.death_day.to_numpy()[member] - day
+        end_day = np.maximum(self._period_end(now) - now, -1)
+        gap = death_day - end_day
+        dies_soon_after = (end_day >= 0) & (gap > 0) & (gap <= days_until_death(self.cohort.rules.outcome))
         return Days(
             prior_day=_first_between(self.outcomes, now, -_SPAN // 2, start - 1),
             outcome_day=_first_between(self.outcomes, now, start, end),
             competing_day=_first_between(self.competing, now, start, end),
-            death_day=self.cohort.members.death_day.to_numpy()[member] - day,
-            end_day=np.maximum(self._period_end(now) - now, -1),
+            death_day=death_day,
+            end_day=np.where(dies_soon_after, death_day, end_day),
         )
 
     def _period_end(self, now: np.ndarray) -> np.ndarray:

@@ -72,7 +72,8 @@ class Design:
         return [day for day in self.offsets(person, self.outcome["event"], now) if day <= last]
 
     def last_observed(self, person, now):
-        return (self.site.period(person, now)[1] - now).days
+        last = (self.site.period(person, now)[1] - now).days
+        return max([last, *(day for day in self.offsets(person, "death", now) if day <= last + 60)])
 
     def follow(self, person, now):
         """outcome, time and event, by walking through the days after `now`."""
