@@ -114,7 +114,7 @@ def _duplicates(fit: SelectionFit, describer: Describer) -> dict[Item, list[Item
     is_duplicate = (stand_in >= 0) & (stand_in != np.arange(len(stand_in)))
     is_common = describer.own_persons[: len(stand_in)] >= describer.min_cell_count
     found = defaultdict(list)
-    for column in np.flatnonzero(is_duplicate & is_common):
+    for column in np.flatnonzero(is_duplicate & is_common).tolist():
         found[describer.resolver.item(stand_in[column])].append(describer.resolver.item(column))
     return found
 

@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Self
 
+from ohdsi_rarefeat.core.wording import first_few
+
 MINUS, DASH = "\N{MINUS SIGN}", "\N{EN DASH}"
 WITHHELD = "withheld"
 
@@ -119,7 +121,8 @@ def listed(items: Sequence[str], most: int = 6) -> str:
     >>> listed(["a", "b", "c"]), listed(["a", "b", "c"], most=1)
     ('a, b and c', 'a and 2 more')
     """
-    items = [*items[:most], f"{len(items) - most:,} more"] if len(items) > most else items
+    if len(items) > most:
+        return first_few(items, most, ", ")
     return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.formats import quoted
-from ohdsi_rarefeat.report.run import Part, Row, rows_of
+from ohdsi_rarefeat.report.run import Part, Row, ShownGroup, rows_of
 from ohdsi_rarefeat.report.svg import INK, RULE, Drawing, Picture, new_axes, picture_of, wrapped
 
 MOST_CODES, MOST_PER_GROUP = 42, 5
@@ -39,7 +39,7 @@ def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
     )
 
 
-def _leading_codes(groups: Sequence[Row]) -> list[list[Row]]:
+def _leading_codes(groups: Sequence[ShownGroup]) -> list[list[Row]]:
     """Groups of several codes come first. A code that is in two groups is shown in the first."""
     blocks: list[list[Row]] = []
     seen: set[str] = set()

@@ -211,8 +211,8 @@ class _Search:
         return [(int(node), bool(self.includes_branch[node])) for node in nodes[np.argsort(-sizes, kind="stable")]]
 
     def exclusions(self) -> list[tuple[int, bool]]:
-        nodes = np.flatnonzero((self.excludes_branch | self.excludes_code) & self.is_spanned)
-        return [(int(node), bool(self.excludes_branch[node]) and len(self._under(node)) > 1) for node in nodes]
+        nodes = np.flatnonzero((self.excludes_branch | self.excludes_code) & self.is_spanned).tolist()
+        return [(node, bool(self.excludes_branch[node]) and len(self._under(node)) > 1) for node in nodes]
 
     def _under(self, node: int) -> np.ndarray:
         matrix = self.describer.nodes_under

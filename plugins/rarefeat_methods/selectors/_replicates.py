@@ -14,6 +14,7 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.core.persons import Persons
+from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
 from ohdsi_rarefeat.plugin.constraints import Interval
@@ -111,8 +112,7 @@ def name_by_members(members: np.ndarray, hierarchy: Hierarchy | None) -> str:
     """
     leading = members[:NAMED_MEMBERS]
     names = [f"Column {j}" for j in leading] if hierarchy is None else node_names(hierarchy.nodes.iloc[leading])
-    more = len(members) - NAMED_MEMBERS
-    return "; ".join(names) + (f" and {more} more" if more > 0 else "")
+    return first_few(names, NAMED_MEMBERS, total=len(members))
 
 
 def node_names(nodes: pd.DataFrame) -> np.ndarray:
