@@ -38,6 +38,7 @@ SLOW_TESTS = (
     "tests/privacy/test_shap_inversions.py",
     "tests/privacy/test_tree_inversions.py",
     "tests/cohorts/atlas/test_runner.py",
+    "tests/cohorts/test_against_reference.py",
 )
 """The starts of test ids, with the longest files first."""
 
@@ -45,7 +46,8 @@ SLOW_TESTS = (
 def pytest_collection_modifyitems(items):
     """Mark the slow tests, and start with the longest files so that no worker is left alone with one at the end."""
     for item in items:
-        if item.nodeid.startswith(SLOW_TESTS) or SLOW_FIXTURES & set(item.fixturenames):
+        is_on_postgres = "[postgres" in item.name  # such a test asks for the server only once it runs
+        if is_on_postgres or item.nodeid.startswith(SLOW_TESTS) or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
     place = {start: at for at, start in enumerate(SLOW_TESTS)}
     items.sort(key=lambda item: place.get(item.nodeid.partition("::")[0], len(place)))

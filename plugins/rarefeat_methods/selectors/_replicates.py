@@ -112,7 +112,7 @@ def name_by_members(members: np.ndarray, hierarchy: Hierarchy | None) -> str:
     """
     leading = members[:NAMED_MEMBERS]
     names = [f"Column {j}" for j in leading] if hierarchy is None else node_names(hierarchy.nodes.iloc[leading])
-    return first_few(names, NAMED_MEMBERS, total=len(members))
+    return first_few(list(names), NAMED_MEMBERS, total=len(members))
 
 
 def node_names(nodes: pd.DataFrame) -> np.ndarray:
