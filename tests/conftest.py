@@ -39,6 +39,10 @@ SLOW_TESTS = (
     "tests/privacy/test_tree_inversions.py",
     "tests/cohorts/atlas/test_runner.py",
     "tests/cohorts/test_against_reference.py",
+    "tests/features/test_own_covariates.py",
+    "tests/report/test_figures.py::test_matplotlib_is_loaded_late",
+    "tests/simulate/",
+    "tests/study/",
 )
 """The starts of test ids, with the longest files first."""
 
