@@ -9,6 +9,8 @@ from ohdsi_rarefeat.results.bundle import Results
 
 LEAST_ODDS = 1e6
 """Against two different databases agreeing so well. With less evidence, as for tiny cohorts, they count as two."""
+ODDS_OF_ONE_DESCRIPTION = 1e3
+"""Against two databases giving the same name, releases and last month. It is a cautious guess."""
 _Key = tuple[object, ...]
 
 
@@ -26,6 +28,10 @@ class SharedCounts:
     def __init__(self, results: Results) -> None:
         self._threshold = int(results["study"].min_cell_count.iloc[0])
         self._counts = {key: self._range(n, 1) for key, n in _exact_counts(results) if n is not None}
+        parts = dict(_split_counts(results))
+        is_rounded = all(n % self._threshold == 0 for n in parts.values())  # as under censoring
+        self._counts |= {key: self._range(n, self._threshold if is_rounded else 1) for key, n in parts.items()}
+        self._description = rows_of(results["database_meta_data"].drop(columns="database_id"))
         codes = rows_of(results["common_codes"].dropna(subset="persons"))
         self._counts |= {(row.dataset, row.feature_id): self._range(row.persons, self._threshold) for row in codes}
         self._common_codes = {(row.dataset, row.feature_id) for row in rows_of(results["common_codes"])}
@@ -43,7 +49,8 @@ class SharedCounts:
             if mine.least > theirs.most or theirs.least > mine.most:
                 return False
             spans.add(_Range(min(mine.least, theirs.least), max(mine.most, theirs.most)))
-        return sum(map(_log_odds_against, spans)) >= math.log(LEAST_ODDS)
+        odds_needed = LEAST_ODDS / (ODDS_OF_ONE_DESCRIPTION if self._description == other._description else 1)
+        return sum(map(_log_odds_against, spans)) >= math.log(odds_needed)
 
     def _has_codes_that_lack_in(self, other: "SharedCounts") -> bool:
         lacking = (self._common_codes - other._common_codes) & self._counts.keys()
@@ -56,12 +63,15 @@ def _exact_counts(results: Results) -> Iterator[tuple[_Key, int | None]]:
         yield ("attrition", "removed", row.step), row.removed
     for row in rows_of(results["cohort_characteristics"]):
         yield ("characteristic", row.characteristic, row.category), row.persons
+    for row in rows_of(results["datasets"]):
+        yield ("codes", results["study"].format_version.iloc[0], row.dataset), row.n_codes
+
+
+def _split_counts(results: Results) -> Iterator[tuple[_Key, int]]:
     version = results["study"].format_version.iloc[0]  # each format splits the persons in its own way
-    for row in rows_of(results["splits"]):
+    for row in rows_of(results["splits"].dropna(subset=["cases", "non_cases"])):
         yield ("cases", version, row.dataset, row.part), row.cases
         yield ("non-cases", version, row.dataset, row.part), row.non_cases
-    for row in rows_of(results["datasets"]):
-        yield ("codes", version, row.dataset), row.n_codes
 
 
 def _log_odds_against(span: _Range) -> float:

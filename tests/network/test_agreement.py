@@ -149,3 +149,9 @@ def test_tiny_cohorts_that_happen_to_agree_count_as_two(tmp_path):
     attrition = [{"step": 1, "description": "Everyone", "persons": 12, "removed": 0}]
     sites, _ = load_sites([write_site(tmp_path, name, attrition=attrition) for name in "ab"], None)
     assert len(sites) == 2
+
+
+def test_counts_that_were_rounded_to_two_thresholds_do_not_contradict_each_other(tmp_path):
+    site = rf.load_results(write_site(tmp_path, "a", splits=[{"part": "training", "cases": 95, "non_cases": 535}]))
+    stricter = edited(site, study={"min_cell_count": 10}, splits={"cases": 90, "non_cases": 530})
+    assert SharedCounts(site).repeats(SharedCounts(stricter))
