@@ -1,4 +1,4 @@
--- A seeded sample of persons, as "members", each with one of their days with a diagnosis as index date.
+-- A seeded sample of persons, as "members", each indexed on the day after one of their diagnoses.
 -- A draw squares twice modulo the prime 2^31 - 1, so that every product fits in 64 bits on every engine.
 WITH drawn AS (
   SELECT DISTINCT person_id, (mixed * mixed + @second_key) % 2147483647 AS draw
@@ -30,7 +30,7 @@ chosen AS (
 members AS (
   SELECT person_id, DATEADD(DAY, index_day, DATEFROMPARTS(1970, 1, 1)) AS index_date, index_day, place
   FROM (
-    SELECT person_id, CAST(day_number - @days_to_1970 AS INT) AS index_day,
+    SELECT person_id, CAST(day_number + 1 - @days_to_1970 AS INT) AS index_day,
       ROW_NUMBER() OVER (ORDER BY draw, person_id) AS place
     FROM chosen
   ) r

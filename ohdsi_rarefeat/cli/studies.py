@@ -24,19 +24,27 @@ def demo(out: options.Out = Path("demo"), jobs: options.Jobs = None) -> None:
 
 
 def init(
-    study: Annotated[str, Argument(metavar="BUILT_IN", help="mci_ad or cad_mortality.")],
-    path: Annotated[Path, Argument(metavar="FILE", help="The file to write.")] = Path("study.yaml"),
+    study: Annotated[
+        str | None, Argument(metavar="[NAME]", help="mci_ad or cad_mortality. Without a name, the recommended design.")
+    ] = None,
+    path: Annotated[Path | None, Argument(metavar="FILE", help="The file to write; study.yaml by default.")] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write a commented study file to edit."""
     from ohdsi_rarefeat.core.files import write_text
-    from ohdsi_rarefeat.design.files import built_in
+    from ohdsi_rarefeat.design.files import RECOMMENDED, built_in
 
-    if study not in built_in():
-        raise InputError(f"There is no built-in study {study!r}. {suggest(study, built_in())}")
+    if study is not None and path is None and Path(study).suffix:  # a mistyped name must not become a file
+        path = Path(study)
+        study = None
+    if study is not None and study not in built_in():
+        hint = suggest(study, built_in())
+        raise InputError(f"There is no built-in study {study!r}. {hint} To name only the file, end it in .yaml.")
+    path = path or Path("study.yaml")
     if path.exists() and not (overwrite and path.is_file()):
         raise InputError(f"{path} already exists. Name another file, or pass --overwrite.")
-    write_text(path, built_in()[study].read_text(encoding="utf-8"))
+    template = RECOMMENDED if study is None else built_in()[study]
+    write_text(path, template.read_text(encoding="utf-8"))
     print(f"Wrote {path}. Edit it, then run: rarefeat check {shlex.quote(str(path))} --cdm CDM")
 
 

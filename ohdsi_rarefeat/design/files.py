@@ -23,6 +23,8 @@ from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
+RECOMMENDED = Path(__file__).with_name("recommended.yaml")
+"""The study file that `rarefeat init` writes unless it is given a name."""
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -77,7 +79,7 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
         source = os.fspath(study)
         content = yaml_text.parse(read_file(path, "study file"), source)
     if not isinstance(content, dict):
-        raise InputError(f"{source} is not a study file. Start one with `rarefeat init mci_ad study.yaml`.")
+        raise InputError(f"{source} is not a study file. Start one with `rarefeat init study.yaml`.")
     for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
         _override(content, key, _plain(value))
     inline_atlas(content, path.parent)

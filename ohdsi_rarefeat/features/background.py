@@ -56,7 +56,8 @@ class Background:
     def draw(cls, cohort: Cohort, seed: int) -> Self | None:
         """Up to `N_PERSONS` persons, the same on every engine. None if there is nobody.
 
-        Each gets a random day with a diagnosis as index date, within the cohort's period and after its washout.
+        One of each person's days with a diagnosis is picked at random, within the cohort's period and after its
+        washout. The next day is their index date, so that a look-back window is seldom empty.
         """
         rules = cohort.rules
         cdm = rules.sources.cdm
@@ -81,8 +82,8 @@ class Background:
         self, settings: DatasetSettings, book: Codebook, hierarchy: Hierarchy, windows: Sequence[str]
     ) -> sparse.csr_array:
         """A row for each person who has any of a data set's columns. `windows` are the names of its windows."""
-        if days := settings.record_days:  # one record a person, which ends on the index date
-            settings = settings.model_copy(update={"record_days": None, "windows": ((1 - days, 0),)})
+        if days := settings.record_days:  # one record a person, which ends on the day that was picked
+            settings = settings.model_copy(update={"record_days": None, "windows": ((-days, -1),)})
         events = fetch_events(self.persons, settings, book)
         shape = (len(self.persons.members), len(book.spellings) * len(windows))
         inside = [(events.place[0] >> n) & 1 == 1 for n in range(len(windows))]

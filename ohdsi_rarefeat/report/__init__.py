@@ -33,6 +33,7 @@ from ohdsi_rarefeat.report.sections import (
     methods,
     models,
     prediction,
+    score_card,
 )
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
@@ -55,6 +56,7 @@ def _site_page(run: Run) -> dict[str, bytes]:
     evaluated = _blocks_by_title(run)
     sections = [
         Section("findings", "Findings", findings.findings(run)),
+        Section("score", "Score card", score_card.score_cards(run)),
         Section("cohort", "Cohort", [*cohort.cohort(run), *characteristics.by_outcome(run)]),
         Section("data", "Data", cohort.data(run)),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),

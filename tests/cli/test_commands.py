@@ -4,9 +4,12 @@ from dataclasses import dataclass
 
 import pytest
 
+import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.cli import main
 from ohdsi_rarefeat.cli.display import print_table
 from ohdsi_rarefeat.design.files import as_yaml
+from ohdsi_rarefeat.design.plan import plan
+from ohdsi_rarefeat.design.primary import primary_of
 from tests.support.studies import quick_study
 
 
@@ -43,6 +46,19 @@ def test_init_writes_a_commented_file_and_never_overwrites_unasked(rarefeat, tmp
     assert "already exists" in rarefeat("init", "cad_mortality", "study.yaml").code
     assert "# Lists multiply out." in (tmp_path / "study.yaml").read_text()
     assert "name: mci_ad" in (tmp_path / "study.yaml").read_text()
+
+
+@pytest.mark.parametrize(("arguments", "file"), [((), "study.yaml"), (("mine.yml",), "mine.yml")])
+def test_init_without_a_name_writes_the_recommended_design(rarefeat, tmp_path, arguments, file):
+    assert rarefeat("init", *arguments).code == 0
+    study = rf.load_study(tmp_path / file)
+    assert [each.name for each in plan(study)["history"].analyses] == ["risk_score", "covariates+logistic", "lasso"]
+    assert primary_of(study).analysis == "risk_score"
+
+
+def test_init_takes_no_mistyped_name_for_a_file(rarefeat, tmp_path):
+    assert "Did you mean 'mci_ad'" in rarefeat("init", "mci-ad").code
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_suggested_command_quotes_the_path(rarefeat):

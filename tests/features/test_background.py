@@ -20,13 +20,13 @@ def rows_of(data):
 
 
 def member_and_outsider():
-    """The outsider's only diagnosis that is in the period and after the washout is on day 0."""
+    """The outsider's only diagnosis that is in the period and after the washout is on day -1."""
     cdm = mci_members(1)
     for day in (-500, -5):
         for code in ("E11.9", "I10", "J45.909"):
             cdm.event(1, day, f"ICD10CM:{code}")
-    cdm.person(2, observed=[(-365, 100)])
-    for day, code in {-366: "J45.909", -365: "E11.9", -2: "K21.9", 0: "J45.909", 101: "J45.909"}.items():
+    cdm.person(2, observed=[(-366, 100)])
+    for day, code in {-366: "J45.909", -365: "E11.9", -2: "K21.9", 101: "J45.909"}.items():
         cdm.event(2, day, f"ICD10CM:{code}")
     cdm.event(2, -1, value="i10")
     return cdm
