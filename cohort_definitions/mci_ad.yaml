@@ -60,6 +60,7 @@ selections:
 # Lists multiply out.
 analyses:
   - {model: logistic}                                  # covariates only
+  - {selection: risk_score}                            # primary, as the first that selects codes; not in the paper
   - {selection: [all, lasso, forest], model: [logistic, grf, ann]}
   - {selection: tgl, aggregator: [individual, sum, union], model: [logistic, grf, ann]}
   - {selection: [rollup, hybrid]}                      # the selector's own prediction

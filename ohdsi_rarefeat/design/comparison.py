@@ -41,10 +41,16 @@ class Comparison(Study):
     cohort: None = None  # type: ignore[assignment]
     outcome: None = None  # type: ignore[assignment]
     datasets: Annotated[dict[Name, GivenDataset], Field(min_length=1, max_length=20)]  # type: ignore[assignment]
+    censored_at: Annotated[int, Field(ge=0)] | None = None
+    """The last day at risk, if the rows have `time` and `event`."""
 
     @property
     def censors(self) -> bool:
-        return False
+        return self.censored_at is not None
+
+    @property
+    def horizon(self) -> int | None:
+        return self.censored_at
 
     @property
     def design_hash(self) -> str:

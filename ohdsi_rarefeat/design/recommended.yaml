@@ -1,7 +1,7 @@
 # The recommended design: a score of whole points for a few groups of codes, compared with two baselines.
 # The question here is an example. Replace the title, the concept sets, the cohort and the outcome with yours.
 # Days count from the index date. `rarefeat check` tells whether a database can run this file.
-format_version: 1
+format_version: 2
 name: my_study
 title: Alzheimer's disease after mild cognitive impairment
 
@@ -21,14 +21,13 @@ cohort:
   entry: target
   min_age: 50
   washout_period: 365                # days observed before the index date
-  exclude:
-    - {event: outcome, to_day: 0}    # those who already had the outcome
 
+# Those who already had the outcome are left out, and those who leave the database early are censored.
 outcome:
   event: outcome                     # or death
   risk_window_start: 1
   risk_window_end: 1095
-  require_time_at_risk: true         # observed for the whole risk window
+  competing: [death]                 # after which the outcome can no longer happen
 
 datasets:
   history:

@@ -154,6 +154,11 @@ default, the first analysis that selects codes."""
         return self.outcome.censors
 
     @property
+    def horizon(self) -> int | None:
+        """The last day at risk, if the study censors."""
+        return self.outcome.risk_window_end if self.censors else None
+
+    @property
     def all_evaluations(self) -> list[str]:
         """Those that it names, and those that its other settings call for."""
         implied = {"cumulative_incidence": self.censors, "subgroups": bool(self.subgroups)}

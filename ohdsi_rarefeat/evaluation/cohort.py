@@ -46,7 +46,7 @@ def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]
 
 def _question(study: Study) -> Row:
     if isinstance(study, Comparison):
-        return {}
+        return {"risk_window_end": study.horizon}
     return {
         "target": label_of(study.cohort.entry, study.concept_sets),
         "outcome": label_of(study.outcome.event, study.concept_sets),

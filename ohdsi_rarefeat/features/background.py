@@ -53,11 +53,12 @@ class Background:
     """Its `members` have only person_id and index_day."""
 
     @classmethod
-    def draw(cls, cohort: Cohort, seed: int) -> Self | None:
+    def draw(cls, cohort: Cohort, seed: int, before: date | None = None) -> Self | None:
         """Up to `N_PERSONS` persons, the same on every engine. None if there is nobody.
 
         One of each person's days with a diagnosis is picked at random, within the cohort's period and after its
-        washout. The next day is their index date, so that a look-back window is seldom empty.
+        washout. The next day is their index date, so that a look-back window is seldom empty. It lies `before` any day
+        from which persons are held out.
         """
         rules = cohort.rules
         cdm = rules.sources.cdm
@@ -66,7 +67,7 @@ class Background:
         if n_outside <= 0:
             return None
         n_drawn = min(ceil(N_PERSONS * n_everyone / n_outside), MOST_DRAWN)
-        sample = _sample_sql(rules, seed, n_drawn, share=min(CANDIDATES_PER_PERSON * n_drawn / n_everyone, 1))
+        sample = _sample_sql(rules, seed, n_drawn, n_everyone, before)
         columns = layout(person_id=int, index_day=int, place=int)
         drawn = cdm.frame(cdm.catalog.sql("background", sample=sample), columns).astype("int64")
         outside = drawn[~drawn.person_id.isin(cohort.members.person_id)].nsmallest(N_PERSONS, "place")
@@ -95,8 +96,8 @@ class Background:
         return X[np.diff(X.indptr) > 0]
 
 
-def _sample_sql(rules: Rules, seed: int, n_drawn: int, share: float) -> str:
-    """`share` of all persons are candidates."""
+def _sample_sql(rules: Rules, seed: int, n_drawn: int, n_everyone: int, before: date | None) -> str:
+    share = min(CANDIDATES_PER_PERSON * n_drawn / n_everyone, 1)
     first_key, second_key = np.random.SeedSequence(seed).generate_state(2) % _PRIME
     cohort = rules.cohort
     return rules.sources.cdm.catalog.sql(
@@ -106,7 +107,7 @@ def _sample_sql(rules: Rules, seed: int, n_drawn: int, share: float) -> str:
         highest_draw=ceil(share * _PRIME),
         washout=cohort.washout_period,
         first_day=_day_number(cohort.index_start or _FIRST_DAY),
-        last_day=_day_number(cohort.index_end or _LAST_DAY),
+        last_day=min(_day_number(cohort.index_end or _LAST_DAY), _day_number(before or _LAST_DAY) - 2),
         days_to_1970=_day_number(date(1970, 1, 1)),
         most_persons=n_drawn,
     )

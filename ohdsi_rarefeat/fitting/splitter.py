@@ -31,7 +31,7 @@ class Splitter:
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        return cls(study.validation, study.seed, study.outcome.risk_window_end if study.censors else None)
+        return cls(study.validation, study.seed, study.horizon)
 
     def is_held_out(self, person_ids: np.ndarray) -> np.ndarray:
         """Each person's side. It depends on the seed and their id alone, so a refresh of the database moves nobody.

@@ -18,7 +18,7 @@ LIGHTER: dict[str, dict[str, Any]] = {
         "selections.hybrid.n_replicates": 20,
         "selections.forest.n_trees": 500,
         "models.grf": {"model": "grf", "n_trees": 500},
-        "analyses.1.model": "logistic",
+        "analyses.2.model": "logistic",
     },
     "cad_mortality": {
         "datasets": {"inpatient": load_study("cad_mortality").datasets["inpatient"].model_dump(mode="json")}

@@ -1,7 +1,7 @@
 """Compares methods on a data set that came from no database."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -45,7 +45,8 @@ def compare(
     Parameters
     ----------
     dataset : Dataset, or dict of Dataset by name
-        From `Dataset.from_long` or `extract`, with outcomes. A single one is named `data` in the results.
+        From `Dataset.from_long` or `extract`, with outcomes. A single one is named `data` in the results. One from a
+        study that censors is fitted and scored with censoring, as in a run.
     analyses : list of str or dict
         Each is an entry of a study file's `analyses`, or a name as the results give it: `"risk_score"`,
         `"tgl+union+logistic"`, `"all+xgboost"` or `"covariates+logistic"`.
@@ -82,7 +83,8 @@ def run_comparison(
     """`compare`, with its settings as a study file has them."""
     datasets = {name: _prepared(each) for name, each in given.items()}
     described = {name: _described(each) for name, each in datasets.items()}
-    study = load_comparison({"name": "comparison", "datasets": described, **settings})
+    about_the_data = {"datasets": described, "censored_at": _horizon(datasets.values())}
+    study = load_comparison({"name": "comparison", **about_the_data, **settings})
     plans = plan(study)
     check_workers(n_jobs)
     with RunFolder.opened(user_path(out), study.name) as folder:
@@ -135,6 +137,14 @@ def _with_every_field(hierarchy: Hierarchy) -> Hierarchy:
     }
     lacking = {name: values for name, values in defaults.items() if name not in hierarchy.nodes}
     return replace(hierarchy, nodes=hierarchy.nodes.assign(**lacking))
+
+
+def _horizon(datasets: Iterable[Dataset]) -> int | None:
+    """A study that censors ends each row's `time` at its last day at risk."""
+    horizons = {int(each.rows.time.max()) if {"time", "event"} <= set(each.rows) else None for each in datasets}
+    if len(horizons) > 1:
+        raise InputError("The data sets differ in their horizon or their censoring. Compare each alone.")
+    return next(iter(horizons), None)
 
 
 def _described(data: Dataset) -> dict[str, Any]:

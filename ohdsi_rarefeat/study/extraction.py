@@ -81,7 +81,7 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
             datasets[name] = builder.build(name, settings)
             advance()
         names = _wanting_background(study)
-        if names and (others := Background.draw(cohort, study.seed)):
+        if names and (others := Background.draw(cohort, study.seed, study.validation.test_from)):
             datasets |= {name: builder.with_background(datasets[name], study.datasets[name], others) for name in names}
     return Extraction(cohort, datasets)
 

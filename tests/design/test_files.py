@@ -21,7 +21,7 @@ def test_the_first_study_has_the_papers_grid_and_its_baselines():
     names = [analysis.name for analysis in plan(rf.load_study("mci_ad"))["history"].analyses]
     sets = ["all+individual", "lasso+individual", "forest+individual", "tgl+individual", "tgl+sum", "tgl+union"]
     grid = [f"{features}+{model}" for features in sets for model in ("logistic", "grf", "ann")]
-    assert names == ["covariates+logistic", *grid, "rollup", "hybrid", "hybrid+union+logistic"]
+    assert names == ["covariates+logistic", "risk_score", *grid, "rollup", "hybrid", "hybrid+union+logistic"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -44,7 +44,7 @@ def test_the_names_are_those_of_the_plan(name):
 
 def test_a_wrong_name_is_refused_on_loading():
     with pytest.raises(InputError, match=r"primary is 'tgl\+union'.*Did you mean 'tgl\+union\+logistic'"):
-        rf.load_study("mci_ad", {"analyses.2.model": "logistic", "primary": "tgl+union"})
+        rf.load_study("mci_ad", {"analyses.3.model": "logistic", "primary": "tgl+union"})
 
 
 def test_only_a_set_primary_changes_the_design_hash():

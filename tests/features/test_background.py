@@ -73,6 +73,12 @@ def test_none_is_drawn_unless_it_is_allowed_and_used(changes, tmp_path):
     assert "drawn AS" not in queries(rf.load_study("mci_ad", SCORE | changes), "postgresql")
 
 
+@pytest.mark.parametrize(("test_from", "is_drawn"), [("2010-06-01", False), ("2010-06-02", True)])
+def test_nothing_is_drawn_from_the_validation_period(test_from, is_drawn, tmp_path):
+    data = extract_tiny(member_and_outsider(), tmp_path, SCORE | {"validation.test_from": test_from})["history"]
+    assert (data.background is not None) == is_drawn
+
+
 def test_the_script_for_an_administrator_has_both_statements():
     assert queries(rf.load_study("mci_ad", SCORE), "sql server").count("drawn AS") == 2
 

@@ -110,7 +110,7 @@ def test_any_selector_with_points_gets_a_card_and_risks_only_if_its_model_may_le
 ):
     monkeypatch.setattr(installed(), "entries", dict(installed().entries))
     rf.register("two_points", TwoPoints)
-    data = coded_dataset(400)
+    data = coded_dataset(12_000)  # even those with both codes hold five validation cases
     data = replace(data, covariates=data.covariates[[]])
     report = Report(rf.compare(data, "two_points", tmp_path, min_cell_count=min_cell_count, n_jobs=1))
     assert table_after(report, "Any of these codes").Points.map(value).tolist() == [2, -1]

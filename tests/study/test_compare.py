@@ -85,9 +85,11 @@ def test_what_needs_a_database_refuses_a_comparison(compared, tmp_path):
             attempt()
 
 
-def test_an_extracted_data_set_gives_the_results_of_a_run(simulated_cdm, tmp_path):
+@pytest.mark.parametrize("require_time_at_risk", [True, None], ids=["binary", "censored"])
+def test_an_extracted_data_set_gives_the_results_of_a_run(require_time_at_risk, simulated_cdm, tmp_path):
     analyses = [{"model": "logistic"}, {"selection": "prevalence", "model": "logistic"}]
-    study = rf.load_study("mci_ad", {"selections": {}, "analyses": analyses, "primary": None})
+    changes = {"selections": {}, "analyses": analyses, "outcome.require_time_at_risk": require_time_at_risk}
+    study = rf.load_study("mci_ad", changes)
     ran = rf.run(study, simulated_cdm, tmp_path / "run", n_jobs=1)
     options = {"evaluations": study.evaluations, "seed": study.seed, "n_jobs": 1}
     results = rf.compare(rf.extract(study, simulated_cdm), analyses, tmp_path / "compare", **options)

@@ -92,7 +92,7 @@ def _cases(part: Part) -> int:
 
 
 def _who(run: Run) -> Text:
-    text = _question(run) if run.has_database else "The data was given as a table of codes, with an outcome of 0 or 1."
+    text = _question(run) if run.has_database else "The data was given as a table of codes, with an outcome."
     if run.settings.censors:
         text += _overall_risk(run.parts[0])
     elif sizes := [_size(part) for part in run.parts if part.validation]:

@@ -7,15 +7,14 @@ from math import ceil, floor
 from typing import Self
 
 import numpy as np
-import yaml
 from scipy.special import expit, logit
 
 from ohdsi_rarefeat.core.expressions import Item
-from ohdsi_rarefeat.features.covariates import values_at_age
+from ohdsi_rarefeat.core.measured import MISSING_SUFFIX, Measured
+from ohdsi_rarefeat.features.covariates import covariates_of, values_at_age
 from ohdsi_rarefeat.fitting.linear_score import LinearScore
 from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.formats import MINUS, Number, number, plural, quoted, whole
-from ohdsi_rarefeat.report.page import asset
 from ohdsi_rarefeat.report.run import OK, Part, Run, ShownGroup
 
 MOST_TOTALS = 25
@@ -23,6 +22,7 @@ MOST_TOTALS = 25
 ROUND_STEPS = (1, 2, 5, 10, 20, 50, 100)
 LOWEST_RISK = 0.001
 HIGHEST_RISK = 0.95
+FROM_0_TO_1 = {"female", "white", "black", "hispanic", "chads2", "cha2ds2_vasc"}
 AGE_OF_BAND = (40, 55, 65, 75, 85)
 """An age for each band of the table cohort_characteristics."""
 
@@ -35,6 +35,7 @@ class Scale:
     per_point: float
     covariates: dict[str, float]
     """Each one's coefficient."""
+    measured: dict[str, Measured]
 
     @classmethod
     def of(cls, model_file: bytes, points: Sequence[int]) -> Self | None:
@@ -47,7 +48,9 @@ class Scale:
         per_point = float(of_groups @ points / np.dot(points, points))
         if per_point <= 0 or not np.allclose(of_groups, per_point * np.array(points)):
             return None
-        return cls(model.intercept_, per_point, dict(zip(content["covariates"], of_covariates.tolist(), strict=True)))
+        covariates = dict(zip(content["covariates"], of_covariates.tolist(), strict=True))
+        measured = {name: Measured(**each) for name, each in content.get("measured", {}).items()}
+        return cls(model.intercept_, per_point, covariates, measured)
 
     def intercept_at(self, age: int) -> float:
         return self.intercept + sum(self.covariates.get(name, 0) * value for name, value in values_at_age(age).items())
@@ -132,7 +135,7 @@ def _added_terms(part: Part, scale: Scale) -> dict[str, float]:
 
 
 def _covariate_table(part: Part, scale: Scale) -> Table:
-    meanings = yaml.safe_load(asset("methods.yaml"))["covariates"] if part.run.has_database else {}
+    meanings = _meanings(part, scale) if part.run.has_database else {}
     points = _added_terms(part, scale)
     columns = {
         "Covariate": str,
@@ -141,6 +144,16 @@ def _covariate_table(part: Part, scale: Scale) -> Table:
     }
     note = "Multiply each value by its points, and add that to the total."
     return Table.of(f"The points of the covariates{part.suffix}", list(points), columns, note, sortable=False)
+
+
+def _meanings(part: Part, scale: Scale) -> dict[str, str]:
+    """What to enter for each covariate."""
+    meanings = {each.name: each.definition() for each in covariates_of(part.run.settings.datasets[part.name])}
+    for name, measured in scale.measured.items():
+        unit = f", in {measured.unit}" if measured.unit else ""
+        meanings[name] = f"the last value{unit}, or {measured.stand_in:g} if there is none"
+        meanings[name + MISSING_SUFFIX] = f"1 if there is no value of {name}"
+    return dict.fromkeys(scale.covariates, "1 or 0") | meanings  # a band of age has no definition of its own
 
 
 def _risk_tables(part: Part, scale: Scale, points: Sequence[int]) -> Iterator[Block]:
@@ -177,7 +190,8 @@ def _totals(part: Part, scale: Scale, points: Sequence[int], intercepts: Sequenc
     lowest = floor((logit(LOWEST_RISK) - max(intercepts)) / scale.per_point)
     highest = ceil((logit(HIGHEST_RISK) - min(intercepts)) / scale.per_point)
     added = _added_terms(part, scale)
-    if added and not part.run.has_database:  # covariates of any scale can make any total
+    bounded = FROM_0_TO_1 if part.run.has_database else set()
+    if not added.keys() <= bounded:  # any total can occur
         return range(lowest, highest + 1)
     every = np.array([*points, *added.values()])
     lowest = max(min(lowest, 0), floor(every[every < 0].sum()))
