@@ -160,6 +160,7 @@ class _Check(DatabaseCheck):
             extraction = Extraction(self.cohort, datasets)
             has_codes = any(data.X.nnz for data in datasets.values())
             yield from (self._dataset(name, data, has_codes) for name, data in datasets.items())
+            yield from (self._measured(name, data) for name, data in datasets.items() if data.measured)
             yield from self._cases(extraction)
             yield self._memory(extraction)
 
@@ -174,6 +175,20 @@ class _Check(DatabaseCheck):
         if empty := [block for block, n in columns.items() if n == 0]:
             remedy = f"No member has usable {' or '.join(empty)}. Widen the windows or the visits, or drop the block."
             return Finding(item, "warning" if study_has_codes else "problem", text, remedy)
+        return Finding(item, "ok", text)
+
+    def _measured(self, name: str, data: Dataset) -> Finding:
+        """The unit of each measured covariate, and how many persons have a value."""
+        item = f"Values of {name}"
+        persons = {each: data.rows.person_id[data.covariates[each].notna()].nunique() for each in data.measured}
+        lines = []
+        for each, about in data.measured.items():
+            n_persons = self.count.part(persons[each], self.cohort.n_persons)
+            lines.append(f"{n_persons} persons have {each}, with the unit {about.unit or 'unknown'}")
+        text = "\n".join(lines)
+        if empty := [each for each, n in persons.items() if n == 0]:
+            remedy = f"No member has a usable value of {' or '.join(empty)}. Check its concept set, window and unit."
+            return Finding(item, "warning", text, remedy)
         return Finding(item, "ok", text)
 
     def _cases(self, extraction: Extraction) -> Iterator[Finding]:

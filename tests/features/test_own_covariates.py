@@ -20,13 +20,18 @@ from tests.support.covariate_reference import (
 from tests.support.extractions import code_sets, extract_quietly
 
 WEIGHT = {"name": "weight", "measurement": "weight", "window": [-365, -1]}
+ROWS = {
+    "persons": {},
+    "records of 30 days": {"datasets.history.record_days": 30},
+    "repeated entries": {"cohort.entry": "smoking", "cohort.first": "every"},
+}
 
 
-@pytest.fixture(scope="module", params=[{}, {"record_days": 30}], ids=["persons", "records"])
+@pytest.fixture(scope="module", params=ROWS)
 def site(request, tmp_path_factory):
     cdm, facts = generated(seed=len(request.param), n_persons=120)
     path = cdm.write(tmp_path_factory.mktemp("covariates") / "cdm.duckdb")
-    study = study_with(*COVARIATES, **request.param)
+    study = rf.load_study(study_with(*COVARIATES), ROWS[request.param])
     return study, path, facts, extract_quietly(study, path)["history"]
 
 

@@ -144,3 +144,4 @@ def test_the_check_says_that_the_cases_are_too_few_for_so_many_covariates(home):
     findings = rf.check(STUDY, home / "cdm.duckdb").table.set_index("item")
     assert findings.finding["Sample size"].startswith("Too few cases")
     assert "18 coefficients" in findings.finding["Sample size"]
+    assert findings.finding["Values of history"] == "375 persons have weight, with the unit kg"
