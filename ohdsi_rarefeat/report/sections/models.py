@@ -19,7 +19,7 @@ from ohdsi_rarefeat.report.run import OK, Columns, Part, Row, Run, grouped, rows
 HOW_TO_PREDICT = (
     "Add the intercept and each coefficient times its term. The risk is 1 / (1 + exp(\N{MINUS SIGN}total)). A code's "
     "term is 1 if it is present, and a group's term combines its codes as the analysis's name says. Features without "
-    "an effect are left out. Coefficients may be shrunk, so they have no intervals. Covariates are scaled."
+    "an effect are left out. Coefficients may be shrunk, so they have no intervals. Some covariates are scaled."
 )
 COMPARED = {"depth": "the depth of the selected codes", "shap": "the features' mean absolute SHAP values"}
 
