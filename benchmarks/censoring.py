@@ -67,7 +67,7 @@ def _covers(data: Followed, true_auroc: float) -> list[bool]:
 
 
 def nhanes(n_splits: int) -> None:
-    """Cardiovascular death within ten years, where other deaths compete. Each half of the odd ids predicts the other."""
+    """Cardiovascular death within ten years, where others compete. Each half of the odd ids predicts the other."""
     data = load_task("nhanes_mortality").cohort
     # glmnet's Cox solver does not converge on the nearly collinear powers of age, so both sides get them rotated.
     centred = data.covariates - data.covariates.mean()

@@ -69,18 +69,20 @@ def merge(
     _print_pooled(results)
     for row in results.sites.query("status != 'complete'").itertuples():
         print(printable(f"The site {row.database_id} failed. {row.reason}"))
-    print(f"Report:       {out / 'report.html'}\nTables:       {out / 'results'}")
-    if len(results.consensus_groups):
-        print(f"Second round: {out / SECOND_ROUND}")
+    print(f"Tables:       {out / 'results'}")
+    for folder in [out / name for name in dict.fromkeys(results.sites.get("outcome", ()))] or [out]:
+        print(f"Report:       {folder / 'report.html'}")
+        if (folder / SECOND_ROUND).is_file():
+            print(f"Second round: {folder / SECOND_ROUND}")
 
 
 def _print_pooled(results: "NetworkResults") -> None:
-    from ohdsi_rarefeat.cli.display import print_table
+    from ohdsi_rarefeat.cli.display import outcome_of, print_table
     from ohdsi_rarefeat.report.formats import interval, number
 
     rows = [
         (
-            row.dataset,
+            ", ".join([*outcome_of(row), row.dataset]),
             row.analysis,
             row.validation,
             row.n_sites,

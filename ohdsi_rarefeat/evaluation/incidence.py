@@ -111,5 +111,8 @@ def _figure(part: report.Part, name: str, caption: str, curves: dict[str, list[r
     ]
     highest = max(each.points[-1][1] for each in series)
     drawing = chart(series, "Days", "Risk (%)", (0, part.run.study.risk_window_end), (0, 1.05 * highest or 1))
-    note = "Everyone is the whole cohort. The other curves are of the validation persons."
+    note = (
+        "Everyone is the whole cohort, and the other curves are of the validation persons. A curve with few cases is "
+        "drawn straight to its end."
+    )
     return Figure(f"incidence {name} {part.name}", caption + part.suffix, drawing, note)

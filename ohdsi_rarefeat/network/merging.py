@@ -7,6 +7,7 @@ from itertools import chain
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
+from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
@@ -17,6 +18,7 @@ from ohdsi_rarefeat.network.risk_pooling import risk_pieces
 from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, stacked
 from ohdsi_rarefeat.report.network import report_files
 from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, Thresholds, network_tables
+from ohdsi_rarefeat.results.outcomes import joined_files
 
 SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
@@ -32,6 +34,8 @@ def merge(
     overwrite: bool = False,
 ) -> NetworkResults:
     """Pool the sites' zips or run folders, and write `results/`, `report.html` and `second_round.yaml` to `out`.
+
+    With several outcomes, the last two lie in a folder for each.
 
     Parameters
     ----------
@@ -54,12 +58,17 @@ def merge(
         The pooled tables as DataFrames.
     """
     thresholds = Thresholds(min_selection, min_coselection)
-    sites, design = load_sites(as_paths(zips), None if study is None else load_study(study))
-    _warn_of_mixtures(sites)
-    pooled = chain(performance_pieces(sites), risk_pieces(sites, design), selection_pieces(sites, design, thresholds))
-    results = NetworkResults.of(chain(_site_pieces(sites), pooled))
-    files = {f"results/{name}": content for name, content in results.files.items()}
-    files |= report_files(results, design, thresholds) | _second_round(results, design)
+    by_outcome = load_sites(as_paths(zips), None if study is None else load_study(study))
+    parts = {}
+    files: dict[str, bytes] = {}
+    for name, (sites, design) in by_outcome.items():
+        _warn_of_mixtures(sites)
+        pooled = (performance_pieces(sites), risk_pieces(sites, design), selection_pieces(sites, design, thresholds))
+        parts[name] = NetworkResults.of(chain(_site_pieces(sites), *pooled))
+        pages = report_files(parts[name], design, thresholds) | _second_round(parts[name], sites, design)
+        files |= {f"{name}/{path}" if name else path: content for path, content in pages.items()}
+    results = parts[""] if "" in parts else NetworkResults(joined_files(parts))
+    files |= {f"results/{name}": content for name, content in results.files.items()}
     write_folder(out, files, overwrite=overwrite)
     return results
 
@@ -88,10 +97,18 @@ def _as(table: str, rows: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return table, rows[network_tables()[table].names_of()]
 
 
-def _second_round(results: NetworkResults, study: Study) -> dict[str, bytes]:
+def _second_round(results: NetworkResults, sites: Sequence[Site], study: Study) -> dict[str, bytes]:
     """The same seed holds out the same persons, whom no site's selection has seen."""
     carried = list(carried_from("consensus", results["consensus_groups"]))
     if not carried:
+        return {}
+    if earlier := [site.id for site in sites if site.run.format_version == 1]:
+        warnings.warn(
+            f"No second round was written. {first_few(earlier, separator=', ')} ran a release that held out other "
+            "persons, so it would be validated on persons whom the selection saw. Ask for a new run there.",
+            RarefeatWarning,
+            stacklevel=3,
+        )
         return {}
     # Cross-validation would score the groups on the persons from whom they were learned.
     design = load_study(study, {"saved_models": {}, "validation.repeats": 0})

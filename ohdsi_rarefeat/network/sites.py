@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.repeats import SharedCounts
 from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, OK
 from ohdsi_rarefeat.results.bundle import STUDY, Results, load_results
+from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
 from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
 
 MAX_SITES = 200
@@ -66,12 +68,17 @@ def _external_validation(site: Site) -> pd.DataFrame:
     return rows
 
 
-def load_site(path: Path) -> Site:
-    """A manifest shows that files are as they were written. This also shows that they follow the data model."""
-    site = Site(path, load_results(path))
-    for fault in _faults(site):
+def load_site(path: Path) -> dict[str, Site]:
+    """A site's results by outcome. A single outcome has the empty name.
+
+    A manifest shows that files are as they were written. This also shows that they follow the data model.
+    """
+    results = load_results(path)
+    parts = {name: of_outcome(results, name) for name in outcomes_in(results)} or {"": results}
+    sites = {name: Site(path, part) for name, part in parts.items()}
+    for fault in chain.from_iterable(map(_faults, sites.values())):
         raise InputError(f"{path} does not follow the results data model: {fault}. Ask for a run of this package.")
-    return site
+    return sites
 
 
 def _faults(site: Site) -> Iterator[str]:
@@ -98,25 +105,37 @@ def _faults(site: Site) -> Iterator[str]:
         yield "it does not describe its site and study"
 
 
-def load_sites(paths: Sequence[Path], study: Study | None) -> tuple[list[Site], Study]:
-    """The sites in order of id, and their design: `study`, or else the one that most of them ran."""
+def load_sites(paths: Sequence[Path], study: Study | None) -> dict[str, tuple[list[Site], Study]]:
+    """For each outcome, the sites in order of id and their design: `study`'s, or else the one that most of them ran."""
     if not 1 <= len(paths) <= MAX_SITES:
         raise InputError(f"Name from 1 to {MAX_SITES} results zips.")
-    sites = []
+    loaded = []
     problems = []
     for path in paths:
         try:
-            sites.append(load_site(path))
+            loaded.append(load_site(path))
         except InputError as error:
             problems.append(str(error))
-    if sites:
-        design = study.design_hash if study else Counter(site.run.design_hash for site in sites).most_common()[0][0]
-        problems += _of_other_designs(sites, design, is_given=study is not None)
-        sites = [site for site in sites if site.run.design_hash == design]
+    designs = study.each_outcome() if study else _commonest_design(loaded)
+    found = {}
+    for name, design in designs.items():
+        # A site that lacks this outcome ran another design, and is named for that.
+        sites = [each.get(name) or next(iter(each.values())) for each in loaded]
+        problems += _of_other_designs(sites, design.design_hash, is_given=study is not None)
+        sites = [site for site in sites if site.run.design_hash == design.design_hash]
         problems += _repeated(sites)
+        found[name] = (sorted(sites, key=lambda site: site.id), design)
     if problems:
-        raise InputError("Nothing was merged." + "".join(f"\n  {problem}" for problem in problems))
-    return sorted(sites, key=lambda site: site.id), study or _study_of(sites[0])
+        raise InputError("Nothing was merged." + "".join(f"\n  {problem}" for problem in dict.fromkeys(problems)))
+    return found
+
+
+def _commonest_design(loaded: Sequence[dict[str, Site]]) -> dict[str, Study]:
+    if not loaded:
+        return {}
+    hashes = [tuple(site.run.design_hash for site in each.values()) for each in loaded]
+    example = loaded[hashes.index(Counter(hashes).most_common()[0][0])]
+    return {name: _study_of(site) for name, site in example.items()}
 
 
 def _of_other_designs(sites: Sequence[Site], design: str, *, is_given: bool) -> Iterator[str]:

@@ -120,7 +120,7 @@ def test_the_report_does_not_replace_a_primary_analysis_that_failed(merged):
 @pytest.mark.parametrize(("version", "n_missing", "status"), [(1, 5, "ok"), (1, 6, "not estimable"), (2, 6, "ok")])
 def test_a_format_1_site_with_under_half_of_a_models_codes_did_not_test_it(tmp_path, version, n_missing, status):
     row = {"analysis": "m", "status": "ok", "fitted_at": "b", "n_codes": 10, "n_missing_codes": n_missing}
-    site = load_site(write_site(tmp_path, "a", external_validation=[row]))
+    site = load_site(write_site(tmp_path, "a", external_validation=[row]))[""]
     site.run["format_version"] = version
     assert results_of([site], "external_validation").status.tolist() == [status]
 
@@ -147,7 +147,7 @@ def test_a_database_that_differs_in_one_count_is_another(under_two_thresholds):
 
 def test_tiny_cohorts_that_happen_to_agree_count_as_two(tmp_path):
     attrition = [{"step": 1, "description": "Everyone", "persons": 12, "removed": 0}]
-    sites, _ = load_sites([write_site(tmp_path, name, attrition=attrition) for name in "ab"], None)
+    sites, _ = load_sites([write_site(tmp_path, name, attrition=attrition) for name in "ab"], None)[""]
     assert len(sites) == 2
 
 

@@ -79,6 +79,17 @@ def test_the_first_page_leads_to_a_report_on_each(out):
         assert f"study: {name}" in (out / "outcomes" / name / "report.html").read_text()
 
 
+def test_a_merge_pools_each_outcome_on_its_own(out, tmp_path):
+    other = as_cdm(followed(2000, seed=2), tmp_path / "cdm.duckdb")
+    rf.run(STUDY, other, tmp_path / "b", database_id="b", n_jobs=1)
+    merged = rf.merge([out, tmp_path / "b"], tmp_path / "merged")
+    pooled = merged.pooled_performance.query("measure == 'auroc'").set_index("outcome")
+    assert pooled.n_sites.to_dict() == {"hf": 2, "early_death": 2}
+    at_sites = pd.concat([rf.load_results(each).performance for each in (out, tmp_path / "b")]).groupby("outcome").auroc
+    assert pooled.estimate.sort_index().between(at_sites.min() - 0.001, at_sites.max() + 0.001).all()
+    assert (tmp_path / "merged/hf/report.html").is_file()
+
+
 def test_an_outcome_that_everyone_already_had_fails_alone(cdm, tmp_path):
     sets = {"concept_sets.wheeze": STUDY["concept_sets"]["asthma"], "analyses": []}
     study = rf.load_study(STUDY, sets | {"outcomes.hf.event": "wheeze"})

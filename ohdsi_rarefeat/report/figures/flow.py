@@ -65,6 +65,8 @@ def _parts(axes: "Axes", run: Run, start: float, width: int) -> None:
         for at, row in enumerate(part.rows("splits")):
             title = row.part.capitalize() + (f", {part.name}" if part.suffix else "")
             n_rows = f"{row.cases + row.non_cases:,} {part.units}"
+            if run.settings.censors:
+                n_rows = f"About {n_rows} who were not censored"
             texts = [n_rows, f"{row.cases:,} with the outcome", f"{row.non_cases:,} without"]
             y = max(y, _box(axes, 22 + at * (half + 4), top, half, title, texts))
 
