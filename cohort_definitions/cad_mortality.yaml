@@ -74,4 +74,7 @@ selections:
 analyses:
   - {selection: [prevalence, greedy, cae_weighted, cae, aefs, pfa, laplacian, mcfs], model: xgboost}
 
+# The report leads with this analysis, and only its groups can be findings. Fix it before you see any result.
+primary: cae_weighted+individual+xgboost
+
 evaluations: [discrimination, calibration, classification, reconstruction, shap]

@@ -66,4 +66,7 @@ analyses:
   - {selection: [rollup, hybrid]}                      # the selector's own prediction
   - {selection: hybrid, aggregator: union, model: logistic}
 
+# The report leads with this analysis, and only its groups can be findings. Fix it before you see any result.
+primary: hybrid+union+logistic
+
 evaluations: [discrimination, calibration, relative_risk]

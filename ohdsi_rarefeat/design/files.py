@@ -19,6 +19,7 @@ from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import frozen, yaml_text
 from ohdsi_rarefeat.design.atlas_files import inline_atlas
 from ohdsi_rarefeat.design.comparison import GIVEN, Comparison, is_comparison
+from ohdsi_rarefeat.design.primary import analysis_names
 from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
@@ -80,9 +81,15 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
         content = yaml_text.parse(read_file(path, "study file"), source)
     if not isinstance(content, dict):
         raise InputError(f"{source} is not a study file. Start one with `rarefeat init study.yaml`.")
-    for key, value in overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides):
+    changes = list(overrides.items() if isinstance(overrides, Mapping) else map(_assignment, overrides))
+    for key, value in changes:
         _override(content, key, _plain(value))
     inline_atlas(content, path.parent)
+    changed = {key.partition(".")[0] for key, _ in changes}
+    if content.get("primary") and "analyses" in changed and "primary" not in changed:
+        # If the overrides remove the file's primary analysis, the setting goes with it.
+        remaining = analysis_names(_validated(content | {"primary": None}, source))
+        content["primary"] = content["primary"] if content["primary"] in remaining else None
     loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
     return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)

@@ -45,10 +45,6 @@ def term_name(row: Row) -> str:
     return f"{row.feature_id.partition(':')[2]} {row.term}" if row.feature_id else row.term
 
 
-def short_name(group: ShownGroup) -> tuple[str]:
-    return (group.name,)
-
-
 def codes_of(items: Sequence[Item]) -> str:
     """A short expression in full, or else what it is made of.
 

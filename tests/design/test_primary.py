@@ -51,3 +51,8 @@ def test_only_a_set_primary_changes_the_design_hash():
     study = BASE | {"analyses": [COVARIATES]}
     hashes = [rf.load_study(study | each).design_hash for each in ({}, {"primary": None})]
     assert hashes[0] == hashes[1] != rf.load_study(study | {"primary": "covariates+logistic"}).design_hash
+
+
+def test_overriding_the_analyses_keeps_the_primary_only_while_it_exists():
+    assert rf.load_study("mci_ad", {"analyses.1.model": "logistic"}).primary == "hybrid+union+logistic"
+    assert rf.load_study("mci_ad", {"analyses": [COVARIATES]}).primary is None

@@ -68,3 +68,10 @@ def test_a_failed_primary_is_reported_and_not_replaced(results):
     assert findings.startswith("Findings No group is confirmed.")
     assert "The primary analysis, grouped + union + logistic, has no result (failed)" in findings
     assert "reached an AUROC" not in findings
+
+
+def test_groups_are_judged_where_the_study_does_not_ask_for_ratios(of_records):
+    ratios = of_records.relative_risk
+    assert len(ratios) >= 10
+    assert ratios.confirmed.notna().all()
+    assert ratios.relative_risk.isna().all()

@@ -1,14 +1,13 @@
-"""The figures with a row for each estimate: AUROC, risk ratios and SHAP values."""
+"""The figures with a row for each estimate: AUROC and SHAP values."""
 
 import math
 from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Figure
-from ohdsi_rarefeat.report.forest import WIDEST_RATIO, Forest, Line, Mark, Style
-from ohdsi_rarefeat.report.formats import interval, number, quoted
+from ohdsi_rarefeat.report.forest import Forest, Line, Mark, Style
+from ohdsi_rarefeat.report.formats import interval, number
 from ohdsi_rarefeat.report.run import Part, Row, spaced
-from ohdsi_rarefeat.report.wording import short_name, term_name
-from ohdsi_rarefeat.results.schema import COVARIATES
+from ohdsi_rarefeat.report.wording import term_name
 
 MOST_ROWS, MOST_FEATURES = 30, 20
 
@@ -30,36 +29,6 @@ def auroc_figure(part: Part) -> Iterator[Figure]:
             "The dashed line is chance. Overlapping intervals do not show that two analyses are equal: see the paired "
             "tests." + (f" {len(shown)} of the {len(scored)} analyses are shown." if len(shown) < len(scored) else ""),
         )
-
-
-def risk_ratio_figure(part: Part, selection: str) -> Iterator[Figure]:
-    every = part.rows("relative_risk", selection=selection)
-    known = [row for row in every if row.relative_risk is not None]
-    if not (shown := sorted(known, key=lambda row: 1 if row.p_value is None else row.p_value)[:MOST_ROWS]):
-        return
-    names = {each.group_id: f"{each.group_id}. {' '.join(short_name(each))}" for each in part.groups(selection)}
-    lines = []
-    for row in sorted(shown, key=lambda row: -row.relative_risk):
-        estimate = (row.relative_risk, row.relative_risk_lower, row.relative_risk_upper)
-        lines.append(Line(names.get(row.group_id, row.group_name), [Mark(*estimate)], interval(*estimate, ".2f")))
-    subject = "the covariates" if selection == COVARIATES else f"the groups of {quoted(selection)}"
-    yield Figure(
-        f"risk_ratios {part.name} {selection.strip('()')}",
-        f"Risk ratios of {subject} among the validation persons{part.suffix}",
-        Forest(lines, "Risk ratio (log scale)", "Risk ratio (95% CI)", reference=1, log=True).drawing(),
-        _ratio_note(shown, len(known), len(every)),
-    )
-
-
-def _ratio_note(shown: list[Row], n_known: int, n_groups: int) -> str:
-    note = "Stratified by age, and adjusted for nothing else. The dashed line is no association."
-    if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
-        note += " An arrow marks an interval that leaves the axis."
-    if len(shown) < n_known:
-        note += f" These are the {len(shown)} of {n_known:,} ratios with the smallest p values."
-    if n_known < n_groups:
-        note += f" Withheld or not estimable: {n_groups - n_known:,} of {n_groups:,}."
-    return note
 
 
 def by_importance(part: Part, analysis: str) -> list[Row]:
