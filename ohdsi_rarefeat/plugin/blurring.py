@@ -125,7 +125,9 @@ class CellNoise:
         return (draws / 2**47 - 1).reshape(keys.shape)
 
     def _draw(self, purpose: str, key: int) -> int:
-        return int.from_bytes(hashlib.blake2b(f"{purpose} {key}".encode(), key=self._secret, digest_size=6).digest())
+        # One draw scaled by two thresholds would be two equations for the count and the draw.
+        message = f"{purpose} {key} {self.min_cell_count}".encode()
+        return int.from_bytes(hashlib.blake2b(message, key=self._secret, digest_size=6).digest())
 
 
 def blurred_fit(
