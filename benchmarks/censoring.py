@@ -8,7 +8,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -69,9 +68,6 @@ def _covers(data: Followed, true_auroc: float) -> list[bool]:
 def nhanes(n_splits: int) -> None:
     """Cardiovascular death within ten years, where others compete. Each half of the odd ids predicts the other."""
     data = load_task("nhanes_mortality").cohort
-    # glmnet's Cox solver does not converge on the nearly collinear powers of age, so both sides get them rotated.
-    centred = data.covariates - data.covariates.mean()
-    data = replace(data, covariates=pd.DataFrame(np.linalg.qr(centred)[0] * np.sqrt(len(centred))))
     path = Path(os.environ["RAREFEAT_TEST_DATA"], "tasks/nhanes_mortality/records.parquet")
     records = pd.read_parquet(path).set_index("id").loc[data.rows.person_id]
     follow_up = rf.TimeToEvent(records.time, records.event, TEN_YEARS)
