@@ -1,4 +1,4 @@
-"""`python -m benchmarks.censoring simulated|nhanes [N_SPLITS]`: the figures of docs/methods/censoring.md.
+"""`python -m benchmarks.censoring simulated|nhanes|outcomes [N_RUNS]`: the figures of docs/methods/censoring.md.
 
 `nhanes` needs the real tasks, and Rscript with glmnet and survival.
 """
@@ -17,10 +17,12 @@ from scipy.io import mmwrite
 from scipy.special import expit, logit
 
 import ohdsi_rarefeat as rf
+from benchmarks.databases import simulated_database
 from benchmarks.harness import print_row
 from benchmarks.real_tasks import load_task
 from ohdsi_rarefeat import stats
 from ohdsi_rarefeat.plugin.censoring import weights_of
+from ohdsi_rarefeat.study.outcomes import extract_outcomes
 from tests.support.follow_up import HORIZON, Followed, followed
 
 TEN_YEARS = 3652
@@ -114,5 +116,28 @@ def _cox_lasso(train: rf.Dataset, test: rf.Dataset, follow_up: rf.TimeToEvent) -
         return np.loadtxt(Path(folder, "scores.txt")), float(seconds)
 
 
+def outcomes(n_runs: int) -> None:
+    """The CPU seconds to extract one outcome and three, for statin users among 30,000 simulated persons."""
+    sets = {name: {"codes": {"ICD10CM": [code]}} for name, code in (("hf", "I50"), ("stroke", "I63"), ("mi", "I21"))}
+    study = rf.load_study(
+        {
+            "concept_sets": {**sets, "statin": {"domain": "drug", "codes": {"ATC": ["C10AA"]}}},
+            "cohort": {"entry": "statin", "washout_period": 365},
+            "outcomes": {name: {"event": name, "risk_window_end": 1095} for name in sets},
+            "datasets": {"history": {"covariates": ["age", "female", "charlson"]}},
+            "analyses": [{"selection": "lasso"}],
+        }
+    )
+    print_row("One outcome", "Three")
+    with simulated_database(30_000) as path, rf.connect(path) as cdm:
+        for _ in range(n_runs):
+            start = time.process_time()
+            rf.extract(study.for_outcome("hf"), cdm)
+            middle = time.process_time()
+            extract_outcomes(study, cdm)
+            print_row(f"{middle - start:.2f}", f"{time.process_time() - middle:.2f}")
+
+
 if __name__ == "__main__":
-    {"simulated": simulated, "nhanes": nhanes}[sys.argv[1]](int(sys.argv[2]) if sys.argv[2:] else 5)
+    benchmark = {"simulated": simulated, "nhanes": nhanes, "outcomes": outcomes}[sys.argv[1]]
+    benchmark(int(sys.argv[2]) if sys.argv[2:] else 5)

@@ -60,13 +60,13 @@ selections:
 # Lists multiply out.
 analyses:
   - {model: logistic}                                  # covariates only
-  - {selection: risk_score}                            # primary, as the first that selects codes; not in the paper
+  - {selection: risk_score}                            # not in the paper
   - {selection: [all, lasso, forest], model: [logistic, grf, ann]}
   - {selection: tgl, aggregator: [individual, sum, union], model: [logistic, grf, ann]}
   - {selection: [rollup, hybrid]}                      # the selector's own prediction
   - {selection: hybrid, aggregator: union, model: logistic}
 
 # The report leads with this analysis, and only its groups can be findings. Fix it before you see any result.
-primary: hybrid+union+logistic
+primary: risk_score
 
 evaluations: [discrimination, calibration, relative_risk]

@@ -13,6 +13,7 @@ import pytest
 from scipy import sparse
 
 import ohdsi_rarefeat as rf
+from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.schema import built_in_tables
@@ -30,7 +31,9 @@ def test_its_study_keeps_its_design_hash_as_a_package_and_in_a_merge(tmp_path):
     results = rf.load_results(STORED)
     (tmp_path / "study.yaml").write_bytes(results.files["study.yaml"])
     (tmp_path / "design_hash.txt").write_text(results.study.design_hash[0])
-    merged = rf.merge(STORED, tmp_path / "out", study=tmp_path)
+    with pytest.warns(RarefeatWarning, match="No second round"):
+        merged = rf.merge(STORED, tmp_path / "out", study=tmp_path)
+    assert not (tmp_path / "out/second_round.yaml").exists()
     assert merged.pooled_performance.query("measure == 'auroc'").estimate.tolist() == results.performance.auroc.tolist()
 
 
@@ -69,6 +72,7 @@ def test_a_package_still_runs_and_merges_with_the_zip_that_it_made_before(stored
     today = rf.run(stored_package / "package", simulated_cdm, tmp_path / "out", database_id="today", n_jobs=1)
     assert set(today.performance.status) == {"ok"}
     assert len(today.external_validation) == 2
-    merged = rf.merge([tmp_path / "out", stored_package / "results_earlier.zip"], tmp_path / "merged")
+    with pytest.warns(RarefeatWarning, match="earlier ran a release that held out other persons"):
+        merged = rf.merge([tmp_path / "out", stored_package / "results_earlier.zip"], tmp_path / "merged")
     pooled = merged.pooled_performance.query("measure == 'auroc' and validation == 'internal'")
     assert pooled.n_sites.tolist() == [2, 2, 2]
