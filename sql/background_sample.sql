@@ -11,16 +11,23 @@ WITH drawn AS (
   ) m
   WHERE (mixed * mixed + @second_key) % 2147483647 < @highest_draw
 ),
+-- A period may be split over many rows, so the washout counts from the first of them.
+observed AS (
+  SELECT d.person_id, d.draw, MIN(o.start_date) AS start_date, MAX(o.end_date) AS end_date
+  FROM @observation_period o
+  JOIN drawn d ON d.person_id = o.person_id
+  WHERE o.start_date <= o.end_date
+  GROUP BY d.person_id, d.draw
+),
 -- The day with the lowest draw wins. It rides in the low digits of that draw, as days since 1800.
 chosen AS (
   SELECT person_id, draw, MIN(((spread * spread) % 2147483647) * 1000000 + day_number) % 1000000 AS day_number
   FROM (
     SELECT person_id, draw, day_number, (draw + day_number * 1103515245) % 2147483647 AS spread
     FROM (
-      SELECT d.person_id, d.draw, CAST(DATEDIFF(DAY, DATEFROMPARTS(1800, 1, 1), c.event_date) AS BIGINT) AS day_number
+      SELECT o.person_id, o.draw, CAST(DATEDIFF(DAY, DATEFROMPARTS(1800, 1, 1), c.event_date) AS BIGINT) AS day_number
       FROM @condition_occurrence c
-      JOIN drawn d ON d.person_id = c.person_id
-      JOIN @observation_period o ON o.person_id = c.person_id
+      JOIN observed o ON o.person_id = c.person_id
       WHERE DATEDIFF(DAY, o.start_date, c.event_date) >= @washout AND c.event_date <= o.end_date
     ) e
     WHERE day_number >= @first_day AND day_number <= @last_day

@@ -25,7 +25,7 @@ def member_and_outsider():
     for day in (-500, -5):
         for code in ("E11.9", "I10", "J45.909"):
             cdm.event(1, day, f"ICD10CM:{code}")
-    cdm.person(2, observed=[(-366, 100)])
+    cdm.person(2, observed=[(-366, -200), (-199, 100)])
     for day, code in {-366: "J45.909", -365: "E11.9", -2: "K21.9", 101: "J45.909"}.items():
         cdm.event(2, day, f"ICD10CM:{code}")
     cdm.event(2, -1, value="i10")

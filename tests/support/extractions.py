@@ -36,6 +36,8 @@ def assert_same_extraction(ours, theirs):
         pd.testing.assert_frame_equal(a.covariates, b.covariates, check_exact=True)
         pd.testing.assert_frame_equal(a.hierarchy.nodes, b.hierarchy.nodes)
         assert (a.X != b.X).nnz == 0
+        assert (a.background is None) == (b.background is None)
+        assert a.background is None or (a.background != b.background).nnz == 0
         assert (a.hierarchy.parents != b.hierarchy.parents).nnz == 0
 
 
