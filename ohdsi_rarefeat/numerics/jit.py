@@ -6,6 +6,8 @@ from typing import Any
 
 import numba
 
+from ohdsi_rarefeat import __version__
+
 
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` that releases the GIL and keeps its machine code on disk wherever a folder is writable.
@@ -15,6 +17,8 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return partial(kernel, **options)
     options = {"nogil": True, "error_model": "numpy", **options}
+    # An upgrade leaves the cache in place, and numba fails on an index that names a class which is gone.
+    function.__qualname__ += "_" + __version__.replace(".", "_")
     compiler: Any = numba.njit
     try:
         return compiler(cache=True, **options)(function)
