@@ -17,10 +17,12 @@ Another report can be made of the same pieces:
 """
 
 import re
+import warnings
 from collections import defaultdict
 
+from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.design.files import parse_study
-from ohdsi_rarefeat.report.blocks import Block, Section
+from ohdsi_rarefeat.report.blocks import Block, Section, Text
 from ohdsi_rarefeat.report.outcomes import FOLDER, overview_files
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
@@ -81,7 +83,13 @@ def _site_page(run: Run) -> dict[str, bytes]:
 def _blocks_by_title(run: Run) -> dict[str, list[Block]]:
     blocks: dict[str, list[Block]] = defaultdict(list)
     for name, evaluation in run.evaluations.items():
-        blocks[evaluation.title or name] += evaluation.section(run)
+        try:
+            written = list(evaluation.section(run))
+        except Exception as error:  # it saw only released tables, so its message may be shown
+            fault = f"The evaluation {name!r} could not write its section: {type(error).__name__}: {error}"
+            warnings.warn(fault, RarefeatWarning, stacklevel=2)
+            written = [Text(fault, warning=True)]
+        blocks[evaluation.title or name] += written
     return blocks
 
 

@@ -63,3 +63,12 @@ def test_one_that_raises_costs_the_study_only_its_own_rows(install, simulated_cd
     assert results.performance.auroc.notna().tolist() == [True, True]
     assert not any(b"8675309" in content for content in results.files.values())
     assert "8675309" in (tmp_path / "private" / "run.log").read_text()
+
+
+def test_a_section_that_raises_costs_the_report_only_that_section(install, simulated_cdm, tmp_path):
+    first_line = "    def section(self, run):\n"
+    install("top_tenth", SOURCE.replace(first_line, f"{first_line}        raise KeyError('no such column')\n"))
+    with pytest.warns(RarefeatWarning, match="'top_tenth' could not write its section"):
+        results = rf.run(study("top_tenth"), simulated_cdm, tmp_path, n_jobs=1)
+    assert len(results.plugin_top_tenth) == 2
+    assert "no such column" in (tmp_path / "report.html").read_text()

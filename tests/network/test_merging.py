@@ -158,7 +158,7 @@ def test_a_zip_whose_study_is_not_its_design_is_refused(tmp_path, monkeypatch):
 
 
 def test_a_zip_with_a_repeated_key_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("ohdsi_rarefeat.results.gate._check_declared", lambda *_: None)
+    monkeypatch.setattr("ohdsi_rarefeat.results.gate.counts._check_declared", lambda *_: None)
     path = write_site(tmp_path, "a", performance=performance() * 2)
     with pytest.raises(InputError, match="rows of performance are not told apart"):
         rf.merge(path, tmp_path / "out")

@@ -123,7 +123,8 @@ def test_an_atlas_file_selects_the_same_persons_however_it_was_saved(path, tmp_p
     file = tmp_path / "cohort.json"
     file.write_text(json.dumps(cohort, ensure_ascii=False), encoding=encoding)
     with rf.connect(path) as cdm:
-        assert rf.extract(study({"atlas": str(file)}), cdm)["history"].rows.person_id.tolist() == list(range(6))
+        design = rf.load_study(study({"atlas": str(file)}), {"outcome.remove_prior_outcomes": False})
+        assert rf.extract(design, cdm)["history"].rows.person_id.tolist() == list(range(6))
 
 
 def test_an_unreadable_character_that_would_select_other_rows_is_refused(tmp_path):
