@@ -91,7 +91,8 @@ def _card(part: Part, name: str) -> Iterator[Block]:
         return
     yield _covariate_table(part, scale)
     yield from _risk_tables(part, scale, points)
-    yield Text(f"The saved model is results/{path}. Its performance is that of the analysis {name}.", see="prediction")
+    where = f"The saved model is the file in results/models whose name ends in {part.name}.{name}.json."
+    yield Text(f"{where} Its performance is that of the analysis {name}.", see="prediction")
 
 
 def _points(group: ShownGroup) -> int:
