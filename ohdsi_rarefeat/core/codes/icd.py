@@ -146,7 +146,7 @@ class Icd(CodeTree):
         whole = min(codes, key=lambda code: (code[len(bare)] != "9", "nspecified" not in self._codes[code], code))
         if words and words[-1].endswith(","):
             return " ".join(words).rstrip(",")
-        return f"{self._codes[whole]}, and related codes"
+        return f"{self._codes[whole]}, and the rest of {self.dotted(bare)}"
 
 
 def narrowest(code: str, ranges: Mapping[str, str]) -> str | None:

@@ -15,7 +15,7 @@ def name_cluster(members: np.ndarray, counts: np.ndarray, hierarchy: Hierarchy |
 
     >>> hierarchy = Hierarchy.from_codes(["478.74", "389.00", "389.10", "389.20", "389.9"], "ICD9CM")
     >>> name_cluster(np.arange(5), np.array([30, 20, 20, 20, 20]), hierarchy)
-    'Codes that occur together, from: Unspecified hearing loss, and related codes; Stenosis of larynx'
+    'Codes that occur together, from: Unspecified hearing loss, and the rest of 389; Stenosis of larynx'
     """
     if hierarchy is None:
         return name_by_members(members, None)
