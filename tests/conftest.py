@@ -46,13 +46,30 @@ SLOW_TESTS = (
 )
 """The starts of test ids, with the longest files first."""
 
+# What only `make test-long` runs, so that CI stays under 15 minutes.
+LONG_TESTS = (
+    "tests/test_manual.py::test_a_page_works_as_written[protocols.md]",
+    "tests/test_manual.py::test_a_page_works_as_written[tutorials/coordinator.md]",
+    "tests/test_manual.py::test_a_page_works_as_written[tutorials/selector.md]",
+    "tests/test_install.py::test_the_demo_runs",
+    "tests/test_install.py::test_it_installs_from_a_git_url",
+    "tests/cdm/engines/test_spark.py::test_spark_connect",
+    "tests/cdm/engines/test_spark.py::test_a_server_that_does_not_answer",
+    "tests/cohorts/atlas/test_runner.py::test_the_phenotype_library_is_equal_on_both_engines",
+    "tests/study/test_cluster.py::test_a_worker_killed_midway",
+    "tests/study/test_resuming.py::test_a_run_killed_at_ten_random_moments",
+    "tests/study/test_runner.py::test_many_fits_run_in_processes",
+)
+
 
 def pytest_collection_modifyitems(items):
-    """Mark the slow tests, and start with the longest files so that no worker is left alone with one at the end."""
+    """Mark the slow and long tests. Start with the longest files, so that no worker ends alone with one."""
     for item in items:
         is_on_postgres = "[postgres" in item.name  # such a test asks for the server only once it runs
         if is_on_postgres or item.nodeid.startswith(SLOW_TESTS) or SLOW_FIXTURES & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if item.nodeid.startswith(LONG_TESTS):
+            item.add_marker(pytest.mark.long)
     place = {start: at for at, start in enumerate(SLOW_TESTS)}
     items.sort(key=lambda item: place.get(item.nodeid.partition("::")[0], len(place)))
 

@@ -11,7 +11,7 @@ from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.core.tables import Piece, Table
 from ohdsi_rarefeat.evaluation.coefficients import coefficient_pieces
 from ohdsi_rarefeat.evaluation.performance import cross_validation_pieces, performance_pieces
-from ohdsi_rarefeat.evaluation.relative_risk import verdict_pieces
+from ohdsi_rarefeat.evaluation.relative_risk import RELATIVE_RISK, verdict_pieces
 from ohdsi_rarefeat.evaluation.selection import selection_pieces
 from ohdsi_rarefeat.fitting.attempts import attempt
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
@@ -26,7 +26,7 @@ def fit_pieces(fitted: FittedSplit, evaluations: Mapping[str, Evaluation]) -> It
     yield from performance_pieces(fitted)
     yield from coefficient_pieces(fitted)
     yield from evaluation_pieces(fitted, evaluations)
-    if "relative_risk" not in evaluations:
+    if not any(RELATIVE_RISK in each.tables for each in evaluations.values()):
         yield from verdict_pieces(fitted)
     yield from cross_validation_pieces(fitted)
     yield from _timings(fitted)

@@ -56,11 +56,12 @@ def report_files(results: Results) -> dict[str, bytes]:
 
 def _site_page(run: Run) -> dict[str, bytes]:
     evaluated = _blocks_by_title(run)
+    table_1 = list(characteristics.by_outcome(run))
     sections = [
         Section("findings", "Findings", findings.findings(run)),
         Section("score", "Score card", score_card.score_cards(run)),
-        Section("cohort", "Cohort", [*cohort.cohort(run), *characteristics.by_outcome(run)]),
-        Section("data", "Data", cohort.data(run)),
+        Section("cohort", "Cohort", [*cohort.cohort(run), *table_1] if run.has_database else []),
+        Section("data", "Data", [*cohort.data(run), *([] if run.has_database else table_1)]),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
         Section("prediction", "Performance", prediction.prediction(run, evaluated.pop("Performance", []))),
         Section("added", "What the codes add", added_value.added_value(run)),

@@ -54,5 +54,5 @@ def test_only_a_set_primary_changes_the_design_hash():
 
 
 def test_overriding_the_analyses_keeps_the_primary_only_while_it_exists():
-    assert rf.load_study("mci_ad", {"analyses.1.model": "logistic"}).primary == "hybrid+union+logistic"
+    assert rf.load_study("mci_ad", {"analyses.2.model": "logistic"}).primary == "risk_score"
     assert rf.load_study("mci_ad", {"analyses": [COVARIATES]}).primary is None

@@ -144,7 +144,7 @@ def test_the_script_checks_a_database_from_the_filled_in_template(tmp_path, simu
     rf.package(quick_study(), tmp_path)
     with pytest.raises(InputError, match=r"Copy site\.example\.yaml"):
         load_site_settings(tmp_path / "site.yaml")
-    with pytest.raises(InputError, match="Fill in database_id"):
+    with pytest.raises(InputError, match="database_id: this key is required"):
         load_site_settings(tmp_path / "site.example.yaml")
     template = (tmp_path / "site.example.yaml").read_text()
     filled = template.replace("\ndatabase_id:", "\ndatabase_id: a").replace("\ncdm:", f"\ncdm: {simulated_cdm}")
@@ -163,9 +163,9 @@ def test_the_script_checks_a_database_from_the_filled_in_template(tmp_path, simu
         ("cdm: postgresql://me@localhost/cdm?password=hunter2", "holds a password"),
         ("cdm: mssql+pyodbc:///?odbc_connect=PWD%3Dhunter2", "holds a password"),
         ("password: hunter2", "holds a password"),
-        ("pass: hunter2", "no setting pass"),
+        ("pass: hunter2", "pass: unknown key"),
         ("min_cell_cuont: 11", "Did you mean 'min_cell_count'"),
-        ("cdm_schema: 2024", "Put quotes"),
+        ("cdm_schema: 2024", "in quotes"),
     ],
 )
 def test_wrong_site_settings_are_named_without_their_value(tmp_path, line, message):

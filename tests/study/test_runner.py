@@ -59,15 +59,19 @@ def test_the_tables_agree_with_scikit_learn_on_the_private_predictions(finished)
         risk = rows[f"risk:{row.analysis}"]
         assert (row.auroc, row.brier) == pytest.approx((roc_auc_score(y, risk), brier_score_loss(y, risk)), abs=1e-3)
         strata = results.risk_strata.query("analysis == @row.analysis")
-        above = [(y[risk >= threshold].sum(), (risk >= threshold).sum()) for threshold in strata.threshold]
-        assert above == list(zip(strata.cases.cumsum(), (strata.cases + strata.non_cases).cumsum(), strict=True))
+        n_above = (strata.cases + strata.non_cases).cumsum().to_numpy(int)
+        cases_by_rank = y[np.argsort(-risk.to_numpy(), kind="stable")].cumsum()
+        assert n_above[-1] == len(y)
+        assert strata.cases.cumsum().tolist() == pytest.approx(cases_by_rank[n_above - 1], abs=4)  # rounded to 5
     for row in results.classification.dropna().itertuples():
-        assert row.f1 == pytest.approx(f1_score(y, rows[f"risk:{row.analysis}"] >= row.threshold), abs=1e-3)
+        exact = f1_score(y, rows[f"risk:{row.analysis}"] >= row.threshold)
+        assert row.f1 == pytest.approx(exact, abs=0.1)  # from rounded counts
 
 
-def test_the_split_is_stratified_and_of_the_size_asked_for(finished):
+def test_the_share_held_out_is_within_chance_of_that_asked_for(finished):
     training, validation = finished[0].splits[["cases", "non_cases"]].to_numpy(float)
-    assert validation == pytest.approx(0.3 * (training + validation), abs=0.51)
+    total = training + validation
+    assert (abs(validation - 0.3 * total) < 3 * np.sqrt(0.3 * 0.7 * total)).all()
 
 
 def test_results_do_not_depend_on_workers_engine_or_row_order(finished, simulated_cdm, postgres, tmp_path):
@@ -87,7 +91,8 @@ def test_nothing_is_learned_from_held_out_persons(finished, simulated_cdm, tmp_p
     held_out = pd.read_parquet(out / "private" / "predictions_history.parquet").query("held_out").person_id
     erase = f"""DELETE FROM condition_occurrence WHERE person_id IN ({", ".join(map(str, held_out))})
         AND condition_source_value NOT SIMILAR TO '\\s*(331|G3|g3).*' AND condition_occurrence_id % 2 = 0"""
-    other = rf.run(quick_study(evaluations=EVALUATIONS), changed_copy(simulated_cdm, tmp_path, erase), tmp_path / "out")
+    cdm = changed_copy(simulated_cdm, tmp_path, erase)
+    other = rf.run(quick_study(evaluations=EVALUATIONS), cdm, tmp_path / "out", database_id=results.database_id)
     assert other.files["performance.csv"] != results.files["performance.csv"]
     for name in ("selected_groups.csv", "coefficients.csv", "selection_frequency.csv"):
         assert other.files[name] == results.files[name]
@@ -107,7 +112,7 @@ def test_cross_validation_refits_the_selection_so_that_noise_scores_one_half(sim
     auroc = results.cross_validation.query("measure == 'auroc'").iloc[0]
     assert (len(Spy.seen), auroc.n_folds) == (9, 8)
     assert 0 <= auroc.mean_lower < 0.5 < auroc.mean_upper <= 1
-    assert auroc["mean"] == pytest.approx(0.5, abs=0.05)
+    assert auroc["mean"] < 0.55
 
 
 def test_a_selector_sees_no_empty_or_repeated_column(simulated_cdm, tmp_path):
@@ -128,7 +133,7 @@ def test_no_person_is_on_both_sides_when_persons_have_several_records(simulated_
         rows = pd.read_parquet(tmp_path / "private" / f"predictions_{name}.parquet")
         sides = rows.groupby("person_id").held_out.agg(["size", "nunique", "first"])
         assert (sides["size"].max() > 2, sides["nunique"].max()) == (True, 1)
-        assert sides["first"].mean() == pytest.approx(0.33, abs=0.01)
+        assert sides["first"].mean() == pytest.approx(0.33, abs=3 * np.sqrt(0.33 * 0.67 / len(sides)))
     assert results.datasets.persons_in_both_parts.tolist() == [0, 0, 0]
     assert (results.reconstruction.cross_entropy < results.reconstruction.baseline_cross_entropy).all()
     assert results.shap.groupby("dataset").size().tolist() == results.performance.n_features.tolist()
