@@ -103,7 +103,7 @@ def _about_item(item: Item, describer: Describer) -> Row:
     return row | {
         "code_persons": describer.n_persons(resolver.columns(Expression((replace(item, excluded=False),)))),
         "standard_concepts": " ".join(map(str, item.standard_concepts)),
-        "ancestors": " ".join(resolver.item(each).code for each in above[above != node]),
+        "ancestors": " ".join(sorted(resolver.item(each).code for each in above[above != node])),
     }
 
 
