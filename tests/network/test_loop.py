@@ -119,7 +119,9 @@ def test_other_sites_score_a_shipped_model_unchanged_on_their_whole_cohort(first
     row = north.external_validation.set_index("analysis").loc[MODEL]
     assert row.auroc == pytest.approx(roc_auc_score(data.y, model.predict(data)), abs=1e-4)
     assert north.external_strata.query("analysis == @MODEL").cases.sum() == data.y.sum()
-    lacking = set(model.codes.feature_id) - set(data.features.vocabulary + ":" + data.features.code)
+    rolled_up = data.with_ancestors()
+    common = rolled_up.features[rolled_up.X.sum(axis=0) >= 5]
+    lacking = set(model.codes.feature_id) - set(common.vocabulary + ":" + common.code)
     assert set(north.missing_features.query("analysis == @MODEL").feature_id) == lacking
     assert row.n_missing_codes == len(lacking)
 
