@@ -6,13 +6,12 @@ from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.design import frozen
-from ohdsi_rarefeat.design.files import load_study, parse_study
+from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.network.carried_groups import Carried, carried_from, with_groups
 from ohdsi_rarefeat.network.sites import Site, load_site
-from ohdsi_rarefeat.results.bundle import STUDY
 
 
 def with_models(study: Study, sources: Iterable[Path], *, keep_selections: bool) -> Study:
@@ -50,7 +49,7 @@ def _with_outcome_of(study: Study, parts: dict[str, Site]) -> Site:
     if "" in parts:
         return parts[""]
     for site in parts.values():
-        if parse_study(site.results.files[STUDY], f"The study in {site.path}").outcome == study.outcome:
+        if site.study.outcome == study.outcome:
             return site
     raise InputError(f"None of the run's outcomes, {', '.join(parts)}, is the study's. Give the study one of them.")
 

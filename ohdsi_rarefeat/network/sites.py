@@ -37,6 +37,11 @@ class Site:
         """Its row of the table `study`."""
         return self["study"].iloc[0]
 
+    @cached_property
+    def study(self) -> Study:
+        """As its results state it."""
+        return parse_study(self.results.files[STUDY], f"The study in {self.path}")
+
     @property
     def id(self) -> str:
         return self.results.database_id
@@ -160,7 +165,6 @@ def _repeated(sites: Sequence[Site]) -> Iterator[str]:
 
 
 def _study_of(site: Site) -> Study:
-    study = parse_study(site.results.files[STUDY], f"The study in {site.path}")
-    if study.design_hash != site.run.design_hash:
+    if site.study.design_hash != site.run.design_hash:
         raise InputError(f"The study in {site.path} does not have the design's hash. Name the package with --study.")
-    return study
+    return site.study

@@ -90,6 +90,12 @@ def test_a_merge_pools_each_outcome_on_its_own(out, tmp_path):
     assert (tmp_path / "merged/hf/report.html").is_file()
 
 
+def test_a_package_takes_the_models_of_its_own_outcome(out, tmp_path):
+    rf.package(rf.load_study(STUDY).for_outcome("early_death"), tmp_path, models=out)
+    models = [rf.load_model(path) for path in (tmp_path / "models").glob("*.json")]
+    assert [model.file.design.outcome.event for model in models] == ["death"]
+
+
 def test_an_outcome_that_everyone_already_had_fails_alone(cdm, tmp_path):
     sets = {"concept_sets.wheeze": STUDY["concept_sets"]["asthma"], "analyses": []}
     study = rf.load_study(STUDY, sets | {"outcomes.hf.event": "wheeze"})
