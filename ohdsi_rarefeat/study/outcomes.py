@@ -1,4 +1,4 @@
-"""Extracts a study of several outcomes. The codes are read once, for everyone who is at risk of any of them."""
+"""Extracts a study of several outcomes. The codes are read once, for everyone who meets the cohort's rules."""
 
 from dataclasses import replace
 
