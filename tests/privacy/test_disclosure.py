@@ -15,7 +15,6 @@ from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.core.errors import EmptyCohortError
 from ohdsi_rarefeat.core.tables import Column, Table
 from ohdsi_rarefeat.plugin import Aggregator, Model, Selector
-from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.results.gate import Gate
 from tests.support.generated import generated_cdm
 from tests.support.studies import quick_study
@@ -296,8 +295,7 @@ class Witness(Model):
         return {}
 
 
-def test_no_aggregator_brings_a_rare_term_into_a_shared_model(simulated_cdm, tmp_path, monkeypatch):
-    monkeypatch.setattr(installed(), "entries", dict(installed().entries))
+def test_no_aggregator_brings_a_rare_term_into_a_shared_model(simulated_cdm, tmp_path, fresh_registry):
     for name, method in {"threes": Threes, "both": WholeAndParts, "witness": Witness}.items():
         rf.register(name, method)
     study = quick_study(selections={}, analyses=[{"selection": "threes", "aggregator": "both", "model": "witness"}])

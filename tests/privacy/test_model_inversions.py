@@ -7,6 +7,8 @@ from scipy.special import expit
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import cross_val_score
 
+from ohdsi_rarefeat.plugin.blurring import CellNoise
+from ohdsi_rarefeat.plugin.training import training_data
 from ohdsi_rarefeat.stats import auroc
 from rarefeat_methods.models.logistic import Logistic
 from tests.support.inversions import (
@@ -169,3 +171,9 @@ def test_the_blurred_model_is_accurate_repeatable_and_the_one_that_is_saved(pena
     assert not blurred.coef_[plain.coef_ == 0].any()
     assert fitted(K, rng.permutation(3000)).to_json() == blurred.to_json()
     assert np.array_equal(Logistic.from_json(blurred.to_json()).decision_function(X[3000:], weight[3000:]), scores)
+
+
+def test_the_noise_under_one_threshold_says_nothing_of_that_under_another():
+    data = training_data(sparse.csr_array((100, 0)), (np.arange(100) < 20) * 1.0, None, None, None)
+    lax, strict = (CellNoise(data, k).added_cases(np.arange(1000)) for k in (5, 10))
+    assert abs(np.corrcoef(lax, strict)[0, 1]) < 0.1

@@ -12,7 +12,6 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
 from ohdsi_rarefeat.design.files import RECOMMENDED
 from ohdsi_rarefeat.plugin import Selector
-from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.simulate import simulate
 from tests.support.coded_tables import coded_dataset
 from tests.support.reports import Report
@@ -106,9 +105,8 @@ class TwoPoints(Selector):
 
 @pytest.mark.parametrize("min_cell_count", [1, 5])
 def test_any_selector_with_points_gets_a_card_and_risks_only_if_its_model_may_leave(
-    min_cell_count, tmp_path, monkeypatch
+    min_cell_count, tmp_path, fresh_registry
 ):
-    monkeypatch.setattr(installed(), "entries", dict(installed().entries))
     rf.register("two_points", TwoPoints)
     data = coded_dataset(12_000)  # even those with both codes hold five validation cases
     data = replace(data, covariates=data.covariates[[]])

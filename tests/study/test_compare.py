@@ -12,7 +12,6 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.fitting import fingerprints
 from ohdsi_rarefeat.plugin import Selector
-from ohdsi_rarefeat.plugin.registry import installed
 from tests.support.coded_tables import coded_dataset, coded_tables
 
 ANALYSES = ["risk_score", "covariates+logistic", "lasso", "lasso+union+logistic", "all+trees"]
@@ -118,8 +117,7 @@ class BackgroundSpy(Selector):
         return [0]
 
 
-def test_a_selector_gets_the_background(tmp_path, monkeypatch):
-    monkeypatch.setattr(installed(), "entries", dict(installed().entries))
+def test_a_selector_gets_the_background(tmp_path, fresh_registry):
     rf.register("background_spy", BackgroundSpy)
     data = coded_dataset(400, background=coded_tables(300, 1, prefix="B")[0])
     rf.compare(data, "background_spy+logistic", tmp_path, evaluations=[], n_jobs=1)

@@ -13,7 +13,6 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatError, RarefeatWarning
 from ohdsi_rarefeat.core.tables import Column, Table
 from ohdsi_rarefeat.plugin import Selector
-from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.study import memory
 from tests.support.atlas import changed
 from tests.support.studies import Leaky, Spy, quick_study, without_timings
@@ -28,8 +27,7 @@ def finished(simulated_cdm, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def own_methods(monkeypatch):
-    monkeypatch.setattr(installed(), "entries", dict(installed().entries))
+def own_methods(monkeypatch, fresh_registry):
     monkeypatch.setattr(Spy, "seen", [])
     rf.register("spy", Spy)
     rf.register("leaky", Leaky)
@@ -66,6 +64,19 @@ def test_the_tables_agree_with_scikit_learn_on_the_private_predictions(finished)
     for row in results.classification.dropna().itertuples():
         exact = f1_score(y, rows[f"risk:{row.analysis}"] >= row.threshold)
         assert row.f1 == pytest.approx(exact, abs=0.1)  # from rounded counts
+
+
+def test_without_rounding_the_bands_and_f1_are_exact(simulated_cdm, tmp_path):
+    results = rf.run(quick_study(evaluations=EVALUATIONS, min_cell_count=1), simulated_cdm, tmp_path, n_jobs=1)
+    rows = pd.read_parquet(tmp_path / "private" / "predictions_history.parquet").query("held_out")
+    y = rows.outcome.to_numpy(int)
+    assert results.classification.f1.notna().sum() >= 3
+    for row in results.classification.dropna(subset="f1").itertuples():
+        risk = rows[f"risk:{row.analysis}"].to_numpy()
+        assert row.f1 == pytest.approx(f1_score(y, risk >= row.threshold), abs=1e-3)
+        strata = results.risk_strata.query("analysis == @row.analysis")
+        n_above = (strata.cases + strata.non_cases).cumsum().to_numpy(int)
+        assert strata.cases.cumsum().tolist() == y[np.argsort(-risk)].cumsum()[n_above - 1].tolist()
 
 
 def test_the_share_held_out_is_within_chance_of_that_asked_for(finished):
@@ -112,7 +123,7 @@ def test_cross_validation_refits_the_selection_so_that_noise_scores_one_half(sim
     auroc = results.cross_validation.query("measure == 'auroc'").iloc[0]
     assert (len(Spy.seen), auroc.n_folds) == (9, 8)
     assert 0 <= auroc.mean_lower < 0.5 < auroc.mean_upper <= 1
-    assert auroc["mean"] < 0.55
+    assert 0.4 < auroc["mean"] < 0.55
 
 
 def test_a_selector_sees_no_empty_or_repeated_column(simulated_cdm, tmp_path):
