@@ -139,6 +139,8 @@ default, the first analysis that selects codes."""
 `reconstruction`, `shap`."""
     subgroups: tuple[Subgroup, ...] = ()
     """Also measure performance within these."""
+    round: Annotated[int, Field(ge=1, le=20)] = 1
+    """The round of a network study. `rarefeat merge` raises it in the package `next_round`."""
     saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
     """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
     _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)
