@@ -8,11 +8,11 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 from itertools import takewhile
 from typing import NamedTuple
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
+from ohdsi_rarefeat.core.files import bundled
 
 
 class _Traits(NamedTuple):
@@ -167,4 +167,4 @@ def _read(template: str) -> str:
 
 
 def _source(template: str) -> str:
-    return (files("ohdsi_rarefeat") / "sql" / f"{template}.sql").read_text(encoding="utf-8")
+    return (bundled("sql") / f"{template}.sql").read_text(encoding="utf-8")

@@ -18,6 +18,17 @@ def user_path(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def bundled(folder: str) -> Path:
+    """A folder that stands beside the package in a checkout, and that the wheel copies into the package.
+
+    >>> (bundled("cohort_definitions") / "mci_ad.yaml").is_file()
+    True
+    """
+    package = Path(__file__).parents[1]
+    in_wheel = package / Path(folder).name
+    return in_wheel if in_wheel.is_dir() else package.parent / folder
+
+
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once the block has ended without an error. The umask applies."""

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Iterable, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
-from ohdsi_rarefeat.core.files import user_path
+from ohdsi_rarefeat.core.files import bundled, user_path
 from ohdsi_rarefeat.core.migrations import Format
 from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import frozen, yaml_text
@@ -41,9 +40,7 @@ STUDY_FORMAT = Format[dict[str, Any]](2, {1: _from_format_1})
 
 def built_in() -> dict[str, Path]:
     """The study files that come with the package, by name."""
-    return {
-        path.stem: path for path in sorted(Path(str(files("ohdsi_rarefeat") / "cohort_definitions")).glob("*.yaml"))
-    }
+    return {path.stem: path for path in sorted(bundled("cohort_definitions").glob("*.yaml"))}
 
 
 def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Study:

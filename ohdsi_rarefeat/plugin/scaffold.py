@@ -2,11 +2,11 @@
 
 import re
 import shutil
-from importlib.resources import files
 from importlib.util import find_spec
 from pathlib import Path
 
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.files import bundled
 from ohdsi_rarefeat.plugin.registry import installed
 
 TEMPLATE = "example_selector"
@@ -17,7 +17,7 @@ def new_plugin(name: str, folder: str | Path = ".") -> Path:
     """Write an installable selector called `name` into the new folder `folder/name`, and return that folder."""
     _check_name(name)
     target = Path(folder) / name
-    texts = {file: (files("ohdsi_rarefeat") / TEMPLATE / file).read_text(encoding="utf-8") for file in FILES}
+    texts = {file: (bundled(f"plugins/{TEMPLATE}") / file).read_text(encoding="utf-8") for file in FILES}
     try:
         target.mkdir(parents=True)
     except OSError as error:
