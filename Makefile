@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable
 PYTEST := $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
+# pip compiles nothing, so Python must keep the bytecode of what it imports, also where a container turns that off.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo setup check test test-long lint benchmark
 
 demo: .venv/installed
