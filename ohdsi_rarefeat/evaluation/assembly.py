@@ -17,7 +17,7 @@ from ohdsi_rarefeat.fitting.attempts import attempt
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import Fit, FittedSplit
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.results.schema import as_plugin_table, built_in, built_in_tables
+from ohdsi_rarefeat.results.schema import RUN_KEYS, as_plugin_table, built_in, built_in_tables
 
 
 def fit_pieces(fitted: FittedSplit, evaluations: Mapping[str, Evaluation]) -> Iterator[Piece]:
@@ -58,6 +58,8 @@ def checked_pieces(pieces: Iterable[Piece], declared: Collection[Table], min_cel
         is_built_in = built_in_tables().get(table.name) == table
         (checked if is_built_in else own).append((table, rows))
     for table, frame in gathered(own).items():
+        if taken := [name for name in table.names_of() if name in (*RUN_KEYS, "dataset")]:
+            raise PluginError(f"The table {table.name!r} must leave the column {taken[0]} to the study.")
         # Try the gate now, so that a table which it refuses fails this evaluation and not the whole run.
         Gate(min_cell_count).release(table, frame)
         checked.append((as_plugin_table(table, "dataset"), frame))

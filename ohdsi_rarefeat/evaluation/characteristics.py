@@ -24,7 +24,7 @@ def characteristic_pieces(split: Split, settings: DatasetSettings) -> Iterator[P
         return
     is_at_risk = split.outcome.is_known | _is_followed(split.dataset)
     lines = enumerate(_characteristics(settings, split.dataset), 1)
-    rows = [{"position": position} | _compared(each, split, is_at_risk) for position, each in lines]
+    rows = [{"sort_order": position} | _compared(each, split, is_at_risk) for position, each in lines]
     yield built_in("characteristics_by_outcome"), rows
 
 

@@ -40,6 +40,7 @@ def study_pieces(study: Study, gate: Gate, failure: str = "") -> Iterator[Piece]
         "cv_folds": study.validation.folds,
         "seed": study.seed,
         "min_cell_count": gate.min_cell_count,
+        "study_round": study.round,
     }
     yield built_in("study"), [row]
 

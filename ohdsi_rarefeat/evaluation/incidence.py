@@ -15,6 +15,8 @@ from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
 from ohdsi_rarefeat.results.schema import built_in
 
 INCIDENCE = built_in("cumulative_incidence")
+WHOLE_COHORT = "(cohort)"
+"""The source of the overall curve. An empty key would reach a database as NULL."""
 EVERYONE = "Everyone"
 DAYS_IN_GRID = 40
 """Days are given as one of this many, so that none is the day of one person's event."""
@@ -34,7 +36,10 @@ class CumulativeIncidence(Evaluation):
         split = fitted.split
         if split.horizon is None or split.smallest_cell < split.min_cell_count:
             return
-        yield INCIDENCE, _curve(split, split.outcome.is_known, {"kind": "overall", "source": "", "curve": EVERYONE})
+        yield (
+            INCIDENCE,
+            _curve(split, split.outcome.is_known, {"kind": "overall", "source": WHOLE_COHORT, "curve": EVERYONE}),
+        )
         for analysis, scores in fitted.scores.items():
             for label, rows in _by_predicted_risk(split, scores):
                 yield INCIDENCE, _curve(split, rows, {"kind": "risk", "source": analysis, "curve": label})
@@ -82,7 +87,7 @@ def _curve(split: Split, rows: np.ndarray, key: Row, final_risk: float | None = 
     days = np.append(np.round(days[:-1] / step) * step, split.horizon).round().astype(int)
     about = key | {SMALLEST_CELL: outcome.smallest_cell()}
     return [
-        about | {"point": at + 1, "day": day, "risk": final_risk * share}
+        about | {"point": at + 1, "risk_day": day, "risk": final_risk * share}
         for at, (day, share) in enumerate(zip(days.tolist(), shares.tolist(), strict=True))
     ]
 
@@ -92,7 +97,7 @@ def _figures(part: report.Part) -> Iterator[Figure]:
         rows = [row for row in part.rows("cumulative_incidence", kind=kind, source=source) if row.risk is not None]
         return {curve: points for (curve,), points in report.grouped(rows, "curve").items()}
 
-    overall = curves("overall", "")
+    overall = curves("overall", WHOLE_COHORT)
     if by_risk := curves("risk", part.leading_name or "") | overall:
         yield _figure(part, "by risk", "Risk over time, overall and by predicted risk", by_risk)
     for selection in (row.selection for row in part.selections if part.has_findings(row.selection)):
@@ -106,7 +111,7 @@ def _figures(part: report.Part) -> Iterator[Figure]:
 
 def _figure(part: report.Part, name: str, caption: str, curves: dict[str, list[report.Row]]) -> Figure:
     series = [
-        Series(label, [(0, 0), *((row.day, 100 * row.risk) for row in rows)], pen)
+        Series(label, [(0, 0), *((row.risk_day, 100 * row.risk) for row in rows)], pen)
         for (label, rows), pen in zip(curves.items(), PENS, strict=False)
     ]
     highest = max(each.points[-1][1] for each in series)

@@ -24,6 +24,7 @@ from ohdsi_rarefeat.plugin.offers import UNLISTED_GROUPS, Linear, Predicts, note
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.gate.groups import Describer
 from ohdsi_rarefeat.results.gate.models import may_leave, protect
+from ohdsi_rarefeat.results.schema import RUN_KEYS
 
 LEAST_FREQUENCY = 0.1
 MAX_PAIRS = 50_000
@@ -132,8 +133,8 @@ def _coselection(selector: Selector, offered: np.ndarray) -> np.ndarray | None:
 
 
 def _own_table(table: Table, frame: pd.DataFrame, split: Split) -> OwnTable:
-    if {"database_id", "dataset", "selection"} & set(table.names_of()):
-        raise PluginError("A table in tables_ must leave database_id, dataset and selection to the study.")
+    if {*RUN_KEYS, "dataset", "selection"} & set(table.names_of()):
+        raise PluginError(f"A table in tables_ must leave {', '.join(RUN_KEYS)}, dataset and selection to the study.")
     # Try the gate now, so that a table which it refuses fails this selection and not the whole run.
     Gate(split.min_cell_count).release(table, frame)
     return OwnTable(table, frame.astype(object).where(frame.notna(), None).to_dict("list"))

@@ -19,6 +19,7 @@ from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, s
 from ohdsi_rarefeat.report.network import report_files
 from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, Thresholds, network_tables
 from ohdsi_rarefeat.results.outcomes import joined_files
+from ohdsi_rarefeat.results.schema import RUN_KEYS
 
 SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
@@ -83,7 +84,7 @@ def _warn_of_mixtures(sites: Sequence[Site]) -> None:
 
 
 def _site_pieces(sites: Sequence[Site]) -> Pieces:
-    described = stacked(sites, "study").merge(stacked(sites, "database_meta_data"), on="database_id")
+    described = stacked(sites, "study").merge(stacked(sites, "database_meta_data"), on=RUN_KEYS)
     last_steps = stacked(sites, "attrition").drop_duplicates("database_id", keep="last")[["database_id", "persons"]]
     yield _as("sites", described.merge(last_steps, how="left").assign(format_version=FORMAT_VERSION))
     for table, kind in _FITS.items():

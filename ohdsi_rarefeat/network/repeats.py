@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from ohdsi_rarefeat.report.run import rows_of
 from ohdsi_rarefeat.results.bundle import Results
+from ohdsi_rarefeat.results.schema import RUN_KEYS
 
 LEAST_ODDS = 1e6
 """Against two different databases agreeing so well. With less evidence, as for tiny cohorts, they count as two."""
@@ -31,7 +32,7 @@ class SharedCounts:
         parts = dict(_split_counts(results))
         is_rounded = all(n % self._threshold == 0 for n in parts.values())  # as under censoring
         self._counts |= {key: self._range(n, self._threshold if is_rounded else 1) for key, n in parts.items()}
-        self._description = rows_of(results["database_meta_data"].drop(columns="database_id"))
+        self._description = rows_of(results["database_meta_data"].drop(columns=RUN_KEYS))
         codes = rows_of(results["common_codes"].dropna(subset="persons"))
         self._counts |= {(row.dataset, row.feature_id): self._range(row.persons, self._threshold) for row in codes}
         self._common_codes = {(row.dataset, row.feature_id) for row in rows_of(results["common_codes"])}

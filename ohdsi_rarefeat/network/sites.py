@@ -16,7 +16,7 @@ from ohdsi_rarefeat.network.repeats import SharedCounts
 from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, OK
 from ohdsi_rarefeat.results.bundle import STUDY, Results, load_results
 from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
-from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
+from ohdsi_rarefeat.results.schema import RUN_KEYS, built_in_specification, built_in_tables
 
 MAX_SITES = 200
 LEAST_COVERAGE = 0.5
@@ -88,7 +88,7 @@ def load_site(path: Path) -> dict[str, Site]:
 
 def _faults(site: Site) -> Iterator[str]:
     columns = ["table_name", "column_name", "data_type"]
-    expected = specification(map(with_database_id, built_in_tables().values()))[columns]
+    expected = built_in_specification()[columns]
     given = set(site.results.specification.reindex(columns=columns).itertuples(index=False, name=None))
     yield from (
         f"it lacks {row[0]}.{row[1]}" for row in expected.itertuples(index=False, name=None) if row not in given
@@ -99,6 +99,8 @@ def _faults(site: Site) -> Iterator[str]:
             yield f"the rows of {name} are not told apart by their key"
         if (rows.database_id != site.id).any():
             yield f"{name} holds another site's rows"
+        if not all(rows[key].isin([site.run[key]]).all() for key in RUN_KEYS):
+            yield f"{name} holds rows of another design or round"
     for name in ("selection_frequency", "coselection"):
         if not site[name].frequency.between(0, 1).all():
             yield f"{name} has a frequency outside 0 to 1"

@@ -20,7 +20,7 @@ from ohdsi_rarefeat.network.requirements import distributions_of, requirement_fi
 from ohdsi_rarefeat.network.shipping import with_models
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
 from ohdsi_rarefeat.results.csv_files import to_csv
-from ohdsi_rarefeat.results.schema import built_in_tables, specification, with_database_id
+from ohdsi_rarefeat.results.schema import built_in_specification
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
 
 
@@ -50,7 +50,7 @@ def package(
     for_plp = dict(_plp_files(saved))
     texts = _frozen(study) | requirement_files(needed) | documents(study, cohorts, saved, needed, bool(for_plp))
     files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
-    files[f"inst/{SPECIFICATION}"] = to_csv(specification(map(with_database_id, built_in_tables().values())))
+    files[f"inst/{SPECIFICATION}"] = to_csv(built_in_specification())
     files |= {f"{frozen.MODELS}/{name}.json": content for name, content in study.model_files.items()}
     write_folder(out, files, overwrite=overwrite)
     return study

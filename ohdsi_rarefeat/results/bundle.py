@@ -23,8 +23,8 @@ from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.results.csv_files import from_csv, header_only, to_csv
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.results.migrations import RESULTS_FORMAT
-from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in_tables, specification, with_database_id
+from ohdsi_rarefeat.results.migrations import RENAMED_TYPES, RESULTS_FORMAT, upgraded_specification
+from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in, built_in_tables, specification, with_run_keys
 
 SPECIFICATION = "resultsDataModelSpecification.csv"
 MANIFEST = "manifest.json"
@@ -55,14 +55,15 @@ class Results(Mapping[str, pd.DataFrame]):
     def released(
         cls, frames: Mapping[Table, pd.DataFrame], others: Mapping[str, str], database_id: str, gate: Gate
     ) -> Results:
-        """Pass every table through the gate. `others` are the study file and the models."""
-        tables = [with_database_id(table) for table in dict.fromkeys([*built_in_tables().values(), *frames])]
+        """Pass every table through the gate, and add the run's keys. `others` are the study file and the models."""
+        study = frames[built_in("study")].iloc[0]
+        run = {"database_id": database_id, "design_hash": study.design_hash, "study_round": study.study_round}
+        tables = [with_run_keys(table) for table in dict.fromkeys([*built_in_tables().values(), *frames])]
         files = {SPECIFICATION: to_csv(specification(tables))}
         files |= {f"{table.name}.csv": header_only(table.names_of()) for table in tables}
         for table, frame in frames.items():
-            safe = gate.release(table, frame)
-            safe.insert(0, "database_id", pd.Series(database_id, safe.index, dtype="str"))
-            files[f"{table.name}.csv"] = to_csv(safe)
+            safe = gate.release(table, frame).assign(**run)
+            files[f"{table.name}.csv"] = to_csv(safe[with_run_keys(table).names_of()])
         files |= {name: text.encode("utf-8") for name, text in others.items()}
         return cls.with_manifest(files)
 
@@ -76,10 +77,7 @@ class Results(Mapping[str, pd.DataFrame]):
     def specification(self) -> pd.DataFrame:
         """The data model: a row for each column of each table."""
         stored = self._stored_specification
-        if self.format_version == FORMAT_VERSION:
-            return stored
-        present = specification(map(with_database_id, built_in_tables().values()))
-        return pd.concat([present, stored[~stored.table_name.isin(present.table_name)]], ignore_index=True)
+        return stored if self.format_version == FORMAT_VERSION else upgraded_specification(stored)
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
@@ -91,7 +89,8 @@ class Results(Mapping[str, pd.DataFrame]):
 
     @cached_property
     def _stored_specification(self) -> pd.DataFrame:
-        return pd.read_csv(io.BytesIO(self.files[SPECIFICATION]), dtype="str", keep_default_na=False)
+        stored = pd.read_csv(io.BytesIO(self.files[SPECIFICATION]), dtype="str", keep_default_na=False)
+        return stored.replace({"data_type": RENAMED_TYPES})
 
     @cached_property
     def format_version(self) -> int:

@@ -8,7 +8,11 @@ import pandas as pd
 
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
 _STARTS = r"^(?=\s*[=+\-@]|['\t\r])"
-DTYPES = {"text": "str", "bigint": "Int64", "int": "Int64", "float": "float64"}
+# ResultModelManager reads a column as text only if its type is varchar. It would turn the code 250.00 into a number.
+TEXT = "varchar"
+# On DuckDB, SqlRender turns float into a type with three decimals, in which a small p value is 0.
+NUMBER = "double precision"
+DTYPES = {TEXT: "str", "bigint": "Int64", "int": "Int64", NUMBER: "float64"}
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
@@ -38,7 +42,7 @@ def header_only(columns: Iterable[str]) -> bytes:
 
 
 def _typed(cells: pd.Series, sql_type: str) -> pd.Series:
-    if sql_type == "text":
+    if sql_type == TEXT:
         return cells.str.removeprefix("'")
     return cells.replace("", None).astype(DTYPES[sql_type])
 

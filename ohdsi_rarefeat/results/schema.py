@@ -10,6 +10,7 @@ import pandas as pd
 import yaml
 
 from ohdsi_rarefeat.core.tables import Column, Kind, Table
+from ohdsi_rarefeat.results.csv_files import NUMBER, TEXT
 
 FORMAT_VERSION = 2
 # What stands in a table in place of a selection's name.
@@ -18,16 +19,20 @@ BASELINE = "(baseline)"
 WITHHELD_CODE = "(withheld)"
 """In results of format 1, this stands for the codes of a group that too few persons have."""
 DATABASE_ID = Column("database_id", "text", "The site.", key=True)
+DESIGN_HASH = Column("design_hash", "text", "Equal wherever the same design was run.", key=True)
+STUDY_ROUND = Column("study_round", "integer", "The round of a network study, from 1.", key=True)
+RUN_KEYS = [DATABASE_ID.name, DESIGN_HASH.name, STUDY_ROUND.name]
+"""The keys that tell one run's rows from those of another."""
 SQL_TYPES: dict[Kind, str] = {
-    "text": "text",
-    "remark": "text",
+    "text": TEXT,
+    "remark": TEXT,
     "integer": "bigint",
     "derived_integer": "bigint",
-    "number": "float",
+    "number": NUMBER,
     "flag": "int",
     "count": "bigint",
     "exact_count": "bigint",
-    "derived": "float",
+    "derived": NUMBER,
     "derived_count": "bigint",
 }
 _COUNTS = ("count", "exact_count", "derived_count")
@@ -35,7 +40,7 @@ _COUNTS = ("count", "exact_count", "derived_count")
 
 @cache
 def built_in_tables() -> dict[str, Table]:
-    """Every table that a run can write without plugins, by name, without `database_id`."""
+    """Every table that a run can write without plugins, by name, without the keys that every table has."""
     return tables_from_yaml((files(__package__) / "tables.yaml").read_text(encoding="utf-8"))
 
 
@@ -70,8 +75,17 @@ def _table(name: str, described: Mapping[str, Any]) -> Table:
     return Table(name, tuple(columns), described["description"], described.get("rule"), trusted_text=True)
 
 
-def with_database_id(table: Table) -> Table:
-    return replace(table, columns=(DATABASE_ID, *table.columns))
+def with_run_keys(table: Table) -> Table:
+    """A table as a run writes it. The design and the round come last, unless the table has a place for them."""
+    keys = {column.name: column for column in (DESIGN_HASH, STUDY_ROUND)}
+    own = [keys.get(column.name, column) for column in table.columns]
+    added = [column for column in keys.values() if column not in own]
+    return replace(table, columns=(DATABASE_ID, *own, *added))
+
+
+def built_in_specification() -> pd.DataFrame:
+    """The data model of a run with one outcome and no plugin."""
+    return specification(map(with_run_keys, built_in_tables().values()))
 
 
 def specification(tables: Iterable[Table]) -> pd.DataFrame:

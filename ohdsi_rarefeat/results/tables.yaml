@@ -1,5 +1,6 @@
 # The results data model. A column is `name: [kind, description]`, and `key` lists the primary key.
-# Every table also has database_id. The kinds are those of core/tables.py.
+# Every table also has the keys database_id, design_hash and study_round.
+# The kinds are those of core/tables.py.
 
 database_meta_data:
   description: What the database says about itself.
@@ -36,6 +37,8 @@ study:
     cv_folds: [integer, Folds in each repeat.]
     seed: [integer, The seed of every split and method.]
     min_cell_count: [integer, The threshold that was applied.]
+    study_round: [integer, "The round of a network study, from 1."]
+    cohort_ids: [text, "If the target and the outcome were read from a cohort table, their ids there. Else empty."]
 
 attrition:
   description: The persons whom each cohort rule removed.
@@ -62,7 +65,7 @@ characteristics_by_outcome:
   columns:
     dataset: [text, The data set.]
     characteristic: [text, "A covariate, or one of its columns."]
-    position: [integer, "Its place in the table, from 1."]
+    sort_order: [integer, "Its place in the table, from 1."]
     unit: [text, "The unit of the means. Empty for a flag, whose mean is a share."]
     cases_mean: [derived, The mean over the rows that have the outcome and a value.]
     cases_sd: [derived, Their standard deviation.]
@@ -299,10 +302,10 @@ cumulative_incidence:
   columns:
     dataset: [text, The data set.]
     kind: [text, "overall for the whole cohort; risk or group for validation persons."]
-    source: [text, "The analysis whose risks divide the persons, or the selection of a confirmed group."]
+    source: [text, "The analysis whose risks divide the persons, the selection of a confirmed group, or (cohort)."]
     curve: [text, "A band of predicted risk, or a group_id."]
     point: [integer, From 1.]
-    day: [derived_integer, "The day by which the risk was reached, to a fortieth of the window."]
+    risk_day: [derived_integer, "The day by which the risk was reached, to a fortieth of the window."]
     risk: [derived, The cumulative incidence.]
 
 comparisons:

@@ -20,14 +20,15 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back_unchanged(names):
     content = to_csv(pd.DataFrame({"name": pd.array(names, "str"), "n": 2**53 + 1}))
     cells = [row[0] for row in csv.reader(io.StringIO(content.decode(), newline=""))]
     assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
-    back = from_csv(content, {"name": "text", "n": "bigint"})
+    back = from_csv(content, {"name": "varchar", "n": "bigint"})
     assert back.name.tolist() == names
     assert back.n.tolist() == [2**53 + 1] * len(names)
 
 
 @pytest.fixture
 def zipped(tmp_path):
-    frames = {built_in_tables()["study"]: pd.DataFrame({"study_name": ["NA"], "seed": [7]})}
+    study = pd.DataFrame([{"study_name": "NA", "seed": 7, "design_hash": "abc", "study_round": 1}])
+    frames = {built_in_tables()["study"]: study}
     path = tmp_path / "results.zip"
     path.write_bytes(bundle.Results.released(frames, {}, "007", Gate(5)).as_zip())
     return path

@@ -94,7 +94,9 @@ def test_an_extracted_data_set_gives_the_results_of_a_run(require_time_at_risk, 
     results = rf.compare(rf.extract(study, simulated_cdm), analyses, tmp_path / "compare", **options)
     for table in ("performance", "selected_groups", "coefficients", "relative_risk", "splits"):
         assert len(ran[table])
-        pd.testing.assert_frame_equal(*(each[table].drop(columns="database_id") for each in (results, ran)))
+        pd.testing.assert_frame_equal(
+            *(each[table].drop(columns=["database_id", "design_hash"]) for each in (results, ran))
+        )
 
 
 def test_a_vocabulary_of_ones_own_without_covariates_and_with_unknown_outcomes(tmp_path):

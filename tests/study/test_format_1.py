@@ -65,6 +65,8 @@ def test_every_stored_value_is_still_there(stored_package):
         columns = content.decode().splitlines()[0].split(",")
         assert to_csv(results[name][columns]) == content
     assert set(results) == set(built_in_tables())
+    keys = pd.concat([table[["database_id", "design_hash", "study_round"]] for table in results.values()])
+    assert keys.drop_duplicates().to_numpy().tolist() == [["earlier", results.study.design_hash[0], 1]]
     assert (results.selected_groups[["with_descendants", "is_excluded"]] == 0).all(axis=None)
 
 

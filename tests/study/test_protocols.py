@@ -57,7 +57,9 @@ def test_curves_follow_the_true_incidence(results, out):
     curves = results.cumulative_incidence
     overall = curves[curves.kind == "overall"]
     # The simulated outcomes are spread evenly over the window.
-    assert overall.risk.to_numpy() == pytest.approx(TRUTH.risk.mean() * overall.day.to_numpy() / HORIZON, abs=0.012)
+    assert overall.risk.to_numpy() == pytest.approx(
+        TRUTH.risk.mean() * overall.risk_day.to_numpy() / HORIZON, abs=0.012
+    )
     assert curves[curves.kind == "risk"].groupby("curve", sort=False).risk.last().is_monotonic_decreasing
     assert "1" in set(curves[curves.kind == "group"].curve)
     assert "Risk over time in confirmed groups" in (out / "report.html").read_text()

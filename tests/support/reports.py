@@ -10,7 +10,7 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, Results
 from ohdsi_rarefeat.results.csv_files import to_csv
-from ohdsi_rarefeat.results.schema import specification, with_database_id
+from ohdsi_rarefeat.results.schema import specification, with_run_keys
 
 
 def study_with(name, **settings):
@@ -25,8 +25,8 @@ def edited(results, **tables):
 
 
 def with_table(results, table, frame):
-    model = pd.concat([results.specification, specification([with_database_id(table)])])
-    frame = frame.assign(database_id="site")[["database_id", *frame]]
+    model = pd.concat([results.specification, specification([with_run_keys(table)])])
+    frame = frame.assign(database_id="site", design_hash="design", study_round=1)[with_run_keys(table).names_of()]
     return Results(dict(results.files) | {SPECIFICATION: to_csv(model), f"{table.name}.csv": to_csv(frame)})
 
 

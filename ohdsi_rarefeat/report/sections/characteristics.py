@@ -17,7 +17,7 @@ _COLUMNS: Columns = {
 
 def by_outcome(run: Run) -> Iterator[Block]:
     for part in run.parts:
-        if rows := sorted(part.rows("characteristics_by_outcome"), key=lambda row: row.position):
+        if rows := sorted(part.rows("characteristics_by_outcome"), key=lambda row: row.sort_order):
             caption = f"Characteristics of the {part.units} by outcome{part.suffix}"
             yield Table.of(caption, rows, _COLUMNS, _note(part), sortable=False)
 

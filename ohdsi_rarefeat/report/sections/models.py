@@ -15,6 +15,8 @@ from ohdsi_rarefeat.report.formats import (
 )
 from ohdsi_rarefeat.report.paired import MOST_PAIRS, TEST
 from ohdsi_rarefeat.report.run import OK, Columns, Part, Row, Run, grouped, rows_of, spaced
+from ohdsi_rarefeat.results.csv_files import NUMBER, TEXT
+from ohdsi_rarefeat.results.schema import RUN_KEYS
 
 HOW_TO_PREDICT = (
     "Add the intercept and each coefficient times its term. The risk is 1 / (1 + exp(\N{MINUS SIGN}total)). A code's "
@@ -87,7 +89,7 @@ def further_tables(run: Run) -> Iterator[Block]:
 
 def _plugin_table(run: Run, name: str) -> Fold:
     model = run.results.specification
-    described = rows_of(model[(model.table_name == name) & (model.column_name != "database_id")])
+    described = rows_of(model[(model.table_name == name) & ~model.column_name.isin(RUN_KEYS)])
     headings = {each.column_name: capital(each.column_name.replace("_", " ")) for each in described}
     columns = {headings[each.column_name]: _plugin_cell(each) for each in described}
     note = " ".join(f"{headings[each.column_name]}: {each.description}" for each in described[2:] if each.description)
@@ -100,10 +102,10 @@ def _plugin_table(run: Run, name: str) -> Fold:
 def _plugin_cell(column: Row) -> Callable[[Row], str]:
     def cell(row: Row) -> str:
         value = getattr(row, column.column_name)
-        if column.data_type == "text":
+        if column.data_type == TEXT:
             return value
         if column.min_cell_count == "Yes":
             return exact_count(value)
-        return number(value, ".4g" if column.data_type == "float" else "d") or Number(DASH, None)
+        return number(value, ".4g" if column.data_type == NUMBER else "d") or Number(DASH, None)
 
     return cell
