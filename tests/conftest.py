@@ -40,7 +40,6 @@ SLOW_TESTS = (
     "tests/cohorts/atlas/test_runner.py",
     "tests/cohorts/test_against_reference.py",
     "tests/features/test_own_covariates.py",
-    "tests/report/test_figures.py::test_matplotlib_is_loaded_late",
     "tests/simulate/",
     "tests/study/",
 )

@@ -11,7 +11,7 @@ from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.report import run as report
 from ohdsi_rarefeat.report.blocks import Block, Figure, Panels, Text
-from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
+from ohdsi_rarefeat.report.figures.chart import PENS, Axis, Series, chart
 from ohdsi_rarefeat.results.schema import built_in
 
 INCIDENCE = built_in("cumulative_incidence")
@@ -111,11 +111,12 @@ def _figures(part: report.Part) -> Iterator[Figure]:
 
 def _figure(part: report.Part, name: str, caption: str, curves: dict[str, list[report.Row]]) -> Figure:
     series = [
-        Series(label, [(0, 0), *((row.risk_day, 100 * row.risk) for row in rows)], pen)
+        Series(label, [(0, 0), *((row.risk_day, row.risk) for row in rows)], pen)
         for (label, rows), pen in zip(curves.items(), PENS, strict=False)
     ]
     highest = max(each.points[-1][1] for each in series)
-    drawing = chart(series, "Days", "Risk (%)", (0, part.run.study.risk_window_end), (0, 1.05 * highest or 1))
+    days = Axis("Days", high=max(part.run.study.risk_window_end, 1), in_percent=False)
+    drawing = chart(series, days, Axis("Have had the outcome", high=1.05 * highest or 1))
     note = (
         "Everyone is the whole cohort, and the other curves are of the validation persons. A curve with few cases is "
         "drawn straight to its end."

@@ -4,7 +4,7 @@ Another report can be made of the same pieces:
 
 - `blocks` has what a page holds: `Section`, `Text`, `Table`, `Figure`, `Fold` and a few more. All strings are text.
 - `formats` prints numbers, intervals and protected counts. What it returns sorts by value in a `Table`.
-- `forest.Forest` draws any rows of estimates, pooled ones too. `svg.new_axes` gives matplotlib for other figures.
+- `forest.Forest` draws any rows of estimates, pooled ones too. `svg.Canvas` is for other figures.
 - `page.page_files` turns the sections into `report.html` and `figures/*.svg`.
 
 >>> from ohdsi_rarefeat.report import blocks, forest, formats, page

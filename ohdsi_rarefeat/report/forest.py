@@ -7,25 +7,26 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from ohdsi_rarefeat.report import svg
 from ohdsi_rarefeat.report.formats import is_missing, number
-from ohdsi_rarefeat.report.svg import Drawing, Picture, new_axes, picture_of, round_ticks, wrapped
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from ohdsi_rarefeat.report.svg import Canvas, Drawing, Picture, Shape, round_ticks, wrapped
 
 Style = Literal["filled", "hollow", "pooled"]
 WIDEST_RATIO = 100
 _RATIO_TICKS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100)
 _MARK_SPACING = 9
-_LOOKS: dict[Style, dict[str, Any]] = {
-    "filled": {"color": svg.BLUE, "marker": "s"},
-    "hollow": {"color": svg.ORANGE, "marker": "o", "markerfacecolor": "white"},
-    "pooled": {"color": svg.INK, "marker": "D"},
+_LOOKS: dict[Style, tuple[Shape, str]] = {
+    "filled": ("square", svg.BLUE),
+    "hollow": ("circle", svg.ORANGE),
+    "pooled": ("diamond", svg.INK),
 }
+# The layout of the figure's file.
+_WIDTH = 880
+_AXIS_LEFT = 380
+_AXIS_LENGTH = 290
+_HEADER_HEIGHT = 28
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Forest:
             values = _RATIO_TICKS[::3] if high / low > 150 else _RATIO_TICKS
             return [(self.share(each), f"{each:g}") for each in values if low <= each <= high]
         steps = round_ticks(low, high, 6)
-        decimals = max(0, -math.floor(math.log10(steps[1] - steps[0]) + 1e-6))
+        decimals = svg.decimals_for(steps[1] - steps[0])
         return [(self.share(each), number(each, f",.{decimals}f")) for each in steps if low <= each <= high]
 
     def placed(self, line: Line) -> list[PlacedMark]:
@@ -133,40 +134,61 @@ class Forest:
 
 
 def _draw(forest: Forest) -> Picture:
-    """x counts shares of the axis, which is 300 pixels long, and y counts pixels."""
-    labels = [wrapped(line.label, 840 if line.is_heading else 350, 3, bold=True) for line in forest.lines]
-    edges = list(accumulate((svg.LEADING * label.count("\n") + 25 for label in labels), initial=0))
-    with new_axes(855, edges[-1] + 1) as axes:
-        axes.set(xlim=(-1.2, 1.65), ylim=(edges[-1] + 1, 0), yticks=[])
-        axes.set_xticks(*zip(*forest.ticks(), strict=True))
-        axes.set_xlabel(forest.axis_label, x=0.6)
-        axes.spines.left.set_visible(False)
-        axes.spines.top.set_visible(True)
-        axes.spines.bottom.set_bounds(0, 1)
-        axes.text(1.63, -8, forest.text_heading, ha="right", weight="bold")
-        if keys := [axes.plot([], label=label, **_LOOKS[style])[0] for style, label in forest.legend.items()]:
-            axes.legend(handles=keys, ncols=3, loc="lower left", bbox_to_anchor=(0, 1), borderaxespad=0.4)
-        for at, (line, (top, bottom)) in enumerate(zip(forest.lines, pairwise(edges), strict=True)):
-            middle = (top + bottom) / 2
-            weight = "bold" if line.bold or line.is_heading else "normal"
-            axes.text(-1.18, middle, labels[at], va="center", weight=weight)
-            axes.text(1.63, middle, line.text, va="center", ha="right", weight=weight)
-            if at % 2 == 0:
-                axes.axhspan(top, bottom, color=svg.WASH, linewidth=0)
-            if forest.reference is not None and not line.is_heading:
-                axes.plot([forest.share(forest.reference)] * 2, [top, bottom], color=svg.MUTED, dashes=(3, 3), lw=1)
-            for mark in forest.placed(line):
-                _draw_mark(axes, mark, middle + mark.drop)
-        return picture_of(axes)
+    canvas = Canvas()
+    _draw_header(canvas, forest)
+    y = _HEADER_HEIGHT
+    for at, line in enumerate(forest.lines):
+        y += _draw_row(canvas, forest, line, y, svg.WHITE if at % 2 else svg.WASH)
+    canvas.line([(_x(0), y), (_x(1), y)])
+    for share, label in forest.ticks():
+        canvas.line([(_x(share), y), (_x(share), y + 5)])
+        canvas.text((_x(share), y + 15), label, svg.SMALL, anchor="middle")
+    canvas.text((_x(0.5), y + 34), forest.axis_label, anchor="middle")
+    return canvas.picture(_WIDTH, y + 46)
 
 
-def _draw_mark(axes: "Axes", mark: PlacedMark, y: float) -> None:
-    look = _LOOKS[mark.style]
-    x = [mark.left, mark.centre, mark.right]
+def _x(share: float) -> float:
+    return _AXIS_LEFT + share * _AXIS_LENGTH
+
+
+def _draw_header(canvas: Canvas, forest: Forest) -> None:
+    middle = _HEADER_HEIGHT / 2
+    x = 12.0
+    for style, label in forest.legend.items():
+        canvas.marker((x, middle), *_LOOKS[style], hollow=style == "hollow")
+        canvas.text((x + 10, middle), label)
+        x += svg.width_of(label) + 32
+    canvas.text((_WIDTH - 6, middle), forest.text_heading, anchor="end", bold=True)
+    canvas.line([(0, _HEADER_HEIGHT), (_WIDTH, _HEADER_HEIGHT)])
+
+
+def _draw_row(canvas: Canvas, forest: Forest, line: Line, top: float, shade: str) -> int:
+    """Returns the row's height."""
+    bold = line.bold or line.is_heading
+    label = wrapped(line.label, (_WIDTH if line.is_heading else _AXIS_LEFT) - 16, 3, bold=bold)
+    height = svg.height_of(label) + 9
+    middle = top + height / 2
+    canvas.box((0, top), _WIDTH, height, shade)
+    canvas.text((6, top + 12.5), label, bold=bold)
+    canvas.text((_WIDTH - 6, middle), line.text, anchor="end", bold=bold)
+    if forest.reference is not None and not line.is_heading:
+        x = _x(forest.share(forest.reference))
+        canvas.line([(x, top), (x, top + height)], svg.MUTED, dashes=(3, 3))
+    for mark in forest.placed(line):
+        _draw_mark(canvas, mark, middle + mark.drop)
+    return height
+
+
+def _draw_mark(canvas: Canvas, mark: PlacedMark, y: float) -> None:
+    shape, colour = _LOOKS[mark.style]
+    left, centre, right = map(_x, (mark.left, mark.centre, mark.right))
     if mark.style == "pooled":
-        axes.fill([*x, mark.centre], [y, y - 6, y, y + 6], color=look["color"])
+        canvas.polygon([(left, y), (centre, y - 6), (right, y), (centre, y + 6)], colour)
     else:
-        axes.plot(x, [y] * 3, markevery=[1] if mark.shows_centre else [], **look)
-    for end, arrow, leaves in ((0, "<", mark.leaves_left), (1, ">", mark.leaves_right)):
-        if leaves:
-            axes.plot(end, y, arrow, color=look["color"])
+        canvas.line([(left, y), (right, y)], colour, 1.6)
+        if mark.shows_centre:
+            canvas.marker((centre, y), shape, colour, hollow=mark.style == "hollow")
+    if mark.leaves_left:
+        canvas.marker((_x(0), y), "left", colour)
+    if mark.leaves_right:
+        canvas.marker((_x(1), y), "right", colour)

@@ -1,48 +1,73 @@
-"""Draws with matplotlib, and turns the result into SVG that can stand in a page or in a file of its own.
+"""A canvas that writes SVG, which can stand in a page or in a file of its own.
 
-All lengths are pixels. matplotlib is imported inside the functions, since most commands draw nothing.
+All lengths are pixels, counted from the top left. No element has an id or a style, so any number of pictures can share
+a page whose content policy forbids inline styles.
 """
 
 from __future__ import annotations
 
-import io
 import math
 import re
-import threading
-import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from html import escape
 from itertools import accumulate
-from pathlib import Path
-from typing import TYPE_CHECKING
-from xml.etree import ElementTree
+from typing import TYPE_CHECKING, Literal
 
 from markupsafe import Markup
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
     from ohdsi_rarefeat.report.forest import Forest
 
-SIZE, LEADING = 13, 16
-INK, MUTED, RULE, WASH = "#1b2430", "#566170", "#d5dae1", "#f3f5f8"
-BLUE, ORANGE, GREEN = "#0072b2", "#d55e00", "#009e73"  # from Okabe and Ito's palette for colour blindness
-Point = tuple[float, float]
+SIZE = 13
+SMALL = 12
+LEADING = 16
+PAGE_WIDTH = 660
+"""A picture no wider than this is printed at full size, on A4 or on Letter."""
 
-# Text is measured in DejaVu Sans, which comes with matplotlib. The other fonts are narrower, but for a few capitals.
+INK = "#1b2430"
+MUTED = "#566170"
+RULE = "#d5dae1"
+WASH = "#f3f5f8"
+WHITE = "#fff"
+# From Okabe and Ito's palette for colour blindness.
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREEN = "#009e73"
+PURPLE = "#cc79a7"
+
+Point = tuple[float, float]
+Anchor = Literal["start", "middle", "end"]
+Shape = Literal["circle", "square", "diamond", "up", "down", "left", "right"]
+
+_SHAPES: dict[Shape, str] = {
+    "circle": "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0z",
+    "square": "M-3.5-3.5h7v7h-7z",
+    "diamond": "M0-5l5 5-5 5-5-5z",
+    "up": "M0-4.5l4.5 8h-9z",
+    "down": "M0 4.5l4.5-8h-9z",
+    "left": "M-4 0l8-4v8z",
+    "right": "M4 0l-8-4v8z",
+}
 _FONTS = "Helvetica, Arial, DejaVu Sans, sans-serif"
-_SLACK = 1.03
-_STYLE = Path(__file__).parent / "templates" / "charts.mplstyle"
+# The most that a letter takes in any of those fonts, as a share of the font's size.
+_LETTERS_BY_WIDTH = {
+    0.34: "ijlIJ'.,:;|/\\ ",
+    0.42: "frt()[]-!",
+    0.64: 'abcdeghknopqsuvxyz0123456789"$*?_`{}',
+    0.79: "ABCDEFGHKLNOPQRSTUVXYZ&",
+    1.02: "mwMW%@#+<=>^~\N{EN DASH}\N{MINUS SIGN}\N{HORIZONTAL ELLIPSIS}\N{MIDDLE DOT}",
+}
+_WIDTHS = {letter: width for width, letters in _LETTERS_BY_WIDTH.items() for letter in letters}
+_WIDEST_LETTER = 1.3  # even an emoji is no wider
+_BOLD_WIDTH = 1.18
 _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-_lock = threading.RLock()
 
 
 @dataclass(frozen=True)
 class Picture:
-    """A finished drawing. `content` is SVG without ids or styles, so any number of pictures can share a page."""
+    """A finished drawing. `content` is its SVG elements."""
 
     width: int
     height: int
@@ -52,13 +77,14 @@ class Picture:
         """`title` is for screen readers. A `stamp` goes on a line of its own at the foot."""
         width = self.width
         height = self.height + (20 if stamp else 0)
-        foot = Markup(f'<text x="{width - 4}" y="{height - 5}" text-anchor="end" fill="{MUTED}">%s</text>')
-        opening = Markup(
+        frame = Canvas()
+        frame.box((0, 0), width, height, fill=WHITE)
+        frame.text((width - 4, height - 10), stamp, anchor="end", colour=MUTED)
+        return Markup(
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
-            f'role="img" aria-label="%s" font-family="{_FONTS}" font-size="{SIZE}" stroke-linejoin="round">'
-            '<rect width="100%%" height="100%%" fill="#fff"/>'
+            f'role="img" aria-label="{escape(_clean(title))}" font-family="{_FONTS}" stroke-linejoin="round">'
+            f"{frame.picture(width, height).content}{self.content}</svg>"
         )
-        return opening % _clean(title) + (foot % stamp if stamp else "") + Markup(self.content + "</svg>")
 
 
 @dataclass(frozen=True)
@@ -72,10 +98,66 @@ class Drawing:
     """The same content as the rows of a table."""
 
 
+class Canvas:
+    """Collects shapes and texts. Later ones lie on top.
+
+    >>> canvas = Canvas()
+    >>> canvas.text((5, 10), "<b>")
+    >>> ">&lt;b&gt;</text>" in canvas.picture(100, 20).svg("A title")
+    True
+    """
+
+    def __init__(self) -> None:
+        self._elements: list[str] = []
+
+    def text(
+        self,
+        at: Point,
+        text: str,
+        size: float = SIZE,
+        *,
+        anchor: Anchor = "start",
+        bold: bool = False,
+        colour: str = INK,
+        upright: bool = False,
+    ) -> None:
+        """`at` is level with the middle of the first line. An `upright` text reads from below."""
+        x, y = at
+        looks = f'font-size="{size:g}" fill="{colour}" text-anchor="{anchor}"'
+        if bold:
+            looks += ' font-weight="bold"'
+        if upright:
+            looks += f' transform="rotate(-90 {x:.1f} {y:.1f})"'
+        for number, line in enumerate(text.splitlines()):
+            baseline = y + 0.35 * size + number * LEADING
+            self._elements.append(f'<text x="{x:.1f}" y="{baseline:.1f}" {looks}>{escape(_clean(line))}</text>')
+
+    def line(self, points: Sequence[Point], colour: str = INK, width: float = 1, dashes: Sequence[float] = ()) -> None:
+        looks = f'fill="none" stroke="{colour}" stroke-width="{width:g}"'
+        if dashes:
+            looks += f' stroke-dasharray="{" ".join(map(str, dashes))}"'
+        self._elements.append(f'<polyline points="{_joined(points)}" {looks}/>')
+
+    def polygon(self, points: Sequence[Point], fill: str) -> None:
+        self._elements.append(f'<polygon points="{_joined(points)}" fill="{fill}"/>')
+
+    def box(self, corner: Point, width: float, height: float, fill: str = "none", edge: str = "none") -> None:
+        x, y = corner
+        place = f'x="{x:.1f}" y="{y:.1f}" width="{width:.1f}" height="{height:.1f}"'
+        self._elements.append(f'<rect {place} fill="{fill}" stroke="{edge}"/>')
+
+    def marker(self, at: Point, shape: Shape, colour: str = INK, *, hollow: bool = False) -> None:
+        looks = f'fill="{WHITE if hollow else colour}" stroke="{colour}"'
+        self._elements.append(f'<path d="{_SHAPES[shape]}" transform="translate({_joined([at])})" {looks}/>')
+
+    def picture(self, width: float, height: float) -> Picture:
+        return Picture(math.ceil(width), math.ceil(height), "".join(self._elements))
+
+
 def tiled(pictures: Sequence[Picture], across: int) -> Picture:
     """The pictures in rows of `across`."""
-    width = max(picture.width for picture in pictures) + 4
-    height = max(picture.height for picture in pictures) + 8
+    width = max(picture.width for picture in pictures)
+    height = max(picture.height for picture in pictures)
     content = "".join(
         f'<g transform="translate({at % across * width} {at // across * height})">{picture.content}</g>'
         for at, picture in enumerate(pictures)
@@ -83,59 +165,8 @@ def tiled(pictures: Sequence[Picture], across: int) -> Picture:
     return Picture(width * min(across, len(pictures)), height * math.ceil(len(pictures) / across), content)
 
 
-@contextmanager
-def new_axes(width: float, height: float) -> Iterator[Axes]:
-    """Axes with the report's settings in place of the user's. Those are global, so one thread draws at a time.
-
-    >>> with new_axes(100, 20) as axes:
-    ...     _ = axes.set_title("<b> $x$")
-    ...     ">&lt;b&gt; $x$<" in picture_of(axes).svg("A title")
-    True
-    """
-    import matplotlib.figure
-    import matplotlib.style
-
-    with _lock, warnings.catch_warnings(), matplotlib.style.context(["default", _STYLE]):
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not")  # the reader has the font
-        yield matplotlib.figure.Figure((width / 72, height / 72), dpi=72, frameon=False).add_axes((0, 0, 1, 1))
-
-
-def picture_of(axes: Axes) -> Picture:
-    """Everything that was drawn, inside the axes or around them. Call it within `new_axes`."""
-    from matplotlib.backends.backend_svg import RendererSVG
-
-    for artist in axes.get_children():
-        artist.set_clip_on(False)
-    # Measuring here spares the second drawing that bbox_inches="tight" would cost.
-    box = (axes.get_tightbbox(RendererSVG(1, 1, io.StringIO())) or axes.bbox).padded(4)
-    written = io.StringIO()
-    inches = box.transformed(axes.figure.dpi_scale_trans.inverted())
-    axes.figure.canvas.print_figure(written, format="svg", bbox_inches=inches)
-    return Picture(math.ceil(box.width), math.ceil(box.height), "".join(_plain_elements(written.getvalue())))
-
-
-def _plain_elements(svg: str) -> Iterator[str]:
-    """matplotlib's shapes and texts, each complete in itself.
-
-    The page's content policy forbids `style`, so its properties become attributes. Ids would collide between
-    figures, so markers are written out where they are used.
-    """
-    root = ElementTree.fromstring(_NOT_XML.sub(" ", svg))
-    shapes = {f"#{each.get('id')}": each.attrib["d"] for each in root.iterfind(".//{*}defs/{*}path")}
-    for element in root.iter():
-        tag = element.tag.rpartition("}")[2]
-        if tag not in ("path", "use", "text") or "id" in element.attrib:
-            continue
-        attributes = element.attrib | dict(re.findall(r"([\w-]+): ([^;]+)", element.get("style", "")))
-        if tag == "use":
-            tag = "path"
-            attributes["d"] = shapes[attributes.pop("{http://www.w3.org/1999/xlink}href")]
-            attributes["transform"] = f"translate({attributes.pop('x')} {attributes.pop('y')})"
-        plain = ElementTree.Element(tag)
-        plain.text = element.text
-        for name in sorted(attributes.keys() - {"style", "clip-path", "font-family"}):
-            plain.set(name, re.sub(r"(\.\d\d)\d+|\n", r"\1", attributes[name]))  # two decimals are enough
-        yield ElementTree.tostring(plain, "unicode")
+def _joined(points: Sequence[Point]) -> str:
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
 
 
 def _clean(text: str) -> str:
@@ -148,21 +179,31 @@ def round_ticks(low: float, high: float, most_steps: int) -> list[float]:
     >>> round_ticks(0, 9, 6)
     [0.0, 2.0, 4.0, 6.0, 8.0, 10.0]
     """
-    from matplotlib.ticker import MaxNLocator
+    least_step = (high - low) / most_steps
+    power = 10.0 ** math.floor(math.log10(least_step))
+    step = next(power * each for each in (1, 2, 5, 10) if power * each >= least_step * (1 - 1e-9))
+    first = math.floor(low / step + 1e-9)
+    last = math.ceil(high / step - 1e-9)
+    return [round(each * step, 12) for each in range(first, last + 1)]
 
-    return [float(each) for each in MaxNLocator(most_steps, steps=[1, 2, 5, 10]).tick_values(low, high)]
+
+def decimals_for(step: float) -> int:
+    """How many decimals the labels of ticks need that lie `step` apart."""
+    return max(0, -math.floor(math.log10(step) + 1e-6))
 
 
-@lru_cache(maxsize=4096)
-def _advance(letter: str, bold: bool) -> float:
-    """A letter's width, as a share of the font's size."""
-    from matplotlib import font_manager, get_data_path
+def _letter_widths(text: str, size: float, bold: bool) -> list[float]:
+    scale = size * (_BOLD_WIDTH if bold else 1)
+    return [scale * _WIDTHS.get(letter, _WIDEST_LETTER) for letter in text]
 
-    font = font_manager.get_font(f"{get_data_path()}/fonts/ttf/DejaVuSans{'-Bold' if bold else ''}.ttf")
-    if not font.get_char_index(ord(letter)):
-        return 1.3  # another font will supply it, and even an emoji is no wider
-    font.set_size(100, 72)
-    return _SLACK * font.load_char(ord(letter)).linearHoriAdvance / 100 / 2**16
+
+def width_of(text: str, size: float = SIZE) -> float:
+    """The most room that one line can take."""
+    return sum(_letter_widths(text, size, bold=False))
+
+
+def height_of(text: str) -> int:
+    return LEADING * max(len(text.splitlines()), 1)
 
 
 def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE, *, bold: bool = False) -> str:
@@ -172,12 +213,12 @@ def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE, *,
     ['Late effects of', 'stroke']
     """
     text = _clean(text)
-    ends = list(accumulate(size * _advance(letter, bold) for letter in text))
+    ends = list(accumulate(_letter_widths(text, size, bold)))
     n_fitting = max(bisect_right(ends, width), 1)
     if n_fitting >= len(text):
         return text
     if most_lines == 1:
-        return text[: bisect_right(ends, width - size)].rstrip(" ,;") + "\N{HORIZONTAL ELLIPSIS}"
+        return text[: bisect_right(ends, width - 1.2 * size)].rstrip(" ,;") + "\N{HORIZONTAL ELLIPSIS}"
     space = text.rfind(" ", 0, n_fitting + 1)
     end = space if space > 0 else n_fitting
     return text[:end] + "\n" + wrapped(text[end:], width, most_lines - 1, size, bold=bold)

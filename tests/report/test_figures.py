@@ -1,24 +1,18 @@
 """Marks land where their values say."""
 
-import os
 import re
-import subprocess
-import sys
-from concurrent.futures import ThreadPoolExecutor
 from xml.etree import ElementTree
 
-import matplotlib
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from matplotlib.textpath import TextPath
 from sklearn.metrics import roc_auc_score
 
-from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
+from ohdsi_rarefeat.report.figures.chart import PENS, Axis, Series, chart
 from ohdsi_rarefeat.report.figures.curves import Bands
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
-from ohdsi_rarefeat.report.svg import wrapped
+from ohdsi_rarefeat.report.svg import round_ticks, width_of, wrapped
 
 
 @pytest.fixture
@@ -58,8 +52,8 @@ def test_a_ratio_stands_over_its_tick():
     assert arrows == [ticks["0.01"], ticks["100"]]
 
 
-def small_chart(label="A line"):
-    return chart([Series(label, [(0, 0), (1, 1)], PENS[0], [(1, 1)])], "x", "y").wide.svg("A chart")
+def small_chart(label):
+    return chart([Series(label, [(0, 0), (1, 1)], PENS[0], [(1, 1)])], Axis("x"), Axis("y")).wide.svg("A chart")
 
 
 @pytest.mark.filterwarnings("error")
@@ -68,32 +62,19 @@ def test_a_label_stays_text(label):
     assert label in ElementTree.fromstring(small_chart(label)).itertext()
 
 
-def test_the_same_bytes_in_any_thread_and_whatever_the_users_settings():
-    expected = small_chart()
-    with matplotlib.rc_context({"text.usetex": True, "font.size": 30}), ThreadPoolExecutor(3) as pool:
-        assert set(pool.map(small_chart, ["A line"] * 3)) == {expected}
-        assert matplotlib.rcParams["font.size"] == 30
-
-
-def test_matplotlib_is_loaded_late_and_needs_no_home_folder(tmp_path):
-    script = """
-import sys
-from ohdsi_rarefeat.report.figures.chart import PENS, Series, chart
-assert "matplotlib" not in sys.modules
-print(chart([Series("A line", [(0, 0), (1, 1)], PENS[0], [(1, 1)])], "x", "y").wide.svg("A chart"))
-assert "matplotlib.pyplot" not in sys.modules
-"""
-    home = tmp_path / "home"
-    home.touch()  # nobody, not even root, can write under a file
-    kept = {name: value for name, value in os.environ.items() if not name.startswith(("MPL", "XDG"))}
-    done = subprocess.run([sys.executable, "-c", script], env=kept | {"HOME": str(home)}, capture_output=True)
-    assert done.stdout.decode().strip() == small_chart(), done.stderr
+@given(st.floats(-1e4, 1e4), st.floats(1e-4, 1e4), st.integers(2, 12))
+def test_ticks_are_round_and_cover_the_range(low, length, most_steps):
+    ticks = round_ticks(low, low + length, most_steps)
+    assert ticks[0] <= low + 1e-6 * length
+    assert ticks[-1] >= low + length * (1 - 1e-6)
+    assert len(ticks) <= most_steps + 2
+    assert f"{ticks[1] - ticks[0]:.2e}"[:4] in ("1.00", "2.00", "5.00")
 
 
 @given(st.text("Wi m,", max_size=60), st.integers(30, 200))
 def test_wrapped_lines_fit_and_lose_nothing_unannounced(text, width):
     lines = wrapped(text, width, 3).splitlines()
     assert len(lines) <= 3
-    assert all(TextPath((0, 0), line, size=13).vertices[:, 0].max() <= width + 1 for line in lines)
+    assert all(width_of(line) <= width + 1e-9 for line in lines)
     kept, whole = ("".join(each.split()) for each in ("".join(lines), text))
     assert kept == whole or (kept.endswith("\N{HORIZONTAL ELLIPSIS}") and whole.startswith(kept[:-1]))

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, pairwise
 
-import numpy as np
-
+from ohdsi_rarefeat.report import svg
 from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.formats import quoted
 from ohdsi_rarefeat.report.run import Part, Row, ShownGroup, rows_of
-from ohdsi_rarefeat.report.svg import INK, RULE, Drawing, Picture, new_axes, picture_of, wrapped
+from ohdsi_rarefeat.report.svg import Canvas, Drawing, Picture, wrapped
 
-MOST_CODES, MOST_PER_GROUP = 42, 5
+MOST_CODES = 42
+MOST_PER_GROUP = 5
 SHADES = ("#dbe9f6", "#a6cbe3", "#5ba3d0", "#2070b4", "#08306b")  # each darker than the last, so grey will do
-LABEL_SIZE = 10.5
+LABEL_SIZE = 11
+ROW_HEIGHT = 14
+KEY_HEIGHT = 56
 Frequencies = Mapping[tuple[str, str], float]
 
 
@@ -55,26 +57,33 @@ def _leading_codes(groups: Sequence[ShownGroup]) -> list[list[Row]]:
 
 
 def _draw(blocks: list[list[Row]], shares: Frequencies, *, wide: bool) -> Picture:
-    from matplotlib.colors import ListedColormap
-
     rows = [row for block in blocks for row in block]
-    cells = np.ma.masked_equal([[shares.get((a.feature_id, b.feature_id)) or 0 for b in rows] for a in rows], 0)
-    codes = [wrapped(row.code, 70, 1, LABEL_SIZE) for row in rows]
-    named = [f"{wrapped(row.code_name, 290, 1, LABEL_SIZE)} · {code}" for row, code in zip(rows, codes, strict=True)]
-    width = min(24 * len(rows), 530 if wide else 270)
-    height = max(width, 13 * len(rows))
-    with new_axes(width, height) as axes:
-        mesh = axes.pcolor(100 * cells + 1e-7, cmap=ListedColormap(SHADES), vmin=0, vmax=100, edgecolors="white")
-        axes.set(xlim=(0, len(rows)), ylim=(len(rows), 0))
-        axes.set_yticks(np.arange(len(rows)) + 0.5, named if wide else codes)
-        axes.set_xticks(np.arange(len(rows)) + 0.5 if wide else [], codes if wide else [], rotation=90)
-        axes.tick_params(length=0, labelsize=LABEL_SIZE)
-        axes.spines[:].set(visible=True, color=RULE)
-        for start, stop in pairwise(accumulate(map(len, blocks), initial=0)):
-            axes.fill([start, stop, stop, start], [start, start, stop, stop], fill=False, edgecolor=INK, zorder=3)
-        scale = axes.figure.colorbar(
-            mesh, axes.inset_axes((0, 1 + 10 / height, 190 / width, 12 / height)), location="top"
-        )
-        scale.set_ticks(range(0, 101, 20), labels=["10", "20", "40", "60", "80", "100"], size=11)
-        scale.set_label("Share of replicates (%)", size=12)
-        return picture_of(axes)
+    width = svg.PAGE_WIDTH if wide else 340
+    left = 360 if wide else 80
+    cell = min((width - left - 2) / len(rows), ROW_HEIGHT)
+    canvas = Canvas()
+    _draw_key(canvas, left)
+    for at, row in enumerate(rows):
+        top = KEY_HEIGHT + at * ROW_HEIGHT
+        label = wrapped(row.code, 70, 1, LABEL_SIZE)
+        if wide:
+            label = f"{wrapped(row.code_name, 265, 1, LABEL_SIZE)} \N{MIDDLE DOT} {label}"
+        canvas.text((left - 5, top + ROW_HEIGHT / 2), label, LABEL_SIZE, anchor="end")
+        for column, other in enumerate(rows):
+            if share := shares.get((row.feature_id, other.feature_id)):
+                shade = SHADES[min(int(share * len(SHADES) + 1e-9), len(SHADES) - 1)]
+                canvas.box((left + column * cell, top), cell, ROW_HEIGHT, shade, svg.WHITE)
+    canvas.box((left, KEY_HEIGHT), cell * len(rows), ROW_HEIGHT * len(rows), edge=svg.RULE)
+    for start, stop in pairwise(accumulate(map(len, blocks), initial=0)):
+        corner = (left + start * cell, KEY_HEIGHT + start * ROW_HEIGHT)
+        canvas.box(corner, cell * (stop - start), ROW_HEIGHT * (stop - start), edge=svg.INK)
+    return canvas.picture(width, KEY_HEIGHT + ROW_HEIGHT * len(rows) + 4)
+
+
+def _draw_key(canvas: Canvas, left: float) -> None:
+    step = 38
+    canvas.text((left, 9), "Share of replicates (%)", svg.SMALL)
+    for at, shade in enumerate(SHADES):
+        canvas.box((left + at * step, 20), step, 12, shade)
+    for at, label in enumerate(("10", "20", "40", "60", "80", "100")):
+        canvas.text((left + at * step, 42), label, LABEL_SIZE, anchor="middle")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohdsi_rarefeat.report.blocks import Figure
-from ohdsi_rarefeat.report.figures.chart import GUIDES, PENS, Pen, Series, chart
+from ohdsi_rarefeat.report.figures.chart import GUIDES, PENS, Axis, Pen, Series, chart
 from ohdsi_rarefeat.report.formats import number
 from ohdsi_rarefeat.report.run import Part, Row, spaced
 from ohdsi_rarefeat.report.svg import Drawing, Point, round_ticks
@@ -116,7 +116,9 @@ def _round_up(value: float) -> float:
 def _roc(curves: list[_Curve]) -> Drawing:
     series = [each.through(each.bands.roc(), "AUROC", each.analysis.auroc) for each in curves]
     chance = Series("Chance", [(0, 0), (1, 1)], GUIDES[0])
-    return chart([*series, chance], "1 \N{MINUS SIGN} specificity", "Sensitivity")
+    return chart(
+        [*series, chance], Axis("Flagged among those without the outcome"), Axis("Flagged among those with it")
+    )
 
 
 def _precision(curves: list[_Curve]) -> Drawing:
@@ -124,7 +126,9 @@ def _precision(curves: list[_Curve]) -> Drawing:
     level = curves[0].bands.prevalence
     top = _round_up(max(y for each in series for _, y in each.points) * 1.05)
     chance = Series("Chance", [(0, level), (1, level)], GUIDES[0])
-    return chart([*series, chance], "Recall (sensitivity)", "Precision (positive predictive value)", y_range=(0, top))
+    return chart(
+        [*series, chance], Axis("Flagged among those with the outcome"), Axis("Outcome among the flagged", high=top)
+    )
 
 
 def _calibration(curves: list[_Curve], *, whiskers: bool) -> Drawing:
@@ -138,7 +142,7 @@ def _calibration(curves: list[_Curve], *, whiskers: bool) -> Drawing:
         series.append(Series(label, points, each.pen, points, bars if whiskers and not series else ()))
     top = _round_up(max(max(point) for each in series for point in (*each.points, *each.whiskers)) * 1.02)
     ideal = Series("Perfect calibration", [(0, 0), (top, top)], GUIDES[0])
-    return chart([*series, ideal], "Predicted risk", "Observed risk", (0, top), (0, top))
+    return chart([*series, ideal], Axis("Predicted risk", high=top), Axis("Observed risk", high=top))
 
 
 def _benefit(curves: list[_Curve]) -> Drawing:
@@ -149,4 +153,5 @@ def _benefit(curves: list[_Curve]) -> Drawing:
     thresholds = np.linspace(0, min(right, (share - floor) / (1 - floor)), 20)
     everyone = Series("Treat all", _points(thresholds, share - (1 - share) * thresholds / (1 - thresholds)), GUIDES[1])
     no_one = Series("Treat none", [(0, 0), (right, 0)], GUIDES[0])
-    return chart([*series, everyone, no_one], "Risk threshold", "Net benefit", (0, right), (floor, share * 1.08))
+    benefit = Axis("Net benefit", floor, share * 1.08)
+    return chart([*series, everyone, no_one], Axis("Risk above which one would treat", high=right), benefit)

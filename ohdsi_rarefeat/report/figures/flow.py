@@ -1,16 +1,15 @@
 """The flow diagram, from the first record to the training and validation parts."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+from ohdsi_rarefeat.report import svg
 from ohdsi_rarefeat.report.formats import bounds, exact_count, span
 from ohdsi_rarefeat.report.run import Row, Run
-from ohdsi_rarefeat.report.svg import INK, LEADING, MUTED, WASH, Drawing, Picture, new_axes, picture_of, wrapped
+from ohdsi_rarefeat.report.svg import Canvas, Drawing, Picture, wrapped
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
-GAP = 26
+GAP = 22
+PHONE_WIDTH = 340
+TITLE_WIDTH = 150
 
 
 def persons_left(steps: Sequence[Row]) -> list[str]:
@@ -33,57 +32,58 @@ def persons_left(steps: Sequence[Row]) -> list[str]:
 
 
 def flow(run: Run) -> Drawing:
-    return Drawing(_draw(run, 660), _draw(run, 340))
+    return Drawing(_draw(run, svg.PAGE_WIDTH), _draw(run, PHONE_WIDTH))
 
 
 def _draw(run: Run, width: int) -> Picture:
-    """The axes count pixels, downwards from the top of the first box."""
+    canvas = Canvas()
     steps = run.rows("attrition")
-    with new_axes(width, 1) as axes:
-        axes.set(xlim=(0, width), ylim=(1, 0))
-        axes.set_axis_off()
-        y = 0.0
-        for step, persons in zip(steps, persons_left(steps), strict=True):
-            if y:
-                _arrow(axes, [20, 20], [y, y + GAP - 4], "v")
-                _arrow(axes, [20, 56], [y + 12, y + 12], ">")
-                axes.text(66, y + 17, f"{exact_count(step.removed)} excluded" if step.removed else "None excluded")
-                y += GAP
-            title = f"n = {persons}".replace("= <", "< ")
-            y = _box(axes, 0, y, width, title, [step.description], WASH if step is steps[-1] else "none")
-        _parts(axes, run, y, width)
-        return picture_of(axes)
+    y = 1.0
+    for at, (step, persons) in enumerate(zip(steps, persons_left(steps), strict=True)):
+        if at:
+            _draw_removal(canvas, step, y)
+            y += GAP
+        title = f"n = {persons}".replace("= <", "< ")
+        fill = svg.WASH if step is steps[-1] else "none"
+        y = _draw_box(canvas, (1, y), width - 2, title, [step.description], fill)
+    return canvas.picture(width, _draw_parts(canvas, run, y, width) + 2)
 
 
-def _parts(axes: "Axes", run: Run, start: float, width: int) -> None:
-    """Every data set branches off one trunk, into its two parts side by side."""
+def _draw_removal(canvas: Canvas, step: Row, top: float) -> None:
+    canvas.line([(20, top), (20, top + GAP - 4)])
+    canvas.marker((20, top + GAP - 5), "down")
+    canvas.line([(20, top + 8), (54, top + 8)])
+    canvas.marker((54, top + 8), "right")
+    canvas.text((64, top + 10), f"{exact_count(step.removed)} left out" if step.removed else "Nobody left out")
+
+
+def _draw_parts(canvas: Canvas, run: Run, start: float, width: int) -> float:
+    """Every data set branches off one trunk, into its two parts side by side. Returns the lower edge."""
     y = start
-    half = (width - 26) / 2
+    half = (width - 28) / 2
     for part in (each for each in run.parts if each.validation):
         top = y + 14
-        _arrow(axes, [6, 6, 18], [start, top + 20, top + 20], ">")
+        canvas.line([(7, start), (7, top + 20), (18, top + 20)])
+        canvas.marker((18, top + 20), "right")
         for at, row in enumerate(part.rows("splits")):
             title = row.part.capitalize() + (f", {part.name}" if part.suffix else "")
             n_rows = f"{row.cases + row.non_cases:,} {part.units}"
             if run.settings.censors:
-                n_rows = f"About {n_rows} who were not censored"
+                n_rows = f"About {n_rows} whose outcome is known"
             texts = [n_rows, f"{row.cases:,} with the outcome", f"{row.non_cases:,} without"]
-            y = max(y, _box(axes, 22 + at * (half + 4), top, half, title, texts))
+            y = max(y, _draw_box(canvas, (23 + at * (half + 4), top), half, title, texts))
+    return y
 
 
-def _box(axes: "Axes", x: float, y: float, width: float, title: str, texts: list[str], fill: str = "none") -> float:
+def _draw_box(canvas: Canvas, at: svg.Point, width: float, title: str, texts: list[str], fill: str = "none") -> float:
     """Returns the box's lower edge. In a wide box the texts stand beside the title."""
-    indent = 170 if width > 500 else 0
+    x, y = at
+    indent = TITLE_WIDTH if width > 500 else 0
     title = wrapped(title, (indent or width) - 16, 3, bold=True)
     text = "\n".join(wrapped(each, width - indent - 16, 5) for each in texts)
-    title_height, text_height = (LEADING * len(each.splitlines()) for each in (title, text))
-    drop = 0 if indent else title_height
-    height = max(title_height, drop + text_height) + 12
-    axes.text(x + 8, y + 7, title, va="top", weight="bold")
-    axes.text(x + 8 + indent, y + 7 + drop, text, va="top")
-    axes.bar(x, height, width, y, align="edge", color=fill, edgecolor=MUTED)
+    drop = 0 if indent else svg.height_of(title)
+    height = max(svg.height_of(title), drop + svg.height_of(text)) + 10
+    canvas.box(at, width, height, fill, svg.MUTED)
+    canvas.text((x + 8, y + 13), title, bold=True)
+    canvas.text((x + 8 + indent, y + 13 + drop), text)
     return y + height
-
-
-def _arrow(axes: "Axes", x: list[float], y: list[float], head: str) -> None:
-    axes.plot(x, y, color=INK, linewidth=1, marker=head, markevery=[-1])
