@@ -21,7 +21,9 @@ def study_with(name, **settings):
 def edited(results, **tables):
     """Each keyword is a table's new frame, or new values for some of its columns."""
     frames = {name: results[name].assign(**new) if isinstance(new, dict) else new for name, new in tables.items()}
-    return Results(dict(results.files) | {f"{name}.csv": to_csv(frame) for name, frame in frames.items()})
+    return Results(
+        dict(results.files) | {f"{name}.csv": to_csv(frame[list(results[name])]) for name, frame in frames.items()}
+    )
 
 
 def with_table(results, table, frame):
