@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.database import Cdm
@@ -14,6 +14,9 @@ from ohdsi_rarefeat.cdm.engines.base import Engine
 from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path
+
+if TYPE_CHECKING:
+    from sqlalchemy.engine import URL
 
 URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password."
 _OTHER_WAYS = {
@@ -89,29 +92,35 @@ def _engine(cdm: object) -> Engine:
         raise InputError("No database was given. Pass --cdm with a DuckDB file or a URL, or set RAREFEAT_CDM.")
     if address.startswith("sc://"):
         return SparkConnect(address)
-    if address.startswith("jdbc:"):
-        raise InputError(f"JDBC addresses are not supported. {URL_FORM}")
-    if "://" in address:
-        return _server(address)
-    if re.search(r":.*@|(password|pwd|token)\s*=", address, re.IGNORECASE) and not Path(address).exists():
-        raise InputError(f"The database address is neither a file nor a URL. {URL_FORM}")
+    if url := url_of(address):
+        return _server(url)
     from ohdsi_rarefeat.cdm.engines.duckdb_file import DuckDbFile
 
     return DuckDbFile(user_path(address))
 
 
-def _server(address: str) -> Engine:
+def url_of(address: str) -> "URL | None":
+    """An address as a URL, or None if it is the path of a file. No error quotes a password."""
+    if address.startswith("jdbc:"):
+        raise InputError(f"JDBC addresses are not supported. {URL_FORM}")
+    if "://" not in address:
+        if re.search(r":.*@|(password|pwd|token)\s*=", address, re.IGNORECASE) and not Path(address).exists():
+            raise InputError(f"The database address is neither a file nor a URL. {URL_FORM}")
+        return None
     import sqlalchemy
-
-    from ohdsi_rarefeat.cdm.engines.postgres import Postgres
-    from ohdsi_rarefeat.cdm.engines.server import Server
 
     if re.match(r"[^:]*://[^:/]*:[^@]*@.*@", address):  # messages would show the rest of a password as host or database
         raise InputError("The database URL has an @ in or after its password. Write each but the host's as %40.")
     try:
-        url = sqlalchemy.make_url(address)
+        return sqlalchemy.make_url(address)
     except (sqlalchemy.exc.ArgumentError, ValueError):  # the message would quote the password
         raise InputError(f"The database URL cannot be read. {URL_FORM}") from None
+
+
+def _server(url: "URL") -> Engine:
+    from ohdsi_rarefeat.cdm.engines.postgres import Postgres
+    from ohdsi_rarefeat.cdm.engines.server import Server
+
     backend = url.get_backend_name()
     dialect = Dialect.named(backend)
     if dialect.name == "postgresql":

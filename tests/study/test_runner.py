@@ -201,8 +201,8 @@ def test_a_plugins_table_passes_the_gate_at_the_stricter_threshold(simulated_cdm
     study = quick_study(selections={"own": {"selector": "tabulating"}}, analyses=[])
     results = rf.run(study, simulated_cdm, tmp_path, min_cell_count=11, database_id="x")
     assert results.files["plugin_sizes.csv"].decode().split()[1:] == [
-        "x,history,own,'=few,-11",
-        "x,history,own,many,121",
+        f"x,history,own,'=few,-11,{study.design_hash},1",
+        f"x,history,own,many,121,{study.design_hash},1",
     ]
     assert rf.run(study, simulated_cdm, tmp_path, min_cell_count=2).plugin_sizes.persons.tolist() == [-5, 120]
 
