@@ -3,7 +3,11 @@
 from importlib import import_module
 from typing import Any
 
+from ohdsi_rarefeat.core.libraries import keep_openmp_runtimes_apart
+
 __version__ = "0.2.0"
+
+keep_openmp_runtimes_apart()
 
 # Resolved on first use, so that `rarefeat --help` does not wait for pandas and scikit-learn.
 _HOMES = {

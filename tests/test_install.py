@@ -20,6 +20,10 @@ from ohdsi_rarefeat.design.files import built_in
 rf.make_selector("tgl")
 print(rf.__file__, rarefeat_methods.__file__, built_in()["mci_ad"], "torch" in sys.modules, sep="\\n")
 """
+PLAIN_PINS = """
+from ohdsi_rarefeat.network.requirements import Software, requirement_files
+print(requirement_files(Software(extras=[], plugins=[]))["constraints.txt"])
+"""
 UNCACHED = """
 import numpy as np
 from ohdsi_rarefeat.numerics.ranking import area_of_levels
@@ -31,6 +35,12 @@ def test_the_installed_wheel_uses_its_own_files_and_leaves_torch_alone(clean_ins
     *paths, imported_torch = clean_install.run("python", "-c", WHERE).stdout.splitlines()
     assert [path.startswith(str(clean_install.folder)) for path in paths] == [True] * 3
     assert imported_torch == "False"
+
+
+def test_a_plain_install_asks_for_neither_torch_nor_xgboost(clean_install):
+    pinned = {pin.partition("==")[0] for pin in clean_install.run("python", "-c", PLAIN_PINS).stdout.split()}
+    assert "numba" in pinned
+    assert not pinned & {"torch", "xgboost", "xgboost-cpu"}
 
 
 def test_the_example_plugin_is_compared_with_a_built_in_by_one_line(new_install, simulated_cdm, tmp_path):

@@ -1,5 +1,6 @@
 """The `rarefeat` command: thin commands over the Python API, which each imports only when it runs."""
 
+import io
 import sys
 import warnings
 from typing import Annotated
@@ -52,6 +53,8 @@ def _root(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Windows writes to a pipe in a code page that lacks most letters
     warnings.showwarning = _show_warning
     warnings.filterwarnings("ignore", module="joblib.parallel")  # on the tasks that an error or Ctrl-C cut short
     try:

@@ -108,4 +108,4 @@ def site(
     if check:
         studies.check(str(folder), **shared)
     else:
-        studies.run(str(folder), own.out, database_id=own.database_id, jobs=own.jobs, **shared)
+        studies.run(str(folder), own.out, database_id=own.database_id, jobs=own.jobs, device=own.device, **shared)

@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from ohdsi_rarefeat.core import devices
+
 Study = Annotated[
     str, Argument(metavar="STUDY", help="A built-in name (mci_ad, cad_mortality), a YAML file or a study package.")
 ]
@@ -20,4 +22,5 @@ Overrides = Annotated[
 Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder to write to.")]
 MinCellCount = Annotated[int | None, Option(min=1, help="The site's threshold, if stricter than the study's.")]
 Jobs = Annotated[int | None, Option("--jobs", "-j", min=1, help="Workers. By default, one for each core.")]
+Device = Annotated[devices.Device, Option(help="Where torch and XGBoost train. auto takes a GPU if there is one.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the file if it exists.")]

@@ -1,11 +1,12 @@
 """`rarefeat plugins`."""
 
-import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from ohdsi_rarefeat.core.systems import shell_word
 
 app = typer.Typer(rich_markup_mode=None)
 
@@ -17,6 +18,7 @@ def plugins(context: typer.Context) -> None:
         return
     from textwrap import fill
 
+    from ohdsi_rarefeat.core.libraries import install_command, missing
     from ohdsi_rarefeat.plugin.registry import KINDS, installed
 
     registry = installed()
@@ -26,6 +28,8 @@ def plugins(context: typer.Context) -> None:
         print(f"{entry.name}  ({entry.kind}, {entry.origin})")
         for text in filter(None, (entry.description, parameters)):
             print(fill(text, 100, initial_indent="    ", subsequent_indent="    "))
+        if absent := missing(entry.cls.needs):
+            print(f"    Needs {' and '.join(absent)}. Install with: {install_command(absent)}")
     for origin, why in registry.failures.items():
         print(f"Warning: the plugin {origin} failed to load ({why}). Mend or uninstall it.", file=sys.stderr)
 
@@ -39,4 +43,4 @@ def new(
     from ohdsi_rarefeat.plugin.scaffold import new_plugin
 
     path = new_plugin(name, folder)
-    print(f"Wrote {path}. Install it with: pip install -e {shlex.quote(str(path))}")
+    print(f"Wrote {path}. Install it with: pip install -e {shell_word(path)}")

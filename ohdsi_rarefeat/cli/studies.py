@@ -1,6 +1,5 @@
 """The commands that work on one study at one site."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +7,7 @@ from typer import Argument, Exit, Option
 
 from ohdsi_rarefeat.cli import options
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError, suggest
+from ohdsi_rarefeat.core.systems import shell_word
 
 if TYPE_CHECKING:
     from ohdsi_rarefeat.results.bundle import Results
@@ -45,7 +45,7 @@ def init(
         raise InputError(f"{path} already exists. Name another file, or pass --overwrite.")
     template = RECOMMENDED if study is None else built_in()[study]
     write_text(path, template.read_text(encoding="utf-8"))
-    print(f"Wrote {path}. Edit it, then run: rarefeat check {shlex.quote(str(path))} --cdm CDM")
+    print(f"Wrote {path}. Edit it, then run: rarefeat check {shell_word(path)} --cdm CDM")
 
 
 def check(
@@ -85,6 +85,7 @@ def run(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. It gets patient-level data.")
     ] = None,
+    device: options.Device = "auto",
 ) -> None:
     """Run a study. Run it again to resume."""
     import ohdsi_rarefeat as rf
@@ -102,6 +103,7 @@ def run(
             min_cell_count=min_cell_count,
             n_jobs=jobs,
             scheduler=scheduler,
+            device=device,
         )
     summarise({out: results})
 

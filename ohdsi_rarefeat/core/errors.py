@@ -47,6 +47,10 @@ class PluginError(RarefeatError):
     """A plugin is missing, broken or breaks its contract."""
 
 
+class MissingLibraryError(RarefeatError, ImportError):
+    """A method needs a library that a plain install leaves out."""
+
+
 class RarefeatWarning(UserWarning):
     """Something that a user should know about a result that was still produced."""
 

@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import IO
 
+from ohdsi_rarefeat.core.systems import when_closed
+
 
 def user_path(path: str | os.PathLike[str]) -> Path:
     """`path` with a leading `~` expanded. As in a shell, a `~name` that is nobody's home stays as it is.
@@ -37,9 +39,14 @@ def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     try:
         with open(draft, "xb", opener=partial(os.open, mode=mode)) as file:
             yield file
-        draft.replace(path)
+        when_closed(path, partial(draft.replace, path))
     finally:
         draft.unlink(missing_ok=True)
+
+
+def remove(path: Path) -> None:
+    """Delete a file, if it is there."""
+    when_closed(path, partial(path.unlink, missing_ok=True))
 
 
 def write_text(path: Path, text: str) -> None:

@@ -3,9 +3,11 @@
 import json
 import shutil
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 
-from ohdsi_rarefeat.core.files import replacing, write_text
+from ohdsi_rarefeat.core.files import remove, replacing, write_text
+from ohdsi_rarefeat.core.systems import require_closed, when_closed
 
 _OBSOLETE = "obsolete.json"
 _READY = "ready.json"
@@ -14,8 +16,9 @@ _READY = "ready.json"
 def replace_files(folder: Path, files: Mapping[str, bytes], earlier: Iterable[str], draft: Path) -> None:
     """Put `files` in the place of the `earlier` ones. Any other file in `folder` stays.
 
-    Everything is first written to the folder `draft`, so a full disk changes nothing. Then every earlier file goes,
-    and only then do the new ones come, in the order given. After a kill, `finish_replacing` completes the job.
+    Everything is first written to the folder `draft`, so a full disk or a file that is open in Excel changes nothing.
+    Then every earlier file goes, and only then do the new ones come, in the order given.
+    After a kill, `finish_replacing` completes the job.
     """
     finish_replacing(folder, draft)
     try:
@@ -23,6 +26,8 @@ def replace_files(folder: Path, files: Mapping[str, bytes], earlier: Iterable[st
             with replacing(draft / "files" / name) as file:
                 file.write(content)
         write_text(draft / _OBSOLETE, json.dumps([*earlier, *files]))
+        for name in _names_in(draft / _OBSOLETE):
+            require_closed(folder / name)
         write_text(draft / _READY, json.dumps(list(files)))
     finally:
         finish_replacing(folder, draft)
@@ -33,16 +38,16 @@ def finish_replacing(folder: Path, draft: Path) -> None:
     if (draft / _READY).is_file():
         if (draft / _OBSOLETE).is_file():
             for name in _names_in(draft / _OBSOLETE):
-                (folder / name).unlink(missing_ok=True)
+                remove(folder / name)
             (draft / _OBSOLETE).unlink()
         for name in _names_in(draft / _READY):
             if (draft / "files" / name).is_file():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)
-                (draft / "files" / name).replace(folder / name)
+                when_closed(folder / name, partial((draft / "files" / name).replace, folder / name))
     shutil.rmtree(draft, ignore_errors=True)
 
 
 def _names_in(listing: Path) -> list[str]:
     """Names come from files that a user can edit, so one that leads out of the folder is passed over."""
     names = json.loads(listing.read_bytes())
-    return [name for name in names if not Path(name).is_absolute() and ".." not in Path(name).parts]
+    return [name for name in names if not Path(name).anchor and ".." not in Path(name).parts]

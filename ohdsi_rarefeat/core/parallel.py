@@ -14,6 +14,7 @@ from joblib.externals.loky import process_executor
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core import checkpoints
+from ohdsi_rarefeat.core.devices import chosen_device, on_device
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.progress import stage
 
@@ -93,10 +94,12 @@ class _Job:
     def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
         self.function = function
         self.shared = shared
+        self.device = chosen_device()
 
 
 def _do(job: _Job, position: int, task: Any) -> tuple[int, Any]:
-    return position, job.function(job.shared, task)
+    with on_device(job.device):
+        return position, job.function(job.shared, task)
 
 
 def _run_locally(job: _Job, tasks: Sequence[Any], n_jobs: int | None) -> Iterator[tuple[int, Any]]:
@@ -118,6 +121,11 @@ def _run_on_cluster(job: _Job, tasks: Sequence[Any], client: "Client") -> Iterat
 
 def _itself(job: _Job) -> _Job:
     return job
+
+
+def is_on_cluster() -> bool:
+    """Whether parallel tasks now go to a Dask cluster."""
+    return _client.get() is not None
 
 
 def in_processes(spill: Path) -> parallel_config:
@@ -166,7 +174,7 @@ def _connect(address: str) -> "Client":
     try:
         from distributed import Client
     except ImportError:
-        raise InputError("A scheduler needs Dask. Install it with `pip install 'dask[distributed]'`.") from None
+        raise InputError('A scheduler needs Dask. Install it with `pip install "dask[distributed]"`.') from None
     try:
         client = Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError):

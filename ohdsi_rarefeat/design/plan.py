@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from itertools import product
@@ -11,6 +11,7 @@ from typing import Any
 
 from ohdsi_rarefeat.cohorts.code_lists import read_codes
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
+from ohdsi_rarefeat.core import libraries
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
 from ohdsi_rarefeat.design.settings import SelectionSettings, Study
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
@@ -40,6 +41,11 @@ class Recipe:
         assert self.entry is not None
         taken = {key: value for key, value in defaults.items() if key in self.entry.parameters}
         return self.entry.cls(**(taken | dict(self.parameters) | settled))
+
+    @property
+    def needs(self) -> tuple[str, ...]:
+        """The optional libraries that its method imports."""
+        return self.entry.cls.needs if self.entry else ()
 
     @property
     def described_by_name(self) -> str:
@@ -134,6 +140,22 @@ def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:
     for each in plans:
         yield from each.selections.values()
         yield from (recipe for one in each.analyses for recipe in one.recipes)
+
+
+def libraries_of(plans: Collection[Plan]) -> set[str]:
+    """The optional libraries that the plans' methods and evaluations import."""
+    return {library for needs in _needs_by_name(plans).values() for library in needs}
+
+
+def require_libraries(plans: Collection[Plan]) -> None:
+    """Raise unless every optional library that the plans need is installed. Extracting needs none of them."""
+    lacking = [name for name, needs in _needs_by_name(plans).items() if libraries.missing(needs)]
+    libraries.require(libraries_of(plans), f"This study uses {', '.join(lacking)}, so it")
+
+
+def _needs_by_name(plans: Collection[Plan]) -> dict[str, tuple[str, ...]]:
+    evaluations = {name: evaluation.needs for each in plans for name, evaluation in each.evaluations.items()}
+    return {recipe.entry.name: recipe.needs for recipe in recipes_of(plans) if recipe.entry} | evaluations
 
 
 def _evaluation(name: str) -> Evaluation:

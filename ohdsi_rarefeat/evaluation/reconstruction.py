@@ -30,6 +30,7 @@ class Reconstruction(Evaluation):
 
     tables = (RECONSTRUCTION, HISTOGRAM)
     title = "Reconstruction"
+    needs = ("torch",)
 
     def measure_selection(self, selection: SelectionFit, split: Split) -> dict[str, Any]:
         from ohdsi_rarefeat.numerics.reconstruction import reconstruct  # imports torch

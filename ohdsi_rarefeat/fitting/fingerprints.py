@@ -15,7 +15,7 @@ from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.design.plan import Recipe
 
 _SPARSE_PARTS = ("indptr", "indices", "data")
-_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "torch", "xgboost")
+_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "torch", "xgboost", "xgboost-cpu")
 
 
 def digest(*parts: Any) -> str:

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ohdsi_rarefeat.core import checkpoints
-from ohdsi_rarefeat.core.parallel import for_each_task, in_processes
+from ohdsi_rarefeat.core.devices import uses_gpu
+from ohdsi_rarefeat.core.parallel import for_each_task, in_processes, is_on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.design.plan import Analysis, Plan, Recipe
@@ -45,6 +46,8 @@ class Task:
     """Whom to name if it fails."""
     key: str
     """A digest of all that its result depends on, which names its checkpoint."""
+    needs: tuple[str, ...]
+    """The optional libraries that it imports."""
     own_stage: str = ""
     """Set for a method that spreads its own work over the workers, and so runs alone under this label."""
 
@@ -96,7 +99,7 @@ class Scheduler:
             work = partial(fit_selection, recipe=recipe, settled=settled, evaluations=evaluations, n_jobs=n_jobs)
             key = self._key(at, [recipe], evaluations, settled)
             own_stage = f"Selecting: {name}, {fitted.name}" if is_parallel else ""
-            task = Task(work, SelectionFit, at, recipe.described_by_name, key, own_stage)
+            task = Task(work, SelectionFit, at, recipe.described_by_name, key, recipe.needs, own_stage)
             yield task, partial(done.__setitem__, name)
 
     def _model_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
@@ -115,7 +118,9 @@ class Scheduler:
         evaluations = self._evaluations(at, "measure")
         work = partial(fit_model, analysis=analysis, selection=_groups_only(selection), evaluations=evaluations)
         culprit = " or ".join(recipe.described_by_name for recipe in analysis.recipes)
-        return Task(work, AnalysisFit, at, culprit, self._key(at, analysis.recipes, evaluations, _digest(selection)))
+        key = self._key(at, analysis.recipes, evaluations, _digest(selection))
+        needs = tuple(library for recipe in analysis.recipes for library in recipe.needs)
+        return Task(work, AnalysisFit, at, culprit, key, needs)
 
     def _measuring_tasks(self, at: int) -> Iterator[tuple[Task, Keep]]:
         for name, evaluation in self._evaluations(at, "measure_selection").items():
@@ -123,7 +128,7 @@ class Scheduler:
                 if selection.ok and not selection.keeps_every_code:
                     work = partial(_measure_selection, evaluation, _groups_only(selection))
                     key = self._key(at, [], {name: evaluation}, _digest(selection))
-                    task = Task(work, Measurement, at, f"the evaluation {name!r}", key)
+                    task = Task(work, Measurement, at, f"the evaluation {name!r}", key, evaluation.needs)
                     yield task, partial(selection.measurements.__setitem__, name)
 
     def _evaluations(self, at: int, method: str) -> dict[str, Evaluation]:
@@ -158,15 +163,22 @@ class Scheduler:
                     self._finish(task, keep, _run_task(splits, task))
             else:
                 waiting.append((task, keep))
-        with in_processes(self.spill) if len(waiting) >= FITS_FOR_PROCESSES else nullcontext():
-            for_each_task(
-                _run_task,
-                splits,
-                [task for task, _ in waiting],
-                lambda at, fit: self._finish(*waiting[at], fit),
-                n_jobs=self.n_jobs,
-                label=label,
-            )
+        # Every process on a GPU takes hundreds of megabytes of it, and some GPUs admit only one.
+        on_gpu = {task.key for task, _ in waiting if not is_on_cluster() and uses_gpu(task.needs)}
+        self._fit([each for each in waiting if each[0].key in on_gpu], f"{label} on the GPU", n_jobs=1)
+        others = [each for each in waiting if each[0].key not in on_gpu]
+        with in_processes(self.spill) if len(others) >= FITS_FOR_PROCESSES else nullcontext():
+            self._fit(others, label, self.n_jobs)
+
+    def _fit(self, tasks: Sequence[tuple[Task, Keep]], label: str, n_jobs: int) -> None:
+        for_each_task(
+            _run_task,
+            [each.split for each in self.fitted],
+            [task for task, _ in tasks],
+            lambda at, fit: self._finish(*tasks[at], fit),
+            n_jobs=n_jobs,
+            label=label,
+        )
 
     def _finish(self, task: Task, keep: Keep, fit: Fit) -> None:
         if fit.status != FAILED:

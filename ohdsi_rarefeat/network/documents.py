@@ -17,6 +17,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.cohort import described
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.network.carried_groups import PARAMETER, given_groups
+from ohdsi_rarefeat.network.requirements import Software
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort
 
 TEMPLATES = {
@@ -30,9 +31,9 @@ _SET_BY_THE_RUN = ("random_state", "n_jobs")
 
 
 def documents(
-    study: Study, cohorts: Sequence[ExportedCohort], saved: Mapping[str, SavedModel], needed: list[str], has_plp: bool
+    study: Study, cohorts: Sequence[ExportedCohort], saved: Mapping[str, SavedModel], needed: Software, has_plp: bool
 ) -> dict[str, str]:
-    """By file name. `needed` are the distributions to install."""
+    """By file name."""
     environment = Environment(
         loader=PackageLoader(__package__),
         undefined=StrictUndefined,
@@ -57,7 +58,7 @@ def documents(
         "primary": primary_of(study),
         "given": {name: groups for name in study.selections if (groups := given_groups(study, name))},
         "saved": saved,
-        "plugins": needed[1:],
+        "software": needed,
         "has_plp": has_plp,
         "version": __version__,
         "python": f"{sys.version_info.major}.{sys.version_info.minor}",

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
+from ohdsi_rarefeat.core.devices import Device
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.settings import Settings
@@ -24,6 +25,7 @@ class SiteSettings(Settings):
     min_cell_count: Annotated[int, Field(ge=1)] | None = None
     out: Path = Path("output")
     jobs: Annotated[int, Field(ge=1)] | None = None
+    device: Device = "auto"
 
 
 def load_site_settings(path: Path) -> SiteSettings:

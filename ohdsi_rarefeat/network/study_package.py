@@ -16,7 +16,7 @@ from ohdsi_rarefeat.exports.plp import glm_table
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.network.documents import documents
 from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
-from ohdsi_rarefeat.network.requirements import distributions_of, requirement_files
+from ohdsi_rarefeat.network.requirements import requirement_files, software_of
 from ohdsi_rarefeat.network.shipping import with_models
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
 from ohdsi_rarefeat.results.csv_files import to_csv
@@ -44,7 +44,7 @@ def package(
         raise InputError("There is nothing to validate. Name a finished run with --models.")
     study = with_models(study, sources, keep_selections=not validate_only)
     saved = shipped_models(study)
-    needed = distributions_of(study, saved.values())
+    needed = software_of(study, saved.values())
     with nullcontext(cdm) if cdm is None or isinstance(cdm, Cdm) else connect(cdm) as database:
         cohorts = export_cohorts(study, database)
     for_plp = dict(_plp_files(saved))

@@ -6,7 +6,6 @@ Random numbers come from the caller's NumPy generator, never from torch's global
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from itertools import pairwise
 from threading import Lock
 
@@ -16,6 +15,8 @@ from scipy import sparse
 from torch import Tensor
 from torch.nn import functional
 
+from ohdsi_rarefeat.core.devices import uses_gpu
+
 HIDDEN = 64
 LEAK = 0.2
 
@@ -23,10 +24,9 @@ _lock = Lock()
 _threads_found: list[int] = []
 
 
-@cache
 def device() -> torch.device:
-    """A CUDA GPU if there is one."""
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    """Where the networks train, by the choice in `core.devices`."""
+    return torch.device("cuda" if uses_gpu(["torch"]) else "cpu")
 
 
 def tensor(values: np.ndarray, dtype: type = np.float32) -> Tensor:

@@ -18,6 +18,7 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags
 from sklearn.utils.validation import check_is_fitted
 
+from ohdsi_rarefeat.core import libraries
 from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import MatrixLike
@@ -39,6 +40,8 @@ class Method(BaseEstimator):
     """What selectors, aggregators and models share."""
 
     _parameter_constraints: ClassVar[Constraints] = {}
+    needs: ClassVar[tuple[str, ...]] = ()
+    """The optional libraries that it imports when it is fitted, such as "torch"."""
     n_covariates_in_: int
     covariate_names_in_: list[Hashable] | None = None
 
@@ -182,6 +185,7 @@ class Selector(SelectorMixin, Method):
             If the data is too small or too uniform for the method.
         """
         self.check_parameters()
+        libraries.require(self.needs, type(self).__name__)
         X = check_matrix(self, X, reset=True, min_columns=1)
         if self.supervised:
             data = supervised_data(X, y, covariates, hierarchy, person_ids)[1]
@@ -359,6 +363,7 @@ class Model(ClassifierMixin, Method):
             If the data is too small or too uniform for the method.
         """
         self.check_parameters()
+        libraries.require(self.needs, type(self).__name__)
         X = check_matrix(self, X, reset=True, min_columns=0 if covariates is not None else 1)
         self.classes_, data = supervised_data(X, y, covariates, None, person_ids)
         self.n_covariates_in_ = data.covariates.shape[1]

@@ -46,10 +46,13 @@ class Evaluation:
         `dataset`, and writes a table of your own as `plugin_NAME`.
     title : str
         The heading of its section. Evaluations with one title share a section.
+    needs : tuple of str
+        The optional libraries that it imports when it measures, such as "torch".
     """
 
     tables: ClassVar[tuple[Table, ...]] = ()
     title: ClassVar[str] = ""
+    needs: ClassVar[tuple[str, ...]] = ()
 
     def measure(self, analysis: TrainedAnalysis) -> Mapping[str, Any] | None:
         """Measure what needs the fitted estimator itself. It runs in the worker that fitted it.

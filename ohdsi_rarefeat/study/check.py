@@ -15,7 +15,7 @@ from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import RarefeatError, RarefeatWarning
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.design.files import StudyLike, load_study
-from ohdsi_rarefeat.design.plan import plan, recipes_of
+from ohdsi_rarefeat.design.plan import plan, recipes_of, require_libraries
 from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.results.gate import Gate
@@ -122,7 +122,9 @@ class _Check(DatabaseCheck):
         return build_cohort(self.rules, score_criteria(self.rules.sources.resolved))
 
     def methods(self) -> Iterator[Finding]:
-        recipes = recipes_of(plan(self.study).values())
+        plans = plan(self.study).values()
+        require_libraries(plans)
+        recipes = recipes_of(plans)
         if broken := dict.fromkeys(recipe.problem for recipe in recipes if recipe.problem):
             yield Finding(
                 "Methods", "warning", "\n".join(broken), "`rarefeat plugins` shows why. The others still run."

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.devices import Device, on_device
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
@@ -17,7 +18,7 @@ from ohdsi_rarefeat.design.plan import plan
 from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study.folder import RunFolder
-from ohdsi_rarefeat.study.pipeline import Pipeline, check_workers
+from ohdsi_rarefeat.study.pipeline import Pipeline, check_machine
 
 AnalysisLike = str | Mapping[str, Any]
 _NO_DATABASE = {"database_id": "local", "cdm_source_name": "", "cdm_holder": "", "is_simulated": False}
@@ -37,6 +38,7 @@ def compare(
     min_cell_count: int | None = None,
     title: str | None = None,
     n_jobs: int | None = None,
+    device: Device | None = None,
 ) -> Results:
     """Fit and score analyses on your own data, and write the tables and the report that `run` writes.
 
@@ -56,6 +58,8 @@ def compare(
         The study file's settings of these names, with their defaults.
     n_jobs : int, optional
         The number of workers. By default, every core.
+    device : {"auto", "cpu", "cuda"}, optional
+        Where torch and XGBoost train. By default, on a GPU if there is one.
 
     Returns
     -------
@@ -74,7 +78,8 @@ def compare(
         "min_cell_count": min_cell_count,
     }
     given = dataset if isinstance(dataset, Mapping) else {"data": dataset}
-    return run_comparison(given, {key: value for key, value in settings.items() if value is not None}, out, n_jobs)
+    with on_device(device):
+        return run_comparison(given, {key: value for key, value in settings.items() if value is not None}, out, n_jobs)
 
 
 def run_comparison(
@@ -86,7 +91,7 @@ def run_comparison(
     about_the_data = {"datasets": described, "censored_at": _horizon(datasets.values())}
     study = load_comparison({"name": "comparison", **about_the_data, **settings})
     plans = plan(study)
-    check_workers(n_jobs)
+    check_machine(plans, n_jobs)
     with RunFolder.opened(user_path(out), study.name) as folder:
         folder.log(f"Comparing, design {study.design_hash}")
         pipeline = Pipeline(study, plans, Gate(study.min_cell_count), folder, _NO_DATABASE, saved={})

@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from ohdsi_rarefeat.core.errors import InputError, RarefeatError
 from ohdsi_rarefeat.core.files import write_text
 from ohdsi_rarefeat.core.folders import finish_replacing, replace_files
+from ohdsi_rarefeat.core.systems import make_private, require_closed
 from ohdsi_rarefeat.report import report_files
 from ohdsi_rarefeat.results.bundle import MANIFEST, Results, load_results
 from ohdsi_rarefeat.results.contents import zip_with_contents
@@ -43,11 +44,13 @@ class RunFolder:
         with _plain_disk_errors(path):
             folder._check_owner()
             folder.private.mkdir(parents=True, exist_ok=True)
-            folder.private.chmod(0o700)
+            make_private(folder.private)
             with folder._locked():
                 folder._set_status("running")
                 try:
                     folder._recover()
+                    for table in folder._earlier_tables():
+                        require_closed(table)  # better now than after the fits
                     yield folder
                     shutil.rmtree(folder.spill, ignore_errors=True)
                 except BaseException as error:

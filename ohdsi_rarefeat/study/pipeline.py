@@ -13,11 +13,13 @@ from joblib import cpu_count
 
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.devices import chosen_device, uses_gpu
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
+from ohdsi_rarefeat.core.parallel import is_on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.core.tables import Piece, with_columns
 from ohdsi_rarefeat.design.files import as_yaml
-from ohdsi_rarefeat.design.plan import Plan
+from ohdsi_rarefeat.design.plan import Plan, libraries_of, require_libraries
 from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.assembly import fit_pieces, gathered
@@ -41,9 +43,13 @@ from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.private_files import write_group_members, write_predictions, write_private
 
 
-def check_workers(n_jobs: int | None) -> None:
+def check_machine(plans: Mapping[str, Plan], n_jobs: int | None) -> None:
+    """Raise for a wrong number of workers, a missing library or a missing GPU, before any data is read."""
     if n_jobs is not None and not (isinstance(n_jobs, int) and n_jobs >= 1):
         raise InputError("The number of workers must be a whole number of 1 or more, or be left out.")
+    require_libraries(plans.values())
+    if chosen_device() == "cuda" and not is_on_cluster():
+        uses_gpu(libraries_of(plans.values()))
 
 
 @dataclass(frozen=True)

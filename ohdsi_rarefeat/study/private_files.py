@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from ohdsi_rarefeat.core.files import replacing
+from ohdsi_rarefeat.core.files import remove, replacing
 from ohdsi_rarefeat.core.naming import feature_columns
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.plugin.fits import FittedSplit, SelectionFit
@@ -40,7 +40,7 @@ def write_group_members(folder: Path, fitted: FittedSplit) -> None:
         if fit.chosen and not fit.keeps_every_code
     ]
     path = folder / f"groups_{fitted.name}.csv"
-    path.unlink(missing_ok=True)
+    remove(path)
     if frames:
         table = pd.concat(frames, ignore_index=True)
         write_private(path, to_csv(table[["selection", *table.columns.drop("selection")]]))

@@ -9,6 +9,7 @@ from typing import NoReturn
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
+from ohdsi_rarefeat.core.devices import Device, on_device
 from ohdsi_rarefeat.core.errors import EmptyCohortError, InputError, RarefeatWarning
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
@@ -22,7 +23,7 @@ from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.study.extraction import extract
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.outcomes import extract_outcomes
-from ohdsi_rarefeat.study.pipeline import Pipeline, check_workers
+from ohdsi_rarefeat.study.pipeline import Pipeline, check_machine
 
 
 def run(
@@ -34,6 +35,7 @@ def run(
     min_cell_count: int | None = None,
     n_jobs: int | None = None,
     scheduler: str | None = None,
+    device: Device | None = None,
 ) -> Results:
     """Run every analysis, and write `results/`, its zip and `report.html` to the folder `out`.
 
@@ -42,16 +44,18 @@ def run(
 
     `min_cell_count` is the site's own threshold: the stricter of it and the study's applies. `n_jobs` is by default
     every core. `scheduler` is the address of a Dask cluster, to which the patient-level matrix is then sent.
+    `device` is where torch and XGBoost train: "cpu", "cuda", or by default a GPU if there is one.
     """
     study = load_study(study)
     plans = plan(study)
     saved = shipped_models(study)
     _check_database_id(database_id)
-    check_workers(n_jobs)
     gate = Gate.stricter(study.min_cell_count, min_cell_count)
     with ExitStack() as stack:
-        database = stack.enter_context(opened(cdm))
+        stack.enter_context(on_device(device))
         stack.enter_context(on_cluster(scheduler))
+        check_machine(plans, n_jobs)
+        database = stack.enter_context(opened(cdm))
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe()

@@ -74,7 +74,19 @@ def test_the_plugins_in_use_and_every_dependency_are_pinned(tmp_path, monkeypatc
     constraints = dict(line.split("==") for line in (tmp_path / "constraints.txt").read_text().splitlines())
     assert constraints["llvmlite"] == version("llvmlite")
     assert "pytest" not in constraints
-    assert "PATH/TO/ohdsi-rarefeat PATH/TO/statsmodels" in (tmp_path / "README.md").read_text()
+    assert '"PATH/TO/ohdsi-rarefeat" PATH/TO/statsmodels' in (tmp_path / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    ("model", "extra", "pinned"), [("ann", "torch", {"torch", "sympy"}), ("xgboost", "xgboost-cpu", {"xgboost-cpu"})]
+)
+def test_an_optional_library_is_pinned_where_the_design_uses_it(tmp_path, model, extra, pinned):
+    rf.package(quick_study(analyses=[{"selection": "common", "model": model}]), tmp_path)
+    assert f"ohdsi-rarefeat[{extra}]=={rf.__version__}" in (tmp_path / "requirements.txt").read_text().split()
+    assert f'"PATH/TO/ohdsi-rarefeat[{extra}]"\n' in (tmp_path / "README.md").read_text()
+    names = {line.split("==")[0] for line in (tmp_path / "constraints.txt").read_text().split()}
+    assert names >= pinned
+    assert not [name for name in names if name.startswith("nvidia")]
 
 
 def test_an_edited_design_is_refused_but_comments_and_line_ends_are_free(shipped, simulated_cdm, tmp_path):

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.core.errors import DatabaseError, RarefeatError
+from ohdsi_rarefeat.core.systems import result_of
 
 T = TypeVar("T")
 BATCH_ROWS = 500_000
@@ -94,7 +95,7 @@ class Engine:
         with ThreadPoolExecutor(1) as pool:
             future = pool.submit(work)
             try:
-                return future.result()
+                return result_of(future)
             except KeyboardInterrupt:
                 while not future.done():
                     self.cancel()

@@ -10,6 +10,7 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.loading.scratch import DRAFT_NAME, scratch_folder
 from ohdsi_rarefeat.cdm.loading.tables import quoted
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.systems import make_private, when_closed
 
 # DuckDB would write its own newest format, which older releases, such as the one in R, may not open.
 STORAGE_VERSION = "v1.2.0"
@@ -35,11 +36,11 @@ def new_database(path: Path, *, overwrite: bool, private: bool) -> Iterator[tupl
                 yield database, folder
                 database.execute("CHECKPOINT")
             if private:
-                draft.chmod(0o600)
+                make_private(draft)
             _check_free(path, overwrite)
             # DuckDB would replay the log of the replaced database on the new one.
             path.with_name(f"{path.name}.wal").unlink(missing_ok=True)
-            draft.replace(path)
+            when_closed(path, lambda: draft.replace(path))
     except _WRITE_FAILURES as error:
         raise InputError(f"Cannot write {path}: {error}. Check the folder's permissions and free space.") from error
 

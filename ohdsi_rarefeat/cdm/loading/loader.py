@@ -17,6 +17,7 @@ from ohdsi_rarefeat.cdm.loading.values import Converter
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.progress import Advance, stage
+from ohdsi_rarefeat.core.systems import result_of
 
 _INSERT_BYTES = 32 << 20
 
@@ -87,7 +88,7 @@ def _copy(part: Part, writer: "_Writer") -> None:
     pieces = _gathered(_batches(part))
     with ThreadPoolExecutor(1) as reader:
         coming = reader.submit(next, pieces, None)
-        while (rows := coming.result()) is not None:
+        while (rows := result_of(coming)) is not None:
             coming = reader.submit(next, pieces, None)
             writer.write(rows, part)
 

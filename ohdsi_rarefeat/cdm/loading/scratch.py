@@ -10,6 +10,8 @@ from tempfile import mkdtemp
 
 from filelock import FileLock
 
+from ohdsi_rarefeat.core.systems import make_private
+
 DRAFT_NAME = "draft.duckdb"
 _PREFIX = ".rarefeat-"
 _LOCK_NAME = "lock"
@@ -27,6 +29,7 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
     _remove_abandoned(parent)
     folder = Path(mkdtemp(prefix=_PREFIX, dir=parent)).absolute()
     try:
+        make_private(folder)
         with _watcher(folder), FileLock(folder / _LOCK_NAME):
             yield folder
     finally:
@@ -36,6 +39,8 @@ def scratch_folder(parent: Path) -> Iterator[Path]:
 def _watcher(folder: Path) -> subprocess.Popen[bytes]:
     """A session of its own spares it the signals that a terminal sends to the whole job."""
     command = [sys.executable, "-I", "-S", "-c", _WATCHER, str(folder)]
+    if sys.platform == "win32":
+        return subprocess.Popen(command, stdin=subprocess.PIPE, creationflags=subprocess.CREATE_NEW_PROCESS_GROUP)
     return subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True)
 
 

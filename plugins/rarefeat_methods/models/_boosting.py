@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 import math
 from dataclasses import dataclass
-from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -169,19 +167,3 @@ def _trees_only(booster: Booster, n_rounds: int) -> Booster:
     trees = booster[:n_rounds]
     trees.set_param({"device": "cpu", "nthread": 1})
     return trees
-
-
-@cache
-def has_gpu() -> bool:
-    """XGBoost has no call for this, but it falls back to the CPU, with a warning, when it finds no GPU."""
-    import xgboost
-
-    if not xgboost.build_info().get("USE_CUDA"):
-        return False
-    try:
-        with xgboost.config_context(verbosity=0):
-            probe = matrix(sparse.csr_array(np.eye(2)), label=np.arange(2))
-            booster = xgboost.train({"device": "cuda", "nthread": 1}, probe, 1)
-    except xgboost.core.XGBoostError:
-        return False
-    return json.loads(booster.save_config())["learner"]["generic_param"]["device"] != "cpu"

@@ -25,6 +25,7 @@ class NeuralNetwork(Model):
     [1, 0]
     """
 
+    needs = ("torch",)
     _parameter_constraints: ClassVar[Constraints] = {
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
         "batch_size": [COUNT, None],

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
+from ohdsi_rarefeat.core import libraries
+from ohdsi_rarefeat.core.devices import uses_gpu
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import MatrixLike
 from ohdsi_rarefeat.core.parallel import run_tasks
@@ -21,7 +23,7 @@ from rarefeat_methods._constraints import COUNT, N_JOBS, RandomState, at_least
 from rarefeat_methods._linear import seeds
 from rarefeat_methods.models import _blurred_trees as blurring
 from rarefeat_methods.models._boosted_trees import Tree, booster_of, margins, matrix, nodes, pruned_trees, shareable
-from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, has_gpu, risk_line
+from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, risk_line
 from rarefeat_methods.models._documents import common_fields, is_list_of, reading, require, restore_common_fields
 
 ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
@@ -45,12 +47,13 @@ class XGBoost(Model):
     tuning_rows, training_rows : the most rows to tune on and to grow the final trees on. The commoner class is
         thinned first.
     min_leaf_persons : no leaf rests on fewer distinct training persons.
-    device : "auto" trains on a GPU when there is one; "cpu" never does.
+    device : "auto" follows the run's device, which by default is a GPU when there is one; "cpu" never takes a GPU.
     min_cell_count : above 1, no leaf rests on fewer persons, and the model's numbers are blurred so that they give
         away no count under it.
     covariate_caps : for each covariate, None or a value. No split tells apart the values from that one up.
     """
 
+    needs = ("xgboost",)
     candidates: ClassVar[tuple[dict[str, Any], ...]] = (
         {"max_depth": 1, "reg_lambda": 3},
         {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},
@@ -202,6 +205,7 @@ class XGBoost(Model):
     @classmethod
     def from_json(cls, document: dict[str, Any]) -> Self:
         """A model that scores exactly as the one behind `to_json` did."""
+        libraries.require(cls.needs, "A saved XGBoost model")
         model = cls()
         with reading("an XGBoost model"):
             model.n_features_in_ = int(document["n_features"])
@@ -243,7 +247,7 @@ class XGBoost(Model):
             "learning_rate": self.learning_rate,
             "min_child_weight": 0,  # the usual floor of 1 shuts out rare codes when the outcome is rare too
             "max_bin": 64,
-            "device": "cuda" if self.device == "auto" and has_gpu() else "cpu",
+            "device": "cuda" if self.device == "auto" and uses_gpu(self.needs) else "cpu",
             "nthread": 1,  # threads would add up gradients in a varying order
             "seed": seed,
             "seed_per_iteration": True,  # boosters that take turns may share a generator

@@ -26,6 +26,7 @@ class AutoencoderSelector(UnsupervisedSelector):
     candidates_per_feature : how many of the commonest columns take part, for each feature. None is all of them.
     """
 
+    needs = ("torch",)
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "alpha": [NON_NEGATIVE],
         "beta": [NON_NEGATIVE],

@@ -54,6 +54,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         rebuild, for each feature. None is all of them.
     """
 
+    needs = ("torch",)
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "depth_weighted": ["boolean"],
         "epochs": [COUNT, None],

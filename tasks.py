@@ -1,0 +1,102 @@
+"""The project's commands, for any system: `python tasks.py demo`. Each first installs what it needs into .venv."""
+
+import argparse
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from collections.abc import Callable
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / ".venv"
+PROGRAMS = VENV / ("Scripts" if sys.platform == "win32" else "bin")
+METHOD_EXTRAS = ("torch", "xgboost-cpu")
+TEST_EXTRAS = (*METHOD_EXTRAS, "dev", "dask", "spark")
+PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder")
+
+
+def run(program: str, *arguments: str) -> None:
+    """Run one of the environment's programs, and stop if it fails."""
+    print(program, *arguments, flush=True)
+    # pip compiles nothing here, so Python must keep the bytecode of what it imports, even where that is turned off.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=variables):
+        sys.exit(status)
+
+
+def install(*extras: str) -> None:
+    """Install the project with these extras, unless that has been done since its dependencies last changed."""
+    digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + (ROOT / "constraints.txt").read_bytes())
+    stamps = [VENV / "stamps" / f"{extra}-{digest.hexdigest()[:16]}" for extra in extras]
+    if all(stamp.exists() for stamp in stamps):
+        return
+    if not any(PROGRAMS.glob("pip*")):
+        venv.create(VENV, with_pip=True, symlinks=sys.platform != "win32")
+    options = ["--quiet", "--no-compile", "--constraint", "constraints.txt"]
+    run("python", "-m", "pip", "install", *options, "--editable", f".[{','.join(extras)}]")
+    for stamp in stamps:
+        stamp.parent.mkdir(exist_ok=True)
+        stamp.touch()
+
+
+def demo() -> None:
+    """Simulate a CDM and run both built-in studies on it."""
+    install(*METHOD_EXTRAS)
+    run("rarefeat", "demo", "--out", "demo")
+
+
+def setup() -> None:
+    """Install everything that the tests need."""
+    install(*TEST_EXTRAS)
+
+
+def lint() -> None:
+    """Check the style, the types and the layers."""
+    setup()
+    run("ruff", "check", ".")
+    run("ruff", "format", "--check", ".")
+    run("mypy")
+    run("lint-imports")
+
+
+def check() -> None:
+    """Lint, and run the quick tests."""
+    lint()
+    run(*PYTEST, "-m", "not slow")
+
+
+def test() -> None:
+    """Lint, and run all but the longest tests."""
+    lint()
+    run(*PYTEST, "-m", "not long")
+
+
+def test_long() -> None:
+    """Run the longest tests."""
+    setup()
+    run(*PYTEST, "-m", "long")
+
+
+def benchmark() -> None:
+    """Measure the figures in docs/performance.md."""
+    install(*TEST_EXTRAS, "benchmark")
+    run("python", "-m", "benchmarks")
+
+
+TASKS: dict[str, Callable[[], None]] = {
+    task.__name__.replace("_", "-"): task for task in (demo, setup, lint, check, test, test_long, benchmark)
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    choices = parser.add_subparsers(dest="task", required=True)
+    for name, task in TASKS.items():
+        choices.add_parser(name, help=task.__doc__)
+    TASKS[parser.parse_args().task]()
+
+
+if __name__ == "__main__":
+    main()
