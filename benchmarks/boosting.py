@@ -1,4 +1,4 @@
-"""`python -m benchmarks.boosting` prints the held-out AUROC of `xgboost` beside that of a wider search."""
+"""`python -m benchmarks.boosting` prints the held-out AUROC of `xgboost` beside that of `logistic`."""
 
 import os
 from collections.abc import Iterator
@@ -13,24 +13,8 @@ from benchmarks.planted import planted
 from ohdsi_rarefeat import Dataset, Hierarchy, make_model, make_selector
 from ohdsi_rarefeat.plugin import Model
 from ohdsi_rarefeat.stats import auroc
-from rarefeat_methods.models.xgboost import XGBoost
 
 TEST_ROWS = 60_000
-
-
-class WiderSearch(XGBoost):
-    """Four times the candidates, the usual ones among them."""
-
-    candidates = XGBoost.candidates + tuple(
-        {"max_depth": depth, "reg_lambda": penalty, "colsample_bytree": 0.5}
-        for depth in (2, 4, 6)
-        for penalty in (1, 10, 100)
-    )
-    further_candidates = tuple(
-        {"max_depth": depth, "reg_lambda": penalty, "colsample_bytree": 0.8}
-        for depth in (2, 3, 4, 7)
-        for penalty in (5, 300)
-    )
 
 
 def records(n_rows: int, seed: int = 0) -> tuple[Dataset, Dataset]:
@@ -66,7 +50,7 @@ def tasks() -> Iterator[tuple[str, Dataset, Dataset]]:
 
 
 if __name__ == "__main__":
-    print("| Data | `xgboost` | Wider search | `logistic` |\n|---|---|---|---|")
+    print("| Data | `xgboost` | `logistic` |\n|---|---|---|")
     for name, *split in tasks():
-        models = (make_model("xgboost"), WiderSearch(training_rows=10**9), make_model("logistic"))
+        models = (make_model("xgboost"), make_model("logistic"))
         print(f"| {name} |", *(f"{held_out_auroc(model, *split):.3f} |" for model in models), flush=True)

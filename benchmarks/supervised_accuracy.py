@@ -1,7 +1,7 @@
 """`python -m benchmarks.supervised_accuracy [TABLE...]` prints the tables of `docs/methods/supervised.md`.
 
-Defaults were tuned on the even NHDS ids and on simulation seeds from 100 up. Every table but "exponent" uses the odd
-ids and the seeds 0 to 9.
+Defaults were tuned on the even NHDS ids and on simulation seeds from 100 up. The tables use the odd ids and the
+seeds 0 to 9.
 """
 
 import sys
@@ -16,20 +16,18 @@ import pandas as pd
 import ohdsi_rarefeat as rf
 from benchmarks.nhds import TRAINING_ROWS, discharges, prediction_split
 from benchmarks.planted import TRUTHS, planted
-from benchmarks.supervised import first_replicates
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.numerics.lasso_cv import cross_validate
 from ohdsi_rarefeat.stats import auprc, auroc
 
-SEEDS, TUNING_SEEDS = range(10), range(100, 105)
+SEEDS = range(10)
 WEAK = {"truth": "both", "codes_per_row": 3, "signal": 0.6}
 ROLLUP = "`lasso` with ancestors"
 Record = dict[str, Any]
 
 
 @cache
-def adults(ids: str = "odd") -> Dataset:
-    return discharges(min_age=50, ids=ids)
+def adults() -> Dataset:
+    return discharges(min_age=50, ids="odd")
 
 
 def select(name: str, data: Dataset, **settings: Any) -> Any:
@@ -139,46 +137,9 @@ def shuffled_table() -> pd.DataFrame:
     return pd.DataFrame(records).groupby("Run").mean()
 
 
-def stopping_table() -> pd.DataFrame:
-    """The share of 40 `tgl` replicates whose chosen penalty scores within 1% of the best of all 100."""
-    records = []
-    for seed in SEEDS:
-        trains = {truth: planted(seed, truth).train for truth in ("cooccurrence", "hierarchy")}
-        for label, train in (trains | {"NHDS": prediction_split(adults(), seed)[0]}).items():
-            data, subsamples = first_replicates(train, 4)
-            for subsample in subsamples:
-                problem, _ = rf.make_selector("tgl").replicate_problem(data, subsample.rows)
-                early, full = (cross_validate(problem, subsample.folds, "auprc", n_points=n) for n in (None, 100))
-                close = early.scores.max() >= 0.99 * full.scores.max()
-                records.append({"Data": label, "Within 1%": close, "Points": len(early.scores)})
-    return pd.DataFrame(records).groupby("Data", sort=False).mean()
-
-
-def exponent_table() -> pd.DataFrame:
-    """The AUROC of `tgl` (10 replicates) by the exponent of its node weights, on the tuning data."""
-    records = []
-    for seed in TUNING_SEEDS:
-        study = planted(seed)
-        splits = {"NHDS": prediction_split(adults("even"), seed), "cooccurrence": (study.train, study.test)}
-        for label, (train, test) in splits.items():
-            for exponent in (0, 0.25, 0.5, 0.75):
-                tgl = select("tgl", train, n_replicates=10, weight_exponent=exponent)
-                scores = tgl.decision_function(test.X, test.covariates)
-                records.append({"Data": label, "Exponent": exponent} | areas(test, scores))
-    return pd.DataFrame(records).pivot_table("AUROC", "Data", "Exponent")
-
-
 TABLES = {
     table.__name__.removesuffix("_table"): table
-    for table in (
-        nhds_table,
-        planted_table,
-        recovery_table,
-        stability_table,
-        shuffled_table,
-        stopping_table,
-        exponent_table,
-    )
+    for table in (nhds_table, planted_table, recovery_table, stability_table, shuffled_table)
 }
 
 if __name__ == "__main__":

@@ -19,7 +19,7 @@ GRAPH_ORDERS = {"laplacian": 3, "mcfs": 10}
 def selectors():
     """Every selector on the NHDS reconstruction task."""
     train, test = nhds.reconstruction_split(seed=0)
-    print_row("Selector", "Held-out nats", "Against prevalence", "Mortality AUROC", "Mean depth")
+    print_row("Selector", "Reconstruction loss", "Against prevalence", "AUROC", "Mean depth")
     losses = []
     for name, parameters in [*((name, {}) for name in SELECTORS), ("cae", {"depth_weighted": True})]:
         columns = selected(name, train.X, train.hierarchy, **parameters)
@@ -37,7 +37,7 @@ def graphs():
     """
     train, test = coronary_splits()["pharmacy"]
     X, X_test = train.X[:GRAPH_ROWS], test.X[::4]
-    print_row("Selector", "Held-out nats, sampled graph", "Exact graph", "Excess")
+    print_row("Selector", "Reconstruction loss, sampled graph", "Exact graph", "Excess")
     for name, n_orders in GRAPH_ORDERS.items():
         sampled, exact = np.transpose([_both_graphs(name, X, X_test, seed) for seed in range(n_orders)])
         spreads = (f"{each.mean():.2f} ({each.min():.2f} to {each.max():.2f})" for each in (sampled, exact))

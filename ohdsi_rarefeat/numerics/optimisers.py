@@ -1,4 +1,8 @@
-"""Update rules. Each reads and clears its parameters' `grad`. Importing this module imports torch."""
+"""Update rules. Each reads and clears its parameters' `grad`. Importing this module imports torch.
+
+They stand in for the classes of `torch.optim`, which are slow on first use, lack SOAP, and take longer over a step
+that touches only a few rows of a sparse layer.
+"""
 
 from collections.abc import Sequence
 
@@ -60,7 +64,7 @@ class Adam:
 class Soap:
     """Adam along the principal axes of one small layer's gradients (SOAP, Vyas et al. 2024).
 
-    Codes and their ancestors are nearly collinear, so plain Adam needs more steps: see `benchmarks/optimisers.py`.
+    Codes and their ancestors are nearly collinear, so plain Adam needs more steps to reach the same loss.
     """
 
     def __init__(self, weight: Tensor, bias: Tensor, rate: float) -> None:
