@@ -20,11 +20,29 @@ def test_the_reference_pages_are_current():
     assert not stale, "run python -m docs.generate"
 
 
+def without_code_blocks(page):
+    return re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
+
+
+def links(page):
+    """The page's links within the project, each as a file and an anchor, which may be empty."""
+    prose = re.sub(r"`[^`]*`", "", without_code_blocks(page))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+def anchors(page):
+    """Those that GitHub gives the page's headings."""
+    headings = re.findall(r"(?m)^#+ (.*)$", without_code_blocks(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(DOCS.parent)))
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"(?s)```.*?```|`[^`]*`", "", page.read_text(encoding="utf-8"))
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
-    assert not [target for target in targets if not (page.parent / target).exists()]
+    assert [target for target, _ in links(page) if not target.exists()] == []
+    assert [
+        f"{target.name}#{anchor}" for target, anchor in links(page) if anchor and anchor not in anchors(target)
+    ] == []
 
 
 def test_every_public_name_exists_and_is_documented():
