@@ -1,4 +1,4 @@
-"""`python -m benchmarks.censoring simulated|nhanes|outcomes [N_RUNS]`: the figures of docs/methods/censoring.md.
+"""`python -m benchmarks.censoring simulated|nhanes|outcomes [N_RUNS]`: the figures on censoring and several outcomes.
 
 `nhanes` needs the real tasks, and Rscript with glmnet and survival.
 """
