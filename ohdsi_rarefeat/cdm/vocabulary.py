@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.database import Cdm, layout
 from ohdsi_rarefeat.cdm.tables import RELATIONSHIPS
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_PROCEDURES
 
 CLINICAL = ("ATC", "LOINC", "OMOP Extension", "RxNorm", "RxNorm Extension", "SNOMED")
 """The vocabularies whose concepts can be ancestors of any code. Others, such as SPL, differ from site to site."""
@@ -47,6 +48,19 @@ def ancestors(cdm: Cdm, ids: Iterable[int], *, also: Iterable[str] = ()) -> pd.D
     return _lookup(cdm, "clinical_ancestry", _PAIRS, tests, vocabulary_test=wanted).astype("int64")
 
 
+def named_ancestors(cdm: Cdm, ids: Iterable[int]) -> pd.DataFrame:
+    """descendant and ancestor, with the ancestor's vocabulary and code, for the clinical vocabularies."""
+    columns = layout(descendant=int, ancestor=int, vocabulary=str, code=str)
+    wanted = cdm.catalog.dialect.among("c.vocabulary_id", CLINICAL)
+    return _lookup(cdm, "named_ancestry", columns, _tests(cdm, "a.descendant_concept_id", ids), vocabulary_test=wanted)
+
+
+def count_descendants(cdm: Cdm, ids: Iterable[int]) -> dict[int, int]:
+    """How many concepts lie strictly under each of these that has any."""
+    found = _lookup(cdm, "count_descendants", layout(ancestor=int, n=int), _tests(cdm, "ancestor_concept_id", ids))
+    return dict(zip(found.ancestor.tolist(), found.n.tolist(), strict=True))
+
+
 def _is_plain_name(name: str) -> bool:
     """A site may call its own vocabulary anything, even what no query can hold."""
     return re.fullmatch(r"[\w .+-]+", name) is not None
@@ -56,10 +70,22 @@ def mappings(cdm: Cdm, ids: Collection[int]) -> dict[int, list[int]]:
     """The standard concepts that concept_relationship maps each of these concepts to."""
     if not ids:
         return {}
-    view = cdm.catalog.including(RELATIONSHIPS).view("concept_relationship", RELATIONSHIPS["concept_relationship"])
     tests = _tests(cdm, "concept_id_1", ids)
-    pairs = _lookup(cdm, "mappings", layout(source=int, standard=int), tests, relationships=view)
+    pairs = _lookup(cdm, "mappings", layout(source=int, standard=int), tests, relationships=_relationships(cdm))
     return {source: rows.standard.tolist() for source, rows in pairs.groupby("source")}
+
+
+def icd_sources(cdm: Cdm, ids: Collection[int]) -> pd.DataFrame:
+    """The ICD codes that map to these concepts: standard, vocabulary, code, and how many concepts the code maps to."""
+    columns = layout(standard=int, vocabulary=str, code=str, n_targets=int)
+    view = _relationships(cdm) if ids else ""
+    is_icd = cdm.catalog.dialect.among("c.vocabulary_id", [*ICD_DIAGNOSES, *ICD_PROCEDURES])
+    tests = _tests(cdm, "r.concept_id_2", ids)
+    return _lookup(cdm, "icd_sources", columns, tests, relationships=view, vocabulary_test=is_icd)
+
+
+def _relationships(cdm: Cdm) -> str:
+    return cdm.catalog.including(RELATIONSHIPS).view("concept_relationship", RELATIONSHIPS["concept_relationship"])
 
 
 def shareable_names(concepts: pd.DataFrame) -> pd.Series:

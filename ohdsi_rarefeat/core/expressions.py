@@ -9,12 +9,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
+from ohdsi_rarefeat.core.equivalents import Equivalents
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import group_matrix
@@ -93,10 +95,17 @@ class Expression:
     """
 
     items: tuple[Item, ...]
+    equivalents_outside: tuple[str, ...] | None = None
+    """If given, it also covers the equivalents of its codes in every vocabulary but these."""
 
     @classmethod
     def parse(cls, texts: Iterable[str]) -> Expression:
         return cls(tuple(dict.fromkeys(map(Item.parse, texts))))
+
+    def with_equivalents(self) -> Expression:
+        """The expression for any site. In an ICD vocabulary in which it lists codes, it still means just those."""
+        listed = {item.vocabulary for item in self.included}.intersection(ICD_DIAGNOSES)
+        return replace(self, equivalents_outside=tuple(sorted(listed)))
 
     @property
     def included(self) -> list[Item]:
@@ -166,14 +175,35 @@ class Resolver:
 
     def columns(self, expression: Expression) -> np.ndarray:
         """The sorted columns that an expression covers."""
-        included = self._columns_of(expression.included)
-        if not expression.excluded:
-            return included
-        return np.setdiff1d(included, self._columns_of(expression.excluded), assume_unique=True)
+        named = self.named_columns(expression)
+        return named if expression.equivalents_outside is None else np.union1d(named, self._whole(expression))
+
+    def named_columns(self, expression: Expression) -> np.ndarray:
+        """The sorted columns that an expression covers without translation."""
+        return self._without_excluded(self._columns_of(expression.included), expression)
+
+    def equivalents(self, expression: Expression) -> np.ndarray:
+        """The sorted columns that stand for an expression's codes in other vocabularies."""
+        found = set().union(*(self._equivalents.covered(item, expression.excluded) for item in expression.included))
+        as_listed = expression.equivalents_outside or ()
+        columns = [at for at in sorted(found) if self._vocabularies[at] not in as_listed]
+        return self._without_excluded(np.array(columns, dtype=np.int64), expression)
 
     def matrix(self, expressions: Sequence[Expression]) -> sparse.csr_array:
         """Columns by expressions: a 1 where the expression covers the column."""
         return group_matrix([self.columns(each) for each in expressions], self.hierarchy.n_columns)
+
+    def _whole(self, expression: Expression) -> np.ndarray:
+        """The equivalents, less any ancestor whose column is also set by a code that is none."""
+        columns = self.equivalents(expression)
+        if not self.hierarchy.is_expanded:
+            return columns
+        return columns[np.array([np.isin(self.columns_under(at), columns).all() for at in columns], dtype=bool)]
+
+    def _without_excluded(self, columns: np.ndarray, expression: Expression) -> np.ndarray:
+        if not expression.excluded:
+            return columns
+        return np.setdiff1d(columns, self._columns_of(expression.excluded), assume_unique=True)
 
     def _columns_of(self, items: Sequence[Item]) -> np.ndarray:
         found = [np.empty(0, dtype=np.int64)]
@@ -184,6 +214,10 @@ class Resolver:
                 elif node < self.hierarchy.n_columns:
                     found.append(np.array([node]))
         return np.unique(np.concatenate(found))
+
+    @cached_property
+    def _equivalents(self) -> Equivalents:
+        return Equivalents(self.hierarchy)
 
     @cached_property
     def _columns_by_node(self) -> sparse.csc_array:

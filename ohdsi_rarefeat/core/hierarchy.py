@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +13,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import Key, code_tree, compact, omop_name
 from ohdsi_rarefeat.core.codes.links import Links
+from ohdsi_rarefeat.core.crosswalk import Crosswalk
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import MatrixLike, Picks, binary_product, from_pairs, presence
 
@@ -39,6 +40,10 @@ class Hierarchy:
         How many of the nodes are columns.
     mappings : DataFrame
         The standard concepts that source codes map to: node, concept_id and name. They add no depth.
+    crosswalk : Crosswalk
+        What the database's vocabulary says about those concepts, for groups in other vocabularies.
+    is_expanded : bool
+        Whether a column is also set by the codes under it, as after `expand`.
     membership : csr_array of shape (n_columns, n_nodes)
         A 1 where the column is that node or lies under it.
     depth : ndarray of shape (n_nodes,)
@@ -55,6 +60,8 @@ class Hierarchy:
     parents: sparse.csr_array
     n_columns: int
     mappings: pd.DataFrame = field(default_factory=_no_mappings)
+    crosswalk: Crosswalk = field(default_factory=Crosswalk)
+    is_expanded: bool = False
 
     @classmethod
     def from_codes(
@@ -112,6 +119,8 @@ class Hierarchy:
             sparse.csr_array(sparse.block_diag([part.parents for part in parts])),
             sum(len(part.nodes) for part in parts),
             pd.concat([p.mappings.assign(node=p.mappings.node + at) for p, at in placed], ignore_index=True),
+            Crosswalk.joined([part.crosswalk for part in parts]),
+            any(part.is_expanded for part in parts),
         )
         return joined.take(np.concatenate([at + np.arange(part.n_columns) for part, at in placed]))
 
@@ -158,7 +167,7 @@ class Hierarchy:
                 f"The matrix has {X.shape[1]} columns but the hierarchy describes {self.n_columns}. "
                 "Build the hierarchy from one code per column."
             )
-        return binary_product(X, self.membership), Hierarchy(self.nodes, self.parents, len(self.nodes), self.mappings)
+        return binary_product(X, self.membership), replace(self, n_columns=len(self.nodes), is_expanded=True)
 
     def take(self, columns: Picks) -> Hierarchy:
         """The hierarchy of `X[:, columns]`.
@@ -178,11 +187,12 @@ class Hierarchy:
         position = np.full(len(self.nodes), -1)
         position[order] = np.arange(len(order))
         mappings = self.mappings.assign(node=position[self.mappings.node])
-        return Hierarchy(
-            self.nodes.iloc[order].reset_index(drop=True),
-            self.parents[order][:, order],
-            len(columns),
-            mappings[mappings.node >= 0].reset_index(drop=True),
+        return replace(
+            self,
+            nodes=self.nodes.iloc[order].reset_index(drop=True),
+            parents=self.parents[order][:, order],
+            n_columns=len(columns),
+            mappings=mappings[mappings.node >= 0].reset_index(drop=True),
         )
 
     def __repr__(self) -> str:

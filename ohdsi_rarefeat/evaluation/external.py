@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import Piece, Row
 from ohdsi_rarefeat.evaluation.assembly import evaluation_pieces
 from ohdsi_rarefeat.evaluation.performance import performance_pieces
+from ohdsi_rarefeat.fitting.coverage import Coverage, can_test
 from ohdsi_rarefeat.fitting.saved_covariates import covariates_for, obstacle_elsewhere
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.fitting.splitter import entered_from
@@ -22,7 +22,6 @@ from ohdsi_rarefeat.plugin.fits import NOT_ESTIMABLE, WITHHELD, AnalysisFit, Fit
 from ohdsi_rarefeat.results.gate.scores import screened
 from ohdsi_rarefeat.results.schema import built_in
 
-MOST_EMPTY_FEATURES = 0.5
 _EXTERNAL_TABLES = {"performance": "external_validation", "risk_strata": "external_strata"}
 
 
@@ -39,9 +38,9 @@ def external_pieces(
             X = model.code_matrix(split.view(model.file.with_ancestors))
             fit = _scored(model, X, everyone)
             # Naming only the codes that nobody has would show which of the others a few persons have.
-            is_missing = model.in_use & (split.count_persons(X, everyone.held_out) < split.min_cell_count)
-            fit.about = _coverage(model, is_missing)
-            missing = model.codes[is_missing].drop(columns="block").drop_duplicates("feature_id")
+            coverage = Coverage.of(model, X, split, everyone.held_out)
+            fit.about = dict(coverage.summary())
+            missing = model.codes[coverage.is_missing].drop(columns="block").drop_duplicates("feature_id")
             yield built_in("missing_features"), missing.assign(analysis=name)
         fit.about |= _about(model)
         fitted = screened(FittedSplit(own.name, everyone, analyses={name: fit}, failures=own.failures))
@@ -89,24 +88,9 @@ def _about(model: SavedModel) -> Row:
 
 
 def _scored(model: SavedModel, X: sparse.csr_array, everyone: Split) -> AnalysisFit:
-    is_absent = np.bincount(X.indices, minlength=X.shape[1]) == 0
-    if _n_empty_features(model, is_absent) > MOST_EMPTY_FEATURES * model.has_effect.sum():
+    if not can_test(model, X):
         reason = "This database has none of the codes of most of the model's features, so it cannot test the model."
         return AnalysisFit(NOT_ESTIMABLE, [reason])
     rows = everyone.validation
     scores = model.log_odds(X[rows], covariates_for(model.file, everyone.dataset)[rows])
     return AnalysisFit(scores=scores, n_features=len(model.inputs.sources))
-
-
-def _n_empty_features(model: SavedModel, is_missing: np.ndarray) -> int:
-    """The features with an effect whose codes are all missing."""
-    members = group_matrix(model.inputs.sources, len(is_missing)).T
-    return int((model.has_effect & (members @ ~is_missing == 0)).sum())
-
-
-def _coverage(model: SavedModel, is_missing: np.ndarray) -> Row:
-    return {
-        "n_codes": int(model.in_use.sum()),
-        "n_missing_codes": int(is_missing.sum()),
-        "n_empty_features": _n_empty_features(model, is_missing),
-    }

@@ -21,6 +21,7 @@ from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.coding import Codebook, codebook
 from ohdsi_rarefeat.features.covariates import covariate_values
+from ohdsi_rarefeat.features.crosswalk import read_crosswalk
 from ohdsi_rarefeat.features.events import fetch_events
 from ohdsi_rarefeat.features.records import FollowUp, cut_records
 from ohdsi_rarefeat.features.settings import Block, Coding, DatasetSettings
@@ -89,7 +90,8 @@ class DatasetBuilder:
         is_other = (standards.concept_id != 0) & (standards.concept_id != links.concept_id)
         standards = standards[is_other & (links.block != "atc")]
         hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), standards, self.coding)
-        hierarchy = replace(hierarchy, mappings=_mappings(standards))
+        crosswalk = read_crosswalk(self.inventory.cdm, book, links)
+        hierarchy = replace(hierarchy, mappings=_mappings(standards), crosswalk=crosswalk)
         return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
 
 

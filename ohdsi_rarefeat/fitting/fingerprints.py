@@ -35,7 +35,7 @@ def of_dataset(data: Dataset) -> str:
     hashed = (pd.util.hash_pandas_object(frame, index=False).to_numpy() for frame in frames)
     matrices = [each for each in (data.X, data.hierarchy.parents, data.background) if each is not None]
     arrays = (getattr(matrix, part) for matrix in matrices for part in _SPARSE_PARTS)
-    return digest(*hashed, *arrays, data.X.shape, list(data.covariates))
+    return digest(*hashed, *arrays, data.X.shape, list(data.covariates), vars(data.hierarchy.crosswalk))
 
 
 class Software:

@@ -20,6 +20,7 @@ from ohdsi_rarefeat.design.comparison import GIVEN, Comparison, CovariateName, i
 from ohdsi_rarefeat.design.plan import Analysis
 from ohdsi_rarefeat.design.reading import MODEL_JSON, parse_json
 from ohdsi_rarefeat.design.settings import FileName, Name, Study
+from ohdsi_rarefeat.fitting.home import vocabulary_shares
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 
 MAX_GROUPS = 200_000
@@ -30,7 +31,8 @@ Whole = Annotated[int, Field(ge=0, lt=2**63)]
 _FAIL_FAST = Field(fail_fast=True, max_length=MAX_GROUPS)
 
 # Format 2 added keys whose defaults mean what format 1 did: a code alone, without exclusions.
-MODEL_FORMAT = Format[dict[str, Any]](2, {1: lambda document: document | {"format_version": 2}})
+# Format 1 did not record its site's vocabularies.
+MODEL_FORMAT = Format[dict[str, Any]](2, {1: lambda document: document | {"format_version": 2, "vocabularies": None}})
 
 
 class SavedItem(Settings):
@@ -64,9 +66,12 @@ class SavedCode(SavedItem):
     """A code, or a node with its descendants. Its value in a row is the number of its codes there."""
 
     excluded: Annotated[tuple[SavedItem, ...], _FAIL_FAST] = ()
+    equivalents_outside: Annotated[tuple[str, ...], _FAIL_FAST] | None = None
+    """For a code of a given group, which covered its equivalents in every vocabulary but these when it was fitted."""
 
     def as_expression(self) -> Expression:
-        return Expression((self.as_item(), *(each.as_item(excluded=True) for each in self.excluded)))
+        exclusions = (each.as_item(excluded=True) for each in self.excluded)
+        return Expression((self.as_item(), *exclusions), self.equivalents_outside)
 
 
 class Recalibration(Settings):
@@ -98,6 +103,9 @@ class ModelFile(Settings):
     """The cohort, the outcome and the one data set that the model was fitted to."""
     analysis: FileName
     with_ancestors: bool
+    vocabularies: dict[str, dict[str, Annotated[float, Field(ge=0, le=1)]]] | None = Field(default_factory=dict)
+    """How its site was coded: by block and vocabulary, the share of the rows. Codes of other vocabularies are
+    translated. Empty for a model of no one site, which translates every code; None if it was not recorded."""
     last_entry: date | None = None
     """The end of the year in which the last training row entered. Later persons of its database are new to it."""
     codes: Annotated[tuple[SavedCode, ...], _FAIL_FAST]
@@ -164,6 +172,7 @@ class ModelWriter:
             "design": design,
             "analysis": saved_name(fitted, analysis),
             "with_ancestors": with_ancestors,
+            "vocabularies": vocabulary_shares(fitted.split.dataset.hierarchy),
             "last_entry": _last_entry(fitted),
             "codes": [_saved_code(part, several_windows) for part in fit.parts],
             "groups": fit.groups,
@@ -187,4 +196,4 @@ def _saved_code(part: Expression, several_windows: bool) -> dict[str, Any]:
         item_columns(item, several_windows) | {"block": item.block, "standard_concepts": item.standard_concepts}
         for item in part.items
     )
-    return included | {"excluded": excluded}
+    return included | {"excluded": excluded, "equivalents_outside": part.equivalents_outside}

@@ -18,6 +18,7 @@ from ohdsi_rarefeat.design.comparison import Comparison
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import require_scaled
 from ohdsi_rarefeat.features.settings import DatasetSettings
+from ohdsi_rarefeat.fitting.home import Home
 from ohdsi_rarefeat.fitting.inputs import ModelInputs
 from ohdsi_rarefeat.fitting.linear_score import LinearScore
 from ohdsi_rarefeat.fitting.model_files import ModelFile, SavedItem, parse_model_file
@@ -67,7 +68,7 @@ class SavedModel:
     def inputs(self) -> ModelInputs:
         aggregator = make_aggregator(self.file.aggregator) if self.file.aggregator and self.file.groups else None
         parts = [each.as_expression() for each in self.file.codes]
-        return ModelInputs(parts, [list(group) for group in self.file.groups], aggregator)
+        return ModelInputs(parts, [list(group) for group in self.file.groups], aggregator, Home(self.file.vocabularies))
 
     @cached_property
     def has_effect(self) -> np.ndarray:
@@ -88,8 +89,9 @@ class SavedModel:
         Parameters
         ----------
         data : Dataset
-            From `extract` or `Dataset.from_long`. A code that it lacks counts as absent. It must have the model's
-            covariates, by name and on the model's scale. A measured value may be NaN.
+            From `extract` or `Dataset.from_long`. Codes of other vocabularies than the model's are translated, and a
+            code that it lacks counts as absent. It must have the model's covariates, by name and on the model's scale.
+            A measured value may be NaN.
 
         Returns
         -------
@@ -109,7 +111,15 @@ class SavedModel:
         return self.codes[self.in_use & (np.bincount(X.indices, minlength=X.shape[1]) == 0)]
 
     def code_matrix(self, data: Dataset) -> sparse.csr_array:
-        """The rows by the model's own codes."""
+        """The rows by the model's own codes, with the codes of other vocabularies translated to them."""
+        return self.inputs.code_matrix(self._view(data))
+
+    def untranslated_matrix(self, data: Dataset) -> sparse.csr_array:
+        """What `code_matrix` would be if no code were translated."""
+        return self.inputs.untranslated_matrix(self._view(data))
+
+    def _view(self, data: Dataset) -> Dataset:
+        """The data with the kind of columns that the model was fitted to."""
         ours = set(self.codes.time_window) - {""}
         theirs = _windows_of(data)
         # Data without windows is taken to lie in the model's, which is clear only if the model has just one.
@@ -117,7 +127,7 @@ class SavedModel:
             raise InputError(f"The data has other windows than the model {self.name}. Use its `score(cdm)`.")
         needs_ancestors = self.file.with_ancestors or self.settings.with_ancestors
         lacks_ancestors = data.hierarchy.n_columns < len(data.hierarchy.nodes)
-        return self.inputs.code_matrix(data.with_ancestors() if needs_ancestors and lacks_ancestors else data)
+        return data.with_ancestors() if needs_ancestors and lacks_ancestors else data
 
     def log_odds(self, X: sparse.csr_array, covariates: pd.DataFrame) -> np.ndarray:
         """The scores of a `code_matrix`."""

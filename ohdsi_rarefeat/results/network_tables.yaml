@@ -93,6 +93,8 @@ model_coverage:
     n_codes: [integer, The codes that the model uses.]
     n_missing_codes: [integer, Those that too few persons at the site have.]
     n_empty_features: [integer, The model's features whose codes are all missing.]
+    share_expressed: [number, "The share of the model whose codes are not missing, weighted by its coefficients."]
+    share_direct: [number, The same without translation from other vocabularies.]
 
 agreement:
   description: How far two sites selected the same codes.

@@ -407,6 +407,8 @@ external_validation:
     n_codes: [integer, The codes that it uses.]
     n_missing_codes: [integer, Those that fewer persons here have than the minimum cell count.]
     n_empty_features: [integer, Its features whose codes are all missing.]
+    share_expressed: [number, "The share of the model whose codes are not missing, weighted by its coefficients."]
+    share_direct: [number, The same without translation from other vocabularies.]
 
 external_strata:
   description: The rows of external_validation in bands of falling risk.

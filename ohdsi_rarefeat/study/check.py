@@ -18,10 +18,12 @@ from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.plan import plan, recipes_of, require_libraries
 from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
+from ohdsi_rarefeat.fitting.saved_models import shipped_models
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study import memory
 from ohdsi_rarefeat.study.check_cases import sample_size
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
+from ohdsi_rarefeat.study.check_models import model_finding
 from ohdsi_rarefeat.study.check_table import Counts, Finding
 from ohdsi_rarefeat.study.extraction import Extraction
 
@@ -163,6 +165,7 @@ class _Check(DatabaseCheck):
             has_codes = any(data.X.nnz for data in datasets.values())
             yield from (self._dataset(name, data, has_codes) for name, data in datasets.items())
             yield from (self._measured(name, data) for name, data in datasets.items() if data.measured)
+            yield from self._saved_models(datasets)
             yield from self._cases(extraction)
             yield self._memory(extraction)
 
@@ -192,6 +195,10 @@ class _Check(DatabaseCheck):
             remedy = f"No member has a usable value of {' or '.join(empty)}. Check its concept set, window and unit."
             return Finding(item, "warning", text, remedy)
         return Finding(item, "ok", text)
+
+    def _saved_models(self, datasets: dict[str, Dataset]) -> Iterator[Finding]:
+        for name, model in shipped_models(self.study).items():
+            yield model_finding(name, model, datasets[model.dataset], self.count.gate.min_cell_count)
 
     def _cases(self, extraction: Extraction) -> Iterator[Finding]:
         n_persons = self.cohort.n_persons

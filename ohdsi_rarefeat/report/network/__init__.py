@@ -74,6 +74,8 @@ def _coverage(results: NetworkResults) -> Table:
             "Codes": lambda row: whole(row.n_codes),
             "Missing": lambda row: whole(row.n_missing_codes),
             "Features without any code": lambda row: whole(row.n_empty_features),
+            "Share expressed": lambda row: number(row.share_expressed, ".0%"),
+            "Without translation": lambda row: number(row.share_direct, ".0%"),
         },
         "A missing code is one that too few persons have. Each site's missing_features.csv lists them. A site that "
         "lacks most of a model is not pooled.",

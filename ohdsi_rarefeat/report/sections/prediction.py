@@ -73,6 +73,8 @@ def external(run: Run) -> Iterator[Block]:
     columns = NAME | {
         "Codes": lambda row: whole(row.n_codes),
         "Missing here": lambda row: whole(row.n_missing_codes),
+        "Share expressed": lambda row: number(row.share_expressed, ".0%"),
+        "Without translation": lambda row: number(row.share_direct, ".0%"),
         "AUROC (95% CI)": lambda row: estimate(row, "auroc"),
         "AUPRC (95% CI)": lambda row: estimate(row, "auprc"),
     }

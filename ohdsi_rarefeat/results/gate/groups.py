@@ -95,7 +95,7 @@ class Describer:
         """
         if self.n_persons(self.resolver.columns(expression)) < self.min_cell_count:
             return None
-        return Expression(tuple(map(self._described, expression.items)))
+        return replace(expression, items=tuple(map(self._described, expression.items)))
 
     def express(self, columns: Sequence[int]) -> Expression | None:
         """A short expression of common nodes that is close to these columns. None if none of them can be kept.

@@ -15,6 +15,8 @@ from ohdsi_rarefeat.plugin.offers import UNLISTED_GROUPS
 class FixedGroups(Selector):
     """The groups that it is given, such as a network's consensus. It learns nothing.
 
+    A group also covers the equivalents of its codes in the data's other vocabularies, such as ICD-10 or standard
+    concepts for a group of ICD-9 codes. In an ICD vocabulary in which it lists codes, it covers just those.
     A group with none of its codes in the data is left out.
 
     Parameters
@@ -56,7 +58,7 @@ class FixedGroups(Selector):
 
 
 def _expression(items: Sequence[str | int]) -> Expression:
-    return Expression.parse(item for item in items if isinstance(item, str))
+    return Expression.parse(item for item in items if isinstance(item, str)).with_equivalents()
 
 
 def _columns(items: Sequence[str | int], resolver: Resolver | None, n_columns: int) -> np.ndarray:
