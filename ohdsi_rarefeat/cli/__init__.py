@@ -1,5 +1,7 @@
 """The `rarefeat` command: thin commands over the Python API, which each imports only when it runs."""
 
+import atexit
+import gc
 import io
 import sys
 import warnings
@@ -53,6 +55,9 @@ def _root(
 
 
 def main() -> None:
+    # Imports and code lists make millions of lasting objects, which Python would search for cycles again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows writes to a pipe in a code page that lacks most letters
     warnings.showwarning = _show_warning

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.stats import trim_mean
 
 MISSING_SUFFIX = "_missing"
 """Ends the name of the 0/1 column that says which rows have no value."""
@@ -30,6 +29,8 @@ def learned_stand_in(values: np.ndarray, person_ids: np.ndarray, min_persons: in
     >>> learned_stand_in(np.array([20, 26.4, 28, 900, np.nan]), np.arange(5), min_persons=2)
     27.0
     """
+    from scipy.stats import trim_mean  # slow to import, and a study file is read without it
+
     by_person = pd.Series(values).groupby(person_ids).mean().dropna()
     if len(by_person) < 2 * min_persons:
         return 0.0

@@ -8,7 +8,6 @@ from itertools import islice, product
 from typing import TYPE_CHECKING
 
 from ohdsi_rarefeat.core.errors import suggest
-from ohdsi_rarefeat.plugin.registry import installed
 
 if TYPE_CHECKING:
     from ohdsi_rarefeat.design.settings import AnalysisSettings, Study
@@ -101,5 +100,7 @@ def _selects_codes(study: Study, selection: str | None) -> bool:
     if selection is None:
         return False
     settings = study.selections.get(selection)
+    from ohdsi_rarefeat.plugin.registry import installed  # scikit-learn takes a second to import
+
     entry = installed().entries.get(("selector", settings.selector if settings else selection))
     return not (entry and entry.cls.keeps_every_code)

@@ -1,7 +1,7 @@
 """What all ICD trees share: a code hangs under its longest known prefix, and a category under its block."""
 
 import re
-from collections import defaultdict
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping
 from functools import cache, cached_property
 from importlib.resources import files
@@ -45,11 +45,8 @@ class Icd(CodeTree):
 
     def read(self, text: str) -> tuple[str, ...]:
         bare = text.replace(".", "")
-        if self.knows(bare) and text in (
-            bare,
-            self.dotted(bare),
-        ):  # most codes are written plainly, and need no parsing
-            return (self.dotted(bare),)
+        if self.knows(bare) and text in (bare, dotted := self.dotted(bare)):  # most codes need no parsing
+            return (dotted,)
         if plain(text) in self.headings:
             return (plain(text),)
         codes = [self.read_one(part) for part in parts(text, self.category)]
@@ -75,7 +72,7 @@ class Icd(CodeTree):
     def knows(self, bare: str) -> bool:
         """Whether the list has this code, or codes under it."""
         # A trailing X only pads a code to its seventh character: H40.11X is no node.
-        return bare in self._codes or (bare in self._under and (len(bare) == 3 or bare[-1] != "X"))
+        return bare in self._codes or (bare in self._prefixes and (len(bare) == 3 or bare[-1] != "X"))
 
     def has_category(self, bare: str) -> bool:
         """Whether a code's category is known to exist."""
@@ -98,7 +95,7 @@ class Icd(CodeTree):
         bare = compact(code)
         if known := self.headings.get(code) or self._codes.get(bare):
             return known
-        if bare in self._under:
+        if bare in self._prefixes:
             return self._name_of_prefix(bare)
         prefix = self._known_prefix(bare)
         return f"{self.name(self.dotted(prefix))} (subtype {code})" if prefix else code
@@ -123,13 +120,23 @@ class Icd(CodeTree):
         return self.read_codes()
 
     @cached_property
-    def _under(self) -> dict[str, list[str]]:
-        """The listed codes under each proper prefix, from the category down."""
-        under = defaultdict(list)
-        for code in self._codes:
-            for length in range(len(self.category_of(code)), len(code)):
-                under[code[:length]].append(code)
-        return dict(under)
+    def _prefixes(self) -> set[str]:
+        """The proper prefixes of the listed codes, from the category down."""
+        prefixes: set[str] = set()
+        level = set(self._codes)
+        while level := {code[:-1] for code in level if code != self.category_of(code)}:
+            prefixes |= level
+        return prefixes
+
+    @cached_property
+    def _in_order(self) -> list[str]:
+        return sorted(self._codes)
+
+    def _under(self, prefix: str) -> list[str]:
+        """The listed codes under a prefix."""
+        after_every_letter = "~"
+        codes = self._in_order
+        return codes[bisect_right(codes, prefix) : bisect_left(codes, prefix + after_every_letter)]
 
     def _known_prefix(self, bare: str) -> str | None:
         lengths = range(len(bare) - 1, len(self.category_of(bare)) - 1, -1)
@@ -137,7 +144,7 @@ class Icd(CodeTree):
 
     def _name_of_prefix(self, bare: str) -> str:
         """The lists name only billable codes, so a node above them takes its name from theirs."""
-        codes = self._under[bare]
+        codes = self._under(bare)
         if len(codes) == 1:
             return self._codes[codes[0]]
         columns = zip(*(self._codes[code].split() for code in codes), strict=False)
