@@ -116,6 +116,7 @@ class _Check(DatabaseCheck):
             ("Codes", self.codes, True),
             ("Attrition", self.attrition, True),
             ("Data faults", self.faults, False),
+            ("Memory", self.foreseen_memory, True),
             ("Data sets", self.datasets, False),
         ]
 
@@ -156,6 +157,10 @@ class _Check(DatabaseCheck):
             yield Finding("Data faults", "warning", "\n".join(lines), remedy)
         else:
             yield Finding("Data faults", "ok", "None found")
+
+    def foreseen_memory(self) -> Iterator[Finding]:
+        memory.foresee(self.study, self.cohort, self.inventory)
+        yield from ()
 
     def datasets(self) -> Iterator[Finding]:
         if len(self.cohort.members):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
+from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort, require_deaths
 from ohdsi_rarefeat.cohorts.concept_sets import resolve
@@ -19,6 +20,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.covariates import conditions_of, score_criteria, score_sets
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
+from ohdsi_rarefeat.study import memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,13 +69,21 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
     if study.outcomes:
         example = next(iter(study.outcomes))
         raise InputError(f"The study has several outcomes. Extract one, as in study.for_outcome({example!r}).")
-    with opened(cdm) as database, stage("Reading the database", 2 + len(study.datasets)) as advance:
-        inventory = Inventory(database, study.source_vocabularies)
+    with opened(cdm) as database:
+        return extraction_of(study, database, is_for_a_run=False)
+
+
+def extraction_of(study: Study, cdm: Cdm, *, is_for_a_run: bool) -> Extraction:
+    """`extract` for a study of one outcome. For a run, it stops early if the fits would not have enough memory."""
+    with stage("Reading the database", 2 + len(study.datasets)) as advance:
+        inventory = Inventory(cdm, study.source_vocabularies)
         rules = rules_of(study, inventory)
         require_deaths(rules)
         advance()
         cohort = build_cohort(rules, score_criteria(rules.sources.resolved))
         cohort.require_members()
+        if is_for_a_run:
+            memory.foresee(study, cohort, inventory)
         advance()
         builder = DatasetBuilder(cohort, inventory, study.codes)
         datasets = {}

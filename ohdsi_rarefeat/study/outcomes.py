@@ -11,13 +11,13 @@ from ohdsi_rarefeat.cohorts.settings import OutcomeSettings
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import EmptyCohortError
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.study.extraction import Extraction, extract
+from ohdsi_rarefeat.study.extraction import Extraction, extraction_of
 
 
-def extract_outcomes(study: Study, cdm: Cdm) -> dict[str, Extraction | EmptyCohortError]:
+def extract_outcomes(study: Study, cdm: Cdm, *, is_for_a_run: bool = False) -> dict[str, Extraction | EmptyCohortError]:
     """By outcome, what `extract` gives for that outcome alone, or why there is nobody to study."""
     try:
-        shared = extract(_without_follow_up(study), cdm)
+        shared = extraction_of(_without_follow_up(study), cdm, is_for_a_run=is_for_a_run)
     except EmptyCohortError as error:
         return dict.fromkeys(study.outcomes, error)
     found: dict[str, Extraction | EmptyCohortError] = {}

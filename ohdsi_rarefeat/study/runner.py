@@ -20,7 +20,7 @@ from ohdsi_rarefeat.fitting.saved_models import shipped_models
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.outcomes import joined_files
-from ohdsi_rarefeat.study.extraction import extract
+from ohdsi_rarefeat.study.extraction import extraction_of
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.outcomes import extract_outcomes
 from ohdsi_rarefeat.study.pipeline import Pipeline, check_machine
@@ -71,7 +71,7 @@ def run(
 
 def _one_outcome(pipeline: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: bool) -> Results:
     try:
-        extraction = extract(pipeline.study, cdm)
+        extraction = extraction_of(pipeline.study, cdm, is_for_a_run=True)
     except EmptyCohortError as error:
         _stop(pipeline.folder, pipeline.failure(error), error)
     return pipeline.results(extraction, extraction.cohort, n_jobs, on_cluster=on_cluster)
@@ -82,7 +82,7 @@ def _several_outcomes(whole: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster:
     gate = replace(whole.gate, rounds_every_count=True)
     parts = {}
     errors = []
-    for name, extraction in extract_outcomes(whole.study, cdm).items():
+    for name, extraction in extract_outcomes(whole.study, cdm, is_for_a_run=True).items():
         pipeline = replace(whole, study=whole.study.for_outcome(name), gate=gate, folder=whole.folder.for_outcome(name))
         if isinstance(extraction, EmptyCohortError):
             parts[name] = pipeline.failure(extraction)
