@@ -1,16 +1,58 @@
 """Replaces a set of generated files in a folder, so that old and new ones never lie side by side."""
 
+import hashlib
 import json
+import os
 import shutil
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 
-from ohdsi_rarefeat.core.files import remove, replacing, write_text
+from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.files import remove, replacing, user_path, write_text
 from ohdsi_rarefeat.core.systems import require_closed, when_closed
 
+RECORD = ".rarefeat.json"
+DRAFT = ".rarefeat-draft"
 _OBSOLETE = "obsolete.json"
 _READY = "ready.json"
+
+
+def write_folder(
+    out: str | os.PathLike[str], files: Mapping[str, bytes], *, overwrite: bool, record: str = RECORD
+) -> None:
+    """Files that an earlier call wrote are replaced, or deleted if they are no longer wanted. Others stay.
+
+    The file `record` lists what was written. A file that someone has edited or put there needs `overwrite`.
+    """
+    out = user_path(out)
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Name a folder.")
+    finish_replacing(out, out / DRAFT)
+    untouched = {name for name, digest in _recorded(out / record).items() if _is_as_written(out, name, digest)}
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    wanted = (name for name in files if name not in untouched and (out / name).exists())
+    at_risk = [name for name in wanted if not _is_as_written(out, name, digests[name])]
+    if at_risk and not overwrite:
+        raise InputError(
+            f"{out} has files that were edited or that rarefeat did not write: {', '.join(at_risk[:5])}. "
+            "Name another folder, or pass --overwrite to replace them."
+        )
+    listing = json.dumps({"format_version": 1, "files": digests}, indent=1).encode()
+    replace_files(out, {**files, record: listing}, untouched, out / DRAFT)
+
+
+def _recorded(record: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(record.read_bytes())["files"])
+    except (OSError, ValueError, LookupError, TypeError):
+        return {}
+
+
+def _is_as_written(out: Path, name: str, digest: str) -> bool:
+    path = out / name
+    inside = path.resolve().is_relative_to(out.resolve())
+    return inside and path.is_file() and hashlib.sha256(path.read_bytes()).hexdigest() == digest
 
 
 def replace_files(folder: Path, files: Mapping[str, bytes], earlier: Iterable[str], draft: Path) -> None:

@@ -7,12 +7,13 @@ from itertools import chain
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
+from ohdsi_rarefeat.core.folders import write_folder
 from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
 from ohdsi_rarefeat.network.consensus import selection_pieces
-from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
+from ohdsi_rarefeat.network.folders import PathLike, as_paths
 from ohdsi_rarefeat.network.pooling import performance_pieces
 from ohdsi_rarefeat.network.risk_pooling import risk_pieces
 from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, stacked

@@ -9,13 +9,14 @@ import pandas as pd
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.folders import write_folder
 from ohdsi_rarefeat.design import frozen
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study, parse_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.exports.plp import glm_table
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.network.documents import documents
-from ohdsi_rarefeat.network.folders import PathLike, as_paths, write_folder
+from ohdsi_rarefeat.network.folders import PathLike, as_paths
 from ohdsi_rarefeat.network.requirements import requirement_files, software_of
 from ohdsi_rarefeat.network.shipping import with_models
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
