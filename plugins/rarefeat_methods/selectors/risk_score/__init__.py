@@ -1,4 +1,4 @@
-"""The selector `risk_score`, a step a module: teacher, parts, search, points, confirmation."""
+"""The selector `risk_score`, a step a module: teacher, lesson, parts, confirmation."""
 
 from rarefeat_methods.selectors.risk_score.selector import RiskScore
 

@@ -14,6 +14,8 @@ from ohdsi_rarefeat.core.codes.cells import NO_VOCABULARY
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.numerics.group_search import GroupSearch
+from ohdsi_rarefeat.numerics.points import imitate, whole_points
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
 from ohdsi_rarefeat.plugin.training import check_matrix
@@ -22,9 +24,7 @@ from rarefeat_methods._linear import report_convergence, seeds
 from rarefeat_methods.selectors.risk_score.confirmation import confirm_groups
 from rarefeat_methods.selectors.risk_score.lesson import prepare_lesson
 from rarefeat_methods.selectors.risk_score.parts import Lines, Parts
-from rarefeat_methods.selectors.risk_score.points import imitate, whole_points
 from rarefeat_methods.selectors.risk_score.rows import count_persons, unlabelled_rows
-from rarefeat_methods.selectors.risk_score.search import GroupSearch
 from rarefeat_methods.selectors.risk_score.teacher import Teacher, train_teacher
 
 MIN_GAIN = 6  # in held-out deviance; pure noise seldom gains as much
@@ -189,7 +189,8 @@ class RiskScore(Selector):
         min_persons = max(self.min_persons, self.min_cell_count)
         lines = Lines.of(data, resolver.hierarchy, min_persons)
         parts = Parts.of(lines, teacher.candidates, resolver.hierarchy, unlabelled)
-        search = GroupSearch(prepare_lesson(data, teacher, rng), parts, parts.families(unlabelled, rng))
+        lesson = prepare_lesson(data, teacher, rng)
+        search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng))
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
         n_persons = count_persons(data, resolver.matrix(expressions))
         return [each for each, count in zip(expressions, n_persons, strict=True) if count >= min_persons]

@@ -1,14 +1,14 @@
-"""The search for a few groups whose presence, beside the covariates, reproduces the teacher's log-odds."""
+"""The search for a few groups whose presence, beside the covariates, reproduces a larger model's log-odds."""
 
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.special import expit
 
 from ohdsi_rarefeat.numerics.logistic import Basis
 from ohdsi_rarefeat.numerics.unions import Family, Limits, Target, improve
-from rarefeat_methods.selectors.risk_score.lesson import Lesson
-from rarefeat_methods.selectors.risk_score.parts import Parts
 
 MAX_INCLUDED = 8
 MAX_EXCLUDED = 3
@@ -18,6 +18,26 @@ GROUP_COST = 3  # what a group costs beyond its lines, in lines
 N_FURTHER_ROUNDS = 1
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
+MIN_CURVATURE = 0.25  # as a share of the outcome's variance
+
+
+@dataclass(frozen=True, eq=False)
+class Lesson:
+    """Rows with the log-odds to imitate, weighted so that a gain in squares is about one in their deviance."""
+
+    X: sparse.csc_array
+    covariates: np.ndarray
+    log_odds: np.ndarray
+    weights: np.ndarray
+
+    @staticmethod
+    def of(X: sparse.sparray, covariates: np.ndarray, log_odds: np.ndarray, outcome_variance: float) -> "Lesson":
+        """A row's weight is the root of the usual one, which would neglect the order among the many low risks."""
+        curvature = expit(log_odds) * expit(-log_odds) + 1e-12
+        # A model that separates the classes has no curvature left, which would make every group look worthless.
+        total = len(log_odds) * max(curvature.mean(), MIN_CURVATURE * outcome_variance)
+        weights = np.sqrt(curvature)
+        return Lesson(sparse.csc_array(X), covariates, log_odds, weights * (total / weights.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +96,25 @@ class Group:
 
 
 class GroupSearch:
-    """Weighted least squares on groups that are added, rebuilt and dropped in rounds."""
+    """Weighted least squares on groups that are added, rebuilt and dropped in rounds.
 
-    def __init__(self, lesson: Lesson, parts: Parts, families: list[np.ndarray]) -> None:
+    Parameters
+    ----------
+    lesson : Lesson
+    parts : csc_array of shape (n_columns, n_parts)
+        The sets of columns that a group may include or exclude.
+    lengths : ndarray of shape (n_parts,)
+        How many lines each part takes to read.
+    families : list of ndarray
+        The parts that may stand in one group.
+    """
+
+    def __init__(
+        self, lesson: Lesson, parts: sparse.csc_array, lengths: np.ndarray, families: list[np.ndarray]
+    ) -> None:
         self._parts_of_family = families
-        lengths = np.minimum(parts.lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
-        self._families = [Family.of(lesson.X, parts.members[:, each], lengths[each]) for each in families]
+        lengths = np.minimum(lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
+        self._families = [Family.of(lesson.X, parts[:, each], lengths[each]) for each in families]
         self._weights = lesson.weights
         self._space = Space.of(lesson)
         self._target = self._space.vector(lesson.log_odds)
