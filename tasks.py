@@ -7,6 +7,7 @@ import subprocess
 import sys
 import venv
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent
@@ -17,12 +18,13 @@ TEST_EXTRAS = (*METHOD_EXTRAS, "dev", "dask", "spark")
 PYTEST = ("pytest", "--numprocesses=auto", "--maxprocesses=4", "--dist=loadfile", "--no-loadscope-reorder")
 
 
-def run(program: str, *arguments: str) -> None:
+def run(program: str, *arguments: str, is_silent: bool = False) -> None:
     """Run one of the environment's programs, and stop if it fails."""
     print(program, *arguments, flush=True)
     # pip compiles nothing here, so Python must keep the bytecode of what it imports, even where that is turned off.
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=variables):
+    output = subprocess.DEVNULL if is_silent else None
+    if status := subprocess.call([PROGRAMS / program, *arguments], cwd=ROOT, env=variables, stdout=output):
         sys.exit(status)
 
 
@@ -35,6 +37,7 @@ def install(*extras: str) -> None:
     if not any(PROGRAMS.glob("pip*")):
         venv.create(VENV, with_pip=True, symlinks=sys.platform != "win32")
     options = ["--quiet", "--no-compile", "--constraint", "constraints.txt"]
+    run("python", "-m", "pip", "install", *options, "pip")  # the one that comes with Python resolves far more slowly
     run("python", "-m", "pip", "install", *options, "--editable", f".[{','.join(extras)}]")
     for stamp in stamps:
         stamp.parent.mkdir(exist_ok=True)
@@ -69,7 +72,11 @@ def check() -> None:
 
 def test() -> None:
     """Lint, and run all but the longest tests."""
-    lint()
+    setup()
+    with ThreadPoolExecutor(1) as background:
+        # mypy uses one core. The other compiles the bytecode that each of pytest's workers would compile for itself.
+        background.submit(run, "pytest", "--collect-only", is_silent=True)
+        lint()
     run(*PYTEST, "-m", "not long")
 
 

@@ -22,9 +22,11 @@ settings.load_profile("seeded")
 SLOW_FIXTURES = {"browse", "postgres", "simulated_cdm", "simulation", "third_party_data", "wheels"}
 SLOW_TESTS = (
     "tests/test_manual.py",
-    "tests/test_install.py",
     "tests/cdm/engines/test_spark.py",
+    "tests/study/test_extraction_against_reference.py",
     "tests/network/test_loop.py",
+    "tests/study/test_runner.py",
+    "tests/test_install.py",
     "tests/privacy/test_disclosure.py",
     "tests/evaluation/test_check_evaluation.py",
     "tests/network/",
@@ -43,7 +45,8 @@ SLOW_TESTS = (
     "tests/simulate/",
     "tests/study/",
 )
-"""The starts of test ids, with the longest files first."""
+"""The starts of test ids, with the longest files first. The second and third need no kernel, so that two
+workers do not compile the same ones at once."""
 
 # What only `make test-long` runs, so that CI stays under 15 minutes.
 LONG_TESTS = (

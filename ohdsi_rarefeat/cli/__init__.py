@@ -55,9 +55,7 @@ def _root(
 
 
 def main() -> None:
-    # Imports and code lists make millions of lasting objects, which Python would search for cycles again and again.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    _collect_less()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # Windows writes to a pipe in a code page that lacks most letters
     warnings.showwarning = _show_warning
@@ -73,6 +71,12 @@ def main() -> None:
         sys.exit(
             f"Error: {error.strerror or type(error).__name__}{where}. Check the path, its rights and the free space."
         )
+
+
+def _collect_less() -> None:
+    """Imports make many lasting objects, which Python would search for cycles several times, and again at exit."""
+    gc.set_threshold(2000, 10, 1000)
+    atexit.register(gc.freeze)
 
 
 def _show_warning(message: Warning | str, *_: object, **__: object) -> None:
