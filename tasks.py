@@ -3,6 +3,7 @@
 import argparse
 import hashlib
 import os
+import shutil
 import subprocess
 import sys
 import venv
@@ -44,6 +45,19 @@ def install(*extras: str) -> None:
         stamp.touch()
 
 
+def install_fakesnow() -> None:
+    """Install it in a folder of its own, since it cannot share an environment with the project."""
+    pins = ROOT / "tests" / "fakesnow.txt"
+    folder = VENV / "fakesnow"
+    installed = folder / pins.name
+    if installed.exists() and installed.read_bytes() == pins.read_bytes():
+        return
+    shutil.rmtree(folder, ignore_errors=True)
+    options = ["--quiet", "--no-compile", "--no-deps", "--target", str(folder)]
+    run("python", "-m", "pip", "install", *options, "--requirement", str(pins))
+    shutil.copy(pins, installed)
+
+
 def demo() -> None:
     """Simulate a CDM and run both built-in studies on it."""
     install(*METHOD_EXTRAS)
@@ -53,6 +67,7 @@ def demo() -> None:
 def setup() -> None:
     """Install everything that the tests need."""
     install(*TEST_EXTRAS)
+    install_fakesnow()
 
 
 def lint() -> None:

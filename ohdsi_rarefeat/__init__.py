@@ -30,6 +30,7 @@ _HOMES = {
     "merge": "network.merging",
     "package": "network.study_package",
     "run": "study.runner",
+    "self_test": "study.check",
 }
 __all__ = list(_HOMES)
 

@@ -12,14 +12,14 @@ import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.dialect import NEVER, Dialect, parameters_of
 from ohdsi_rarefeat.cdm.engines.base import Engine
-from ohdsi_rarefeat.cdm.spark_listing import spark_columns
+from ohdsi_rarefeat.cdm.listing import list_columns
 from ohdsi_rarefeat.cdm.tables import COHORT_TABLE, REQUIRED_TABLES, TABLES, VOCABULARY_TABLES, CdmColumn, are_unnamed
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
 _SQL_TYPES = {"id": "BIGINT", "number": "FLOAT", "date": "DATE", "text": "VARCHAR(1000)"}
 _FITS = {
-    "id": r"(big|small|tiny)?int(eger|\d)?|long",
-    "number": r"(big|small|tiny)?int(eger|\d)?|(numeric|decimal|number|float|double|real).*",
+    "id": r"(big|small|tiny)?int(eger|\d+)?|long",
+    "number": r"(big|small|tiny)?int(eger|\d+)?|(numeric|decimal|number|float|double|real).*",
     "date": "date",
     "text": r"n?varchar.*|character varying.*|text|string",
 }
@@ -115,7 +115,9 @@ class Catalog:
         if "source_value" in values:  # one query lists its spellings, and others must find the very same ones
             values["source_value"] = self.dialect.exact(values["source_value"])
         listed = ", ".join(value if value == alias else f"{value} AS {alias}" for alias, value in values.items())
-        return f"(SELECT {listed} FROM {table.sql})" if table else f"(SELECT {listed} WHERE {NEVER})"
+        if table is None:
+            return f"({self.dialect.select_constants(listed)} WHERE {NEVER})"
+        return f"(SELECT {listed} FROM {table.sql})"
 
     def _value(self, table: Found | None, column: CdmColumn) -> str:
         present = _sources(column, table.types) if table else []
@@ -177,11 +179,8 @@ def find(engine: Engine, where: str, wanted: Collection[str]) -> dict[str, Found
 def _listing(engine: Engine, database: str | None, schema: str | None, wanted: Iterable[str]) -> Listing:
     """The wanted tables in any letter case, of at least that schema or else of all."""
     names = {table.lower() for table in wanted}
-    is_spark = engine.dialect.name == "spark"
     listing: Listing = defaultdict(lambda: defaultdict(dict))
-    for home, table, column, held in (
-        spark_columns(engine, database, schema, names) if is_spark else engine.columns(database)
-    ):
+    for home, table, column, held in list_columns(engine, database, schema, names):
         if table.lower() in names:
             listing[home][table][column] = held
     return listing

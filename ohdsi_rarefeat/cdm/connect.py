@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Protocol, TypeAlias, cast, runtime_checkable
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.database import Cdm
@@ -16,13 +16,14 @@ from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path
 
 if TYPE_CHECKING:
-    from sqlalchemy.engine import URL
+    import sqlalchemy
 
 URL_FORM = "Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, with %40 for an @ in the password."
 _OTHER_WAYS = {
     "duckdb": "Give the path of the file.",
     "spark": "Use Spark Connect, as in sc://HOST:15002.",
     "sqlserver": "Start it with mssql://.",
+    "synapse": "Start it with mssql://.",
 }
 
 
@@ -32,8 +33,15 @@ class SparkSession(Protocol):
     def sql(self, query: str, /) -> object: ...
 
 
-Address: TypeAlias = str | os.PathLike[str] | SparkSession
-"""Where a database is: a DuckDB file, a URL or a SparkSession."""
+@runtime_checkable
+class SqlAlchemyEngine(Protocol):
+    """Stands for SQLAlchemy's, which a DuckDB file does not need to have imported."""
+
+    def raw_connection(self) -> object: ...
+
+
+Address: TypeAlias = str | os.PathLike[str] | SqlAlchemyEngine | SparkSession
+"""Where a database is: a DuckDB file, a URL, a SQLAlchemy engine or a SparkSession."""
 
 CdmLike: TypeAlias = Cdm | Address
 """A database, open already or given by its address."""
@@ -49,8 +57,9 @@ def connect(
 
     Parameters
     ----------
-    cdm : str, path or SparkSession, optional
-        A DuckDB file, a SQLAlchemy or `sc://` URL, or a SparkSession. By default, the address in `RAREFEAT_CDM`.
+    cdm : str, path, sqlalchemy.Engine or SparkSession, optional
+        A DuckDB file, a SQLAlchemy or `sc://` URL, a SQLAlchemy engine or a SparkSession. An engine or a session stays
+        usable. By default, the address in `RAREFEAT_CDM`.
     cdm_schema : str, optional
         The schema of the clinical tables. It may be `database.schema`.
     vocabulary_schema : str, optional
@@ -85,8 +94,14 @@ def opened(cdm: CdmLike | None) -> Iterator[Cdm]:
 def _engine(cdm: object) -> Engine:
     if any(kind.__name__ == "SparkSession" for kind in type(cdm).__mro__):  # Connect's is a separate class
         return Spark(cdm)
+    if isinstance(cdm, SqlAlchemyEngine):
+        source = cast("sqlalchemy.Engine", cdm)
+        return _server(source.url, source)
     if not isinstance(cdm, str | os.PathLike):
-        raise InputError(f"The address is of type {type(cdm).__name__}. Give a DuckDB file, a URL or a SparkSession.")
+        raise InputError(
+            f"The address is of type {type(cdm).__name__}. "
+            "Give a DuckDB file, a URL, a SQLAlchemy engine or a SparkSession."
+        )
     address = os.fspath(cdm).removeprefix("duckdb:///")
     if not address:
         raise InputError("No database was given. Pass --cdm with a DuckDB file or a URL, or set RAREFEAT_CDM.")
@@ -99,7 +114,7 @@ def _engine(cdm: object) -> Engine:
     return DuckDbFile(user_path(address))
 
 
-def url_of(address: str) -> "URL | None":
+def url_of(address: str) -> "sqlalchemy.URL | None":
     """An address as a URL, or None if it is the path of a file. No error quotes a password."""
     if address.startswith("jdbc:"):
         raise InputError(f"JDBC addresses are not supported. {URL_FORM}")
@@ -117,14 +132,15 @@ def url_of(address: str) -> "URL | None":
         raise InputError(f"The database URL cannot be read. {URL_FORM}") from None
 
 
-def _server(url: "URL") -> Engine:
+def _server(url: "sqlalchemy.URL", source: "sqlalchemy.Engine | None" = None) -> Engine:
+    """A connection from the caller's engine, or else from one made for the URL."""
+    from ohdsi_rarefeat.cdm.engines.drivers import engine_for
     from ohdsi_rarefeat.cdm.engines.postgres import Postgres
     from ohdsi_rarefeat.cdm.engines.server import Server
 
     backend = url.get_backend_name()
     dialect = Dialect.named(backend)
-    if dialect.name == "postgresql":
-        return Postgres(url)
     if backend in _OTHER_WAYS:
         raise InputError(f"{backend}:// is not an address that can be opened. {_OTHER_WAYS[backend]}")
-    return Server(url, dialect)
+    kind = Postgres if dialect.name == "postgresql" else Server
+    return kind(source or engine_for(url, dialect), dialect)

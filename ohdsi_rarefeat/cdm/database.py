@@ -43,6 +43,15 @@ class Cdm:
         """How many rows of a table's view pass a SQL test."""
         return self.number(self.catalog.sql("count_rows", rows=self.catalog.view(table), test=test)) or 0
 
+    def kept(self, select: str) -> str:
+        """A query for the same rows, from a temporary table if the engine would otherwise find them many times over."""
+        dialect = self.catalog.dialect
+        if not dialect.traits.keeps_matches:
+            return select
+        name = dialect.temporary(f"rarefeat_{hashlib.sha256(select.encode()).hexdigest()[:12]}")
+        self.engine.keep(name, self.catalog.sql("keep_rows", name=name, rows=select))
+        return f"SELECT * FROM {name}"
+
     def horizon(self) -> str | None:
         """SQL for the day after which a period's end only means "still observed". None if no period ends so late.
 

@@ -5,45 +5,16 @@ it cannot alter one, and a long list of ids costs it nothing.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import takewhile
-from typing import NamedTuple
 
+from ohdsi_rarefeat.cdm.traits import TRAITS, Traits
+from ohdsi_rarefeat.cdm.translation import translate
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.files import bundled
 
-
-class _Traits(NamedTuple):
-    """What OHDSI's translator does not cover."""
-
-    quotes: tuple[str, str] = ('"', '"')
-    columns: str = "columns"
-    """The template that lists every column."""
-    default_schema: str = "current_schema()"
-    exact_text: str = "{}"
-    """Makes text that compares as equal also look the same."""
-    temporary: str = "CREATE TEMPORARY TABLE {name} AS\n{select}"
-
-
-_TRAITS = {
-    "duckdb": _Traits(),
-    "postgresql": _Traits(
-        columns="postgres_columns", temporary="CREATE TEMPORARY TABLE {name} AS\n{select};\nANALYZE {name}"
-    ),
-    # The translator would replace a temporary table by a permanent one, in whatever schema is current.
-    "spark": _Traits(("`", "`"), temporary="CREATE OR REPLACE TEMPORARY VIEW {name} AS\n{select}"),
-    # SQL Server and Redshift ignore trailing spaces, and SQL Server by default ignores case.
-    "sql server": _Traits(
-        ("[", "]"),
-        default_schema="SCHEMA_NAME()",
-        exact_text="RTRIM(CAST({} AS NVARCHAR(1000))) COLLATE Latin1_General_BIN2",
-        temporary="{select}",
-    ),
-    "redshift": _Traits(columns="redshift_columns", exact_text="RTRIM({})"),
-    "snowflake": _Traits(),
-}
 _ALIASES = {"postgres": "postgresql", "databricks": "spark", "mssql": "sql server", "sqlserver": "sql server"}
 _PARAMETER = re.compile(r"@([a-z_][a-z0-9_]*)")
 NEVER = "1 = 0"
@@ -54,8 +25,8 @@ ALWAYS = "1 = 1"
 class Dialect:
     """One engine's spelling of SQL.
 
-    >>> Dialect.named("postgres").fill("DATEDIFF(DAY, @first, @last)", first="a", last="b")
-    '(CAST(b AS DATE) - CAST(a AS DATE))'
+    >>> Dialect.named("bigquery").fill("DATEDIFF(DAY, @first, @last)", first="a", last="b")
+    'DATE_DIFF(b, a, DAY)'
     """
 
     name: str
@@ -64,13 +35,13 @@ class Dialect:
     def named(cls, name: str) -> "Dialect":
         key = name.strip().lower().replace("_", " ").replace("-", " ")
         key = _ALIASES.get(key, key)
-        if key not in _TRAITS:
-            raise InputError(f"There is no translation to {name!r}. {suggest(key, [*_TRAITS, 'databricks'])}")
+        if key not in TRAITS:
+            raise InputError(f"There is no translation to {name!r}. {suggest(key, [*TRAITS, 'databricks'])}")
         return cls(key)
 
     @property
-    def _traits(self) -> _Traits:
-        return _TRAITS[self.name]
+    def traits(self) -> Traits:
+        return TRAITS[self.name]
 
     def render(self, template: str, /, **parameters: str | int) -> str:
         """The file `sql/TEMPLATE.sql`, translated and filled in."""
@@ -78,11 +49,13 @@ class Dialect:
 
     def fill(self, text: str, /, **parameters: str | int) -> str:
         """OHDSI-SQL, translated. Parameters must already be SQL of this dialect."""
-        return _PARAMETER.sub(lambda match: str(parameters[match[1]]), translate(text, self.name))
+        return _filled(_translated(text, self.name), parameters)
 
     def quote(self, *names: str) -> str:
         """A dotted name whose parts stay names, whatever they hold."""
-        opening, closing = self._traits.quotes
+        opening, closing = self.traits.quotes
+        if self.name == "bigquery" and re.search(r"[`\\]", "".join(names)):  # it does not double its quote
+            raise InputError(f"{'.'.join(names)!r} cannot be a name on BigQuery. Remove its backticks and backslashes.")
         return ".".join(opening + name.replace(closing, closing * 2) + closing for name in names)
 
     def literal(self, value: str | int) -> str:
@@ -93,37 +66,59 @@ class Dialect:
         return f"'{value}'"
 
     def among(self, column: str, values: Iterable[str | int]) -> str:
-        """A test that `column` is one of `values`, of which there may be none."""
-        listed = ", ".join(self.literal(value) for value in sorted(set(values)))
-        return f"{column} IN ({listed})" if listed else NEVER
+        """A test that `column` is one of `values`, of which there may be none, or more than fit in one list."""
+        literals = [self.literal(value) for value in sorted(set(values))]
+        if not literals:
+            return NEVER
+        length = self.traits.longest_list or len(literals)
+        if len(literals) > length and self.traits.splits_text and not literals[0].startswith("'"):
+            return self.render("among_many", column=column, ids=",".join(literals))
+        lists = (", ".join(literals[start : start + length]) for start in range(0, len(literals), length))
+        return any_of(f"{column} IN ({listed})" for listed in lists)
 
     def exact(self, text: str) -> str:
         """A text expression whose groups and distinct values are the same in every query."""
-        return self._traits.exact_text.format(text)
+        return self.traits.exact_text.format(text)
+
+    def digits(self, number: str) -> str:
+        """A number as text that keeps its digits."""
+        return self.fill(self.traits.all_digits.format("@number"), number=number)
+
+    def select_constants(self, columns: str) -> str:
+        """A SELECT of one row that reads no table. A WHERE may follow."""
+        return f"SELECT {columns}{self.traits.from_one_row}"
+
+    def constant_rows(self, columns: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+        """What follows FROM for a table of text that the query itself holds. It needs at least one row."""
+        names = [self.quote(column) for column in columns]
+        first, *others = ([self.literal(value) for value in row] for row in rows)
+        listed = [", ".join(row) for row in others]
+        if self.traits.constant_rows == "values":
+            return f"(VALUES ({'), ('.join([', '.join(first), *listed])})) AS t ({', '.join(names)})"
+        typed = (self.fill("CAST(@value AS VARCHAR(100))", value=value) for value in first)
+        named = ", ".join(f"{value} AS {name}" for value, name in zip(typed, names, strict=True))
+        if self.traits.constant_rows == "array":
+            return f"UNNEST([STRUCT({'), STRUCT('.join([named, *listed])})])"
+        return f"({' UNION ALL '.join(map(self.select_constants, [named, *listed]))}) t"
 
     def database(self, name: str) -> str:
         """A database's name as it is stored. Snowflake stores in capitals what was created without quotes."""
         return name.upper() if self.name == "snowflake" and name.islower() else name
 
-    def default_schema_query(self) -> str:
-        return f"SELECT {self._traits.default_schema}"
-
-    def columns_query(self, database: str | None) -> str:
-        """A SELECT of schema, table, column and type for all that the session can see of a database."""
-        if self._traits.columns == "redshift_columns":
-            return self.render("redshift_columns", name=self.literal(database) if database else "current_database()")
-        prefix = f"{self.quote(database)}." if database else ""
-        # Capitals, for a SQL Server whose collation tells cases apart.
-        return self.render(self._traits.columns, information_schema=f"{prefix}INFORMATION_SCHEMA")
-
     def temporary(self, name: str) -> str:
         """What a query calls the temporary table `name`."""
-        return f"#{name}" if self.name == "sql server" else name
+        return self.traits.temporary_prefix + name
 
     def create_temporary(self, name: str, select: str, /, **parameters: str) -> str:
-        """The statement that keeps a SELECT's rows for this session. `select` has `@into` after its columns."""
-        into = f"INTO {name}" if self.name == "sql server" else ""
-        return self._traits.temporary.format(name=name, select=self.fill(select, into=into, **parameters))
+        """The statement that keeps the rows of one of ATLAS's SELECTs, which has `@into` after its columns."""
+        if self.traits.temporary is None:
+            raise InputError(
+                f"An ATLAS cohort needs temporary tables, which are not used on {self.name}. Generate the cohort in "
+                "ATLAS and name its cohort table in the study file, which needs only SELECT."
+            )
+        into = f"INTO {name}" if self.traits.temporary_prefix else ""
+        select = _filled(_translated_by_sqlrender(select, self.name), parameters | {"into": into})
+        return self.traits.temporary.format(name=name, select=select)
 
     @property
     def has_temporary_tables(self) -> bool:
@@ -154,11 +149,19 @@ def purpose_of(template: str) -> str:
 
 
 @cache
-def translate(text: str, dialect: str) -> str:
-    """OHDSI-SQL in another dialect, by the Python port of OHDSI's SqlRender."""
-    from circe import sqlrender  # slow to import, and `rarefeat init` or `merge` translates nothing
+def _translated(text: str, dialect: str) -> str:
+    return translate(text, TRAITS[dialect].syntax)
+
+
+@cache
+def _translated_by_sqlrender(text: str, dialect: str) -> str:
+    from circe import sqlrender  # slow to import, and only an ATLAS cohort needs it
 
     return str(sqlrender.translate(text, dialect)).strip()
+
+
+def _filled(text: str, parameters: Mapping[str, str | int]) -> str:
+    return _PARAMETER.sub(lambda match: str(parameters[match[1]]), text)
 
 
 @cache

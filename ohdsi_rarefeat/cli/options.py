@@ -7,9 +7,8 @@ from typer import Argument, Option
 
 from ohdsi_rarefeat.core import devices
 
-Study = Annotated[
-    str, Argument(metavar="STUDY", help="A built-in name (mci_ad, cad_mortality), a YAML file or a study package.")
-]
+STUDY_HELP = "A built-in name (mci_ad, cad_mortality), a YAML file or a study package."
+Study = Annotated[str, Argument(metavar="STUDY", help=STUDY_HELP)]
 Cdm = Annotated[
     str | None, Option("--cdm", metavar="CDM", help="A DuckDB file or a database URL. By default, RAREFEAT_CDM.")
 ]

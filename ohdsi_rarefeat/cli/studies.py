@@ -49,26 +49,39 @@ def init(
 
 
 def check(
-    study: options.Study,
+    study: Annotated[
+        str | None, Argument(metavar="[STUDY]", help=f"{options.STUDY_HELP} --self-test needs none.")
+    ] = None,
     cdm: options.Cdm = None,
     cdm_schema: options.CdmSchema = None,
     vocabulary_schema: options.VocabularySchema = None,
     overrides: options.Overrides = None,
     min_cell_count: options.MinCellCount = None,
+    self_test: Annotated[
+        bool, Option("--self-test", help="Test the queries on this engine, with invented rows and known answers.")
+    ] = False,
 ) -> None:
     """Tell whether a database can run a study."""
     import ohdsi_rarefeat as rf
     from ohdsi_rarefeat.cli.display import print_table, progress_bars
 
-    design = rf.load_study(study, overrides or ())
+    if study is None and (overrides or not self_test):
+        raise InputError("Name the study to check, or pass only --self-test and the database.")
+    design = None if study is None else rf.load_study(study, overrides or ())
     with progress_bars(), rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
-        found = rf.check(design, database, min_cell_count=min_cell_count)
+        if design is None:
+            found = rf.self_test(database)
+        else:
+            found = rf.check(design, database, min_cell_count=min_cell_count, self_test=self_test)
     rows = [
         (row.item, row.status, f"{row.finding}\n-> {row.remedy}" if row.remedy else row.finding)
         for row in found.table.itertuples()
     ]
     print_table(["Item", "Status", "Finding"], rows)
-    print("This database can run the study." if found.can_run else "This database cannot run the study as it is.")
+    if design is None:
+        print("The self-test passed." if found.can_run else "The self-test failed.")
+    else:
+        print("This database can run the study." if found.can_run else "This database cannot run the study as it is.")
     raise Exit(0 if found.can_run else 1)
 
 
@@ -111,7 +124,10 @@ def run(
 def sql(
     study: options.Study,
     dialect: Annotated[
-        str | None, Option(help="duckdb, postgresql, spark, databricks, sqlserver, redshift or snowflake.")
+        str | None,
+        Option(
+            help="bigquery, databricks, duckdb, oracle, postgresql, redshift, snowflake, spark, sqlserver or synapse."
+        ),
     ] = None,
     cdm: Annotated[
         str | None, Option("--cdm", metavar="CDM", help="Run the extraction here and print its exact queries.")

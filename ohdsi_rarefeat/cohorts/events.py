@@ -26,6 +26,7 @@ class EventSources:
     resolved: Mapping[str, ResolvedSet]
     _cohorts: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     """The cohorts' SQL, so that a study looks up a table or runs a definition only once."""
+    _kept: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def label(self, event: Event) -> str:
         return label_of(event, self.sets)
@@ -78,6 +79,13 @@ class EventSources:
             flags = (f"{_flag(test)} AS in_{number}" for number, test in enumerate(here))
             parts.append(catalog.sql("matches", flags=",\n    ".join(flags), events=view, test=any_of(here)))
         return "\n  UNION ALL\n  ".join(parts)
+
+    def kept_matches(self, events: Sequence[Event | Ending]) -> str:
+        """The same, for queries that use these rows many times."""
+        select = self.matches(events)
+        if select not in self._kept:
+            self._kept[select] = self.cdm.kept(select)
+        return self._kept[select]
 
 
 def label_of(event: Event, sets: Mapping[str, ConceptSet]) -> str:

@@ -74,7 +74,7 @@ class Rules:
         findings = [_Finding(column, flags[column], each) for column, each in criteria.items()]
         return self._catalog.sql(
             "cohort_rules",
-            matches=self.sources.matches(events),
+            matches=self.sources.kept_matches(events),
             entries=self._entries(),
             periods=self._periods,
             outcome_flag=outcome_flag,
@@ -131,8 +131,7 @@ class Rules:
         return self._catalog.sql("sampling", mixed=mixed, prime=_PRIME, size=size, step=len(self._steps) + 1)
 
     def _date(self, day: date) -> str:
-        parts = {"year": day.year, "month": day.month, "day": day.day}
-        return self._catalog.dialect.fill("DATEFROMPARTS(@year, @month, @day)", **parts)
+        return self._catalog.dialect.fill(f"DATEFROMPARTS({day.year}, {day.month}, {day.day})")
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.database import Cdm, layout
-from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of, between
+from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, Dialect, any_of, between
 from ohdsi_rarefeat.cdm.inventory import source_test
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, value_column
 from ohdsi_rarefeat.cohorts.builder import Cohort
@@ -19,6 +19,7 @@ from ohdsi_rarefeat.features.coding import TABLE_NUMBER, Codebook
 from ohdsi_rarefeat.features.settings import DatasetSettings
 
 _SPELLING: dict[str, type] = {"table_number": int, "concept_id": int, "raw_source_id": int, "raw_value": str}
+_MOST_LISTED = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
         here = linked[linked.table_number == number]
         if len(here):
             only_icd = table != CONDITIONS and (here.block == "diagnoses").all()
-            tests[table] = source_test(catalog.dialect, here) if only_icd else ALWAYS
+            tests[table] = _diagnoses_test(catalog.dialect, here) if only_icd else ALWAYS
     return [
         catalog.sql(
             "table_events",
@@ -102,6 +103,14 @@ def _table_events(cdm: Cdm, book: Codebook) -> list[str]:
         )
         for table, test in (tests or {CONDITIONS: NEVER}).items()
     ]
+
+
+def _diagnoses_test(dialect: Dialect, spellings: pd.DataFrame) -> str:
+    """Where a query's size is limited, a test for too many codes is left out. The other rows are dropped on arrival."""
+    sources = spellings[["raw_source_id", "raw_value"]].drop_duplicates()
+    if dialect.traits.longest_list and len(sources) > _MOST_LISTED:
+        return ALWAYS
+    return dialect.traits.row_filter.format(source_test(dialect, spellings))
 
 
 def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:

@@ -20,7 +20,7 @@ from ohdsi_rarefeat.features.covariates import score_criteria
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.fitting.saved_models import shipped_models
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study import engine_checks, memory
 from ohdsi_rarefeat.study.check_cases import sample_size
 from ohdsi_rarefeat.study.check_database import DatabaseCheck
 from ohdsi_rarefeat.study.check_models import model_finding
@@ -47,7 +47,7 @@ class SiteCheck:
         return "\n".join(entry.replace("\n", "\n    ") for entry in entries)
 
 
-def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None) -> SiteCheck:
+def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None, self_test: bool = False) -> SiteCheck:
     """Read the database as a run would, fit nothing, and report.
 
     Parameters
@@ -58,6 +58,8 @@ def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None) 
         The database.
     min_cell_count : int, optional
         The site's own threshold, as in `run`. It counts where it is above the study's.
+    self_test : bool, default False
+        Start with the `self_test`. On an engine that the project's tests never ran, the check always does.
 
     Returns
     -------
@@ -68,8 +70,32 @@ def check(study: StudyLike, cdm: CdmLike, *, min_cell_count: int | None = None) 
     gate = Gate.stricter(study.min_cell_count, min_cell_count)
     counts = Counts(replace(gate, rounds_every_count=bool(study.outcomes)))
     with opened(cdm) as database:
+        is_tested = self_test or engine_checks.is_due(database)
+        tested = [engine_checks.summary(engine_checks.run_self_test(database))] if is_tested else []
+        if any(finding.status == "problem" for finding in tested):  # no other finding could be trusted
+            return SiteCheck(pd.DataFrame(tested))
         found = {name: _findings(_Check(each, database, counts)) for name, each in study.each_outcome().items()}
-    return SiteCheck(pd.DataFrame(_side_by_side(found)))
+    return SiteCheck(pd.DataFrame([*tested, *_side_by_side(found)]))
+
+
+def self_test(cdm: CdmLike | None = None) -> SiteCheck:
+    """Show that the queries give the right answers on a database's engine.
+
+    They are run on a few invented rows that the queries themselves hold, so no table of the site is read and no
+    right but SELECT is needed.
+
+    Parameters
+    ----------
+    cdm : Cdm, path or URL, optional
+        The database. By default, the address in `RAREFEAT_CDM`.
+
+    Returns
+    -------
+    SiteCheck
+        A row for each check. `can_run` is true if all of them passed.
+    """
+    with opened(cdm) as database:
+        return SiteCheck(pd.DataFrame(engine_checks.run_self_test(database)))
 
 
 def _side_by_side(by_outcome: dict[str, list[Finding]]) -> list[Finding]:

@@ -21,6 +21,7 @@ from ohdsi_rarefeat.features.background import Background
 from ohdsi_rarefeat.features.covariates import conditions_of, score_criteria, score_sets
 from ohdsi_rarefeat.features.datasets import DatasetBuilder
 from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study.engine_checks import require_self_test
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,6 +71,7 @@ def extract(study: StudyLike, cdm: CdmLike) -> Extraction:
         example = next(iter(study.outcomes))
         raise InputError(f"The study has several outcomes. Extract one, as in study.for_outcome({example!r}).")
     with opened(cdm) as database:
+        require_self_test(database)
         return extraction_of(study, database, is_for_a_run=False)
 
 

@@ -109,9 +109,13 @@ def _rehearse(study: Study, cdm: Cdm) -> list[str]:
 
 def _opening(study: Study, dialect: Dialect, origin: str) -> list[str]:
     rights = "The statements only read, and need no right but SELECT."
-    if any(isinstance(event, AtlasCohort) for event in study.events()):
+    if dialect.traits.keeps_matches:
+        rights = "The statements need no right but SELECT. They write only to # tables, which end with the session."
+    elif any(isinstance(event, AtlasCohort) for event in study.events()):
         rights = "The statements need the right to SELECT and, for the ATLAS cohorts, to make temporary tables."
     parts = [_comment(f"What the study {study.name} sends to {dialect.name}. {rights}"), _comment(origin)]
+    if dialect.name == "oracle":
+        parts.append(f"{_comment('The session starts with this setting.')}\n-- {dialect.render('oracle_session')}")
     if dialect.name == "postgresql":
         remark = "Each SELECT is wrapped in COPY (...) TO STDOUT, and has a transaction of its own with these settings."
         parts.append(f"{_comment(remark)}\n{textwrap.indent(session_settings(), '-- ')}")

@@ -20,6 +20,7 @@ from ohdsi_rarefeat.fitting.saved_models import shipped_models
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.outcomes import joined_files
+from ohdsi_rarefeat.study.engine_checks import require_self_test
 from ohdsi_rarefeat.study.extraction import extraction_of
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.outcomes import extract_outcomes
@@ -56,6 +57,7 @@ def run(
         stack.enter_context(on_cluster(scheduler))
         check_machine(plans, n_jobs)
         database = stack.enter_context(opened(cdm))
+        require_self_test(database)
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe()

@@ -46,14 +46,15 @@ class Transcript(Engine):
         return self.engine.batches(sql, schema)
 
     def execute(self, statement: str) -> None:
-        action = "Drops" if statement.startswith("DROP") else "Makes"
-        self.statements[statement] = (
-            f"{action} one step of an ATLAS cohort. It is temporary, and private to the session."
-        )
+        if template := self.templates.get(statement):
+            self.statements[statement] = purpose_of(template)
+        elif statement.startswith("DROP"):
+            self.statements[statement] = "Drops a temporary table that this session made."
+        else:
+            self.statements[statement] = (
+                "Makes one step of an ATLAS cohort. It is temporary, and private to the session."
+            )
         self.engine.execute(statement)
-
-    def columns_query(self, database: str | None) -> str:
-        return self.engine.columns_query(database)
 
     def cancel(self) -> None:
         self.engine.cancel()

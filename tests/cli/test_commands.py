@@ -10,6 +10,8 @@ from ohdsi_rarefeat.cli.display import print_table
 from ohdsi_rarefeat.design.files import as_yaml
 from ohdsi_rarefeat.design.plan import plan
 from ohdsi_rarefeat.design.primary import primary_of
+from ohdsi_rarefeat.study.engine_checks.example import example
+from tests.support.extractions import mci_members
 from tests.support.studies import quick_study
 
 
@@ -103,7 +105,7 @@ def test_plugins_lists_kind_origin_description_and_parameters(rarefeat):
         ("run mci_ad --cdm none.duckdb --out out --set selections.tgl.replicates=3", "Did you mean 'n_replicates'"),
         ("run mci_ad --cdm {cdm} --out out --database-id ../up", "cannot be a database id"),
         ("run mci_ad --cdm {cdm} --out {cdm}", "is a file"),
-        ("sql mci_ad --dialect bigquery", "no translation"),
+        ("sql mci_ad --dialect mysql", "no translation"),
         ("load nowhere cdm.duckdb", "nowhere"),
         ("simulate cdm.duckdb --persons 0", "persons"),
     ],
@@ -119,3 +121,13 @@ def test_a_failing_url_shows_no_password_and_no_traceback(postgres, tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=False)
     assert (done.returncode, done.stderr[:24]) == (1, "Error: Cannot connect to")
     assert "hunter2" not in done.stdout + done.stderr
+
+
+def test_the_self_test_needs_no_study_and_fails_the_command(rarefeat, tmp_path, monkeypatch):
+    file = mci_members(1).write(tmp_path / "cdm.duckdb")
+    assert "Name the study" in rarefeat("check", "--cdm", file).code
+    monkeypatch.setattr(example().expressions["LEN"], "answer", "7")
+    ending = rarefeat("check", "--self-test", "--cdm", file)
+    assert ending.code == 1
+    assert "gave 6, where 7 is right" in ending.text
+    assert "The self-test failed." in ending.text

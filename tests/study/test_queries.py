@@ -11,16 +11,25 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.study.queries import queries
 from tests.support.atlas import definition, rule
-from tests.support.studies import SAMPLED_READMISSION
+from tests.support.emulation import READ_AS
 
-READ_AS = {
-    "duckdb": "duckdb",
-    "postgresql": "postgres",
-    "spark": "spark",
-    "databricks": "databricks",
-    "sql server": "tsql",
-    "redshift": "redshift",
-    "snowflake": "snowflake",
+RICH = {
+    "format_version": 2,
+    "concept_sets": {
+        "stay": {"domain": "visit", "concepts": [9201]},
+        "gout": {"codes": {"ICD10CM": ["M10"]}},
+        "weight": {"domain": "measurement", "concepts": [1]},
+    },
+    "cohort": {"entry": "stay", "index": "end", "sample": 60, "exclude": [{"event": "stay", "at_least": 4}]},
+    "outcome": {"event": "gout", "risk_window_end": 30},
+    "datasets": {
+        "records": {
+            "record_days": 30,
+            "visits": [9201],
+            "covariates": ["visit_count", {"name": "weight", "measurement": "weight"}],
+        }
+    },
+    "analyses": [{"selection": "risk_score"}],
 }
 WITH_COHORTS = {
     "cohort.entry": {
@@ -38,35 +47,33 @@ def parsed(script, dialect):
 
 
 @pytest.mark.parametrize("dialect", READ_AS)
-@pytest.mark.parametrize("name", ["mci_ad", "cad_mortality"])
-def test_each_translation_parses_and_only_reads(name, dialect):
-    script = queries(name, dialect, cdm_schema="omop.cdm", vocabulary_schema="vocab")
+def test_each_translation_parses_and_only_reads(dialect):
+    script = queries(RICH, dialect, cdm_schema="omop.cdm", vocabulary_schema="vocab")
     statements = parsed(script, dialect)
     assert len(statements) == len(re.findall(r"(?m)^-- \d+\. [A-Z]", script)) > 10
     for statement in statements:
         assert isinstance(statement, exp.Query | exp.Describe) or statement.sql().split("*/")[-1].strip().startswith(
             "SHOW"
         )
-        assert not statement.find(exp.Into)
+        assert not statement.find(exp.Into) or " INTO #rarefeat_" in statement.sql("tsql")
     tables = {(t.db, t.name) for statement in statements for t in statement.find_all(exp.Table)}
     assert {("cdm", "person"), ("cdm", "measurement"), ("vocab", "concept_ancestor")} <= tables
     assert "No database was read" in script
-    assert dialect == "sql server" or not re.search(r"DATEFROMPARTS|COUNT_BIG|@", script)
+    assert READ_AS[dialect] == "tsql" or not re.search(r"DATEFROMPARTS|COUNT_BIG|@", script)
 
 
-@pytest.mark.parametrize("dialect", ["sql server", "redshift", "snowflake"])
-def test_repeated_entries_and_samples_parse(dialect):
-    cohorts = [each for each in parsed(queries(SAMPLED_READMISSION, dialect), dialect) if "failed_rule" in each.sql()]
-    assert len(cohorts) == 2
-    assert all("visit_end_date AS end_date" in each.sql() and each.find(exp.Mod) for each in cohorts)
+@pytest.mark.parametrize("dialect", ["bigquery", "oracle"])
+def test_an_atlas_cohort_is_refused_without_temporary_tables(dialect):
+    with pytest.raises(InputError, match="name its cohort table"):
+        queries(rf.load_study("mci_ad", WITH_COHORTS), dialect)
 
 
-@pytest.mark.parametrize("dialect", READ_AS)
+@pytest.mark.parametrize("dialect", ["duckdb", "postgresql", "spark", "sql server", "synapse", "redshift", "snowflake"])
 def test_an_atlas_cohort_makes_only_temporary_things(dialect):
     script = queries(rf.load_study("mci_ad", WITH_COHORTS), dialect)
     statements = parsed(script, dialect)
     made = [each for each in statements if each.find(exp.Create, exp.Into)]
-    assert len(made) == 10
+    assert len(made) == (12 if READ_AS[dialect] == "tsql" else 10)
     for statement in made:
         assert statement.find(exp.TemporaryProperty) or " INTO #rarefeat_" in statement.sql("tsql")
     assert not any(each.find(exp.Insert, exp.Delete, exp.Update, exp.TruncateTable) for each in statements)
@@ -107,22 +114,19 @@ def test_an_empty_cohort_ends_the_script(postgres, simulated_schema):
     assert postgres.password not in script
 
 
-@pytest.mark.parametrize("dialect", READ_AS)
+def test_a_name_that_bigquery_cannot_quote_is_refused():
+    with pytest.raises(InputError, match="cannot be a name"):
+        queries("mci_ad", "bigquery", cdm_schema="a`b")
+
+
+@pytest.mark.parametrize("dialect", [name for name in READ_AS if name != "bigquery"])
 def test_an_odd_schema_name_stays_a_name(dialect):
     schema = 'my "cdm"]`; x'
-    tables = [t for s in parsed(queries("mci_ad", dialect, cdm_schema=schema), dialect) for t in s.find_all(exp.Table)]
-    assert {table.db for table in tables if table.name == "person"} == {schema}
+    [query] = parsed(Catalog.assumed(Dialect.named(dialect), schema, schema).sql("faults"), dialect)
+    assert {table.db for table in query.find_all(exp.Table) if table.name == "person"} == {schema}
 
 
-@pytest.mark.parametrize(("dialect", "message"), [("bigquery", "no translation"), (None, "Name the SQL dialect")])
+@pytest.mark.parametrize(("dialect", "message"), [("mysql", "no translation"), (None, "Name the SQL dialect")])
 def test_a_dialect_that_cannot_be_translated_is_refused(dialect, message):
     with pytest.raises(InputError, match=message):
         queries("mci_ad", dialect)
-
-
-@pytest.mark.parametrize("dialect", READ_AS)
-def test_the_periods_of_a_database_with_open_ones_parse(dialect):
-    catalog = Catalog.assumed(Dialect.named(dialect), "cdm", "cdm")
-    periods = catalog.sql("closed_periods", horizon=catalog.dialect.fill("GETDATE()"))
-    (query,) = parsed(catalog.sql("database_end", periods=periods), dialect)
-    assert {table.name for table in query.find_all(exp.Table)} == {"observation_period", "condition_occurrence"}

@@ -25,6 +25,8 @@ class Engine:
     """Names the database in messages. It holds no password."""
     spans_databases = True
     """Whether a query can name a table as database.schema.table."""
+    needs_self_test = False
+    """Whether nothing has shown yet that the queries work here: neither the project's tests nor the self-test."""
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """Run a SELECT. The batches' columns are in the order of `schema` and can be cast to it."""
@@ -48,15 +50,8 @@ class Engine:
     def spill_to(self, folder: Path) -> None:
         """Keep any temporary files that this process writes in `folder`."""
 
-    def columns_query(self, database: str | None) -> str:
-        return self.dialect.columns_query(database)
-
-    def columns(self, database: str | None) -> Iterable[tuple[str, ...]]:
-        """Schema, table, column and type for all that the session can see."""
-        return self.texts(self.columns_query(database), 4)
-
     def default_schema(self) -> str:
-        return self.texts(self.dialect.default_schema_query(), 1)[0][0] or ""
+        return self.texts(self.dialect.select_constants(self.dialect.traits.default_schema), 1)[0][0] or ""
 
     def texts(self, sql: str, n_columns: int) -> list[tuple[str, ...]]:
         """A small result as rows of text."""
@@ -69,7 +64,7 @@ class Engine:
         return set()
 
     def keep(self, name: str, statement: str) -> None:
-        """Make a temporary table by a statement from `Dialect.create_temporary`, in place of any earlier one."""
+        """Make a temporary table by this statement, in place of any earlier one."""
         self.release([name])
         self.interruptibly(lambda: self.execute(statement))
         self.temporaries.add(name)
@@ -111,9 +106,10 @@ BAD_VALUE = (
     "a date or id column holds a value that is not a date or a whole number. "
     "Fix the column's type, or export the tables and let `rarefeat load` name the column."
 )
-# How Spark, Snowflake, SQL Server and Redshift say so, each with the value itself.
+# How Spark, Snowflake, SQL Server, Redshift, BigQuery and Oracle say so, each with the value itself.
 QUOTES_A_VALUE = re.compile(
     r"\[(CAST_|CANNOT_PARSE_)|' is not recognized|Conversion failed|Invalid digit, Value|Error converting text to date"
+    r"|Invalid date: |Bad (int64|double) value: |ORA-01722|ORA-018\d\d"
 )
 
 

@@ -49,9 +49,6 @@ class DuckDbFile(Engine):
     def execute(self, statement: str) -> None:
         self.connection.execute(statement)
 
-    def columns_query(self, database: str | None) -> str:
-        return super().columns_query(None) + " WHERE table_catalog = current_database()"
-
     def spill_to(self, folder: Path) -> None:
         # DuckDB refuses to move a folder that it has already spilled to, and then keeps using that one.
         with suppress(duckdb.NotImplementedException):

@@ -1,11 +1,12 @@
-"""PostgreSQL through psycopg2, with results streamed by COPY."""
+"""PostgreSQL. Through psycopg2, results are streamed by COPY."""
 
 import io
 from collections.abc import Iterator
+from contextlib import closing
 
 import pyarrow as pa
+import sqlalchemy
 from pyarrow import csv
-from sqlalchemy.engine import URL
 
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.server import Server
@@ -17,12 +18,23 @@ def session_settings() -> str:
 
 
 class Postgres(Server):
-    def __init__(self, url: URL) -> None:
-        timeout = {} if "connect_timeout" in url.query else {"connect_timeout": 30}
-        url = url.set(drivername="postgresql+psycopg2")
-        super().__init__(url, Dialect("postgresql"), application_name="rarefeat", client_encoding="UTF8", **timeout)
+    needs_self_test = False
+
+    def _start_session(self, driver: sqlalchemy.Dialect) -> None:
+        # In a caller's engine with autocommit, a setting would end before the query that it is for.
+        driver.set_isolation_level(self.connection.dbapi_connection, "READ COMMITTED")
+        self._can_copy = driver.driver == "psycopg2"
+        if self._can_copy:
+            self.connection.set_client_encoding("UTF8")
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        if self._can_copy:
+            return self._copied(sql, schema)
+        with closing(self.connection.cursor()) as cursor:
+            cursor.execute(session_settings())
+        return super().batches(sql, schema)
+
+    def _copied(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         text = io.BytesIO()
         try:
             with self.connection.cursor() as cursor:

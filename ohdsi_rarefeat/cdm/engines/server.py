@@ -7,13 +7,12 @@ from typing import Any
 
 import pyarrow as pa
 import sqlalchemy
-from sqlalchemy.engine import URL
 
 from ohdsi_rarefeat.cdm.dialect import Dialect
-from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line, without_secrets
-from ohdsi_rarefeat.core.errors import DatabaseError
+from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine
+from ohdsi_rarefeat.cdm.engines.drivers import connecting, label_of, scrubbed
 
-_EXTRAS = {"mssql": "sqlserver", "redshift": "redshift", "snowflake": "snowflake", "databricks": "databricks"}
+_SYNAPSE_EDITION = "6"
 _NO_TEMPORARY_TABLES = (
     "an ATLAS cohort needs temporary tables, and this user may not make any ({cause}). Ask for that right (TEMP), or "
     "generate the cohort in ATLAS and name its cohort table in the study file, which needs only SELECT."
@@ -21,24 +20,36 @@ _NO_TEMPORARY_TABLES = (
 
 
 class Server(Engine):
-    def __init__(self, url: URL, dialect: Dialect, **connect_args: Any) -> None:
+    """One connection of a SQLAlchemy engine. It never goes back to the engine's pool, so neither do its settings."""
+
+    needs_self_test = True
+
+    def __init__(self, source: sqlalchemy.Engine, dialect: Dialect) -> None:
         self.dialect = dialect
-        self.label = url._replace(password=None).set(query={}).render_as_string()
-        self._secrets = _secrets(url)
+        self.url = source.url
+        self.label = label_of(source.url)
         self._cursor: Any = None
-        try:
-            engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, connect_args=connect_args)
-            self.connection: Any = engine.raw_connection()
-        except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
-            extra = _EXTRAS.get(url.get_backend_name()) if "+" not in url.drivername else None
-            remedy = f"Run: pip install 'ohdsi-rarefeat[{extra}]'" if extra else "Install it with pip."
-            raise DatabaseError(
-                f"The driver for {url.drivername}:// cannot be loaded ({first_line(error)}). {remedy}"
-            ) from None
-        except Exception as error:
-            raise DatabaseError(
-                f"Cannot connect to {self.label}: {self._scrubbed(error)}. Check the address, user and password."
-            ) from None
+        with connecting(source.url):
+            self.connection: Any = source.raw_connection()
+            try:
+                self._start_session(source.dialect)
+            except BaseException:
+                self.close()
+                raise
+
+    def _start_session(self, driver: sqlalchemy.Dialect) -> None:
+        if self.dialect.name == "sql server":
+            # Synapse makes no table inside a transaction.
+            driver.set_isolation_level(self.connection.dbapi_connection, "AUTOCOMMIT")
+            if self.texts(self.dialect.render("engine_edition"), 1) == [(_SYNAPSE_EDITION,)]:
+                self.dialect = Dialect("synapse")
+        elif self.dialect.name == "oracle":
+            self.execute(self.dialect.render("oracle_session"))
+
+    def default_schema(self) -> str:
+        if self.dialect.name == "bigquery":
+            return self.url.database or ""
+        return super().default_schema()
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         with self._running(sql) as cursor:
@@ -53,6 +64,8 @@ class Server(Engine):
     @contextmanager
     def _running(self, sql: str) -> Iterator[Any]:
         self._cursor = cursor = self.connection.cursor()
+        if self.dialect.name == "oracle":
+            cursor.arraysize = 10_000  # its driver would ask the server for 100 rows at a time
         try:
             cursor.execute(sql)
             yield cursor
@@ -73,7 +86,7 @@ class Server(Engine):
 
     def explain(self, error: Exception) -> str:
         kinds = {kind.__name__ for kind in type(error).__mro__}  # every DB-API driver uses these names
-        line = self._scrubbed(error)
+        line = scrubbed(error, self.url)
         if kinds & {"DataError", "ArrowInvalid"} or QUOTES_A_VALUE.search(str(error)):
             return BAD_VALUE
         if re.search("temp(orary )?table|read-only transaction|during recovery", line, re.IGNORECASE):
@@ -86,13 +99,3 @@ class Server(Engine):
 
     def close(self) -> None:
         self.connection.invalidate()  # closes without a rollback, which a lost connection would fail
-
-    def _scrubbed(self, error: Exception) -> str:
-        return first_line(without_secrets(getattr(error, "orig", None) or error, self._secrets))
-
-
-def _secrets(url: URL) -> list[str]:
-    keyed = (
-        values for key, values in url.normalized_query.items() if re.search("(?i)pass|pwd|token|secret|key|odbc", key)
-    )
-    return [secret for secret in (url.password, *(value for values in keyed for value in values)) if secret]

@@ -98,7 +98,10 @@ class History:
         tests = [sources.resolved[str(each.event)].tests.get(table, NEVER) for each in self.value_requests]
         flags = (f"CASE WHEN {test} THEN 1 ELSE 0 END AS in_{number}" for number, test in enumerate(tests))
         view = catalog.including({table: columns}).view(table, columns)
-        return catalog.sql("measured_values", flags=",\n    ".join(flags), events=view, test=any_of(tests))
+        digits = catalog.dialect.digits("value_as_number")
+        return catalog.sql(
+            "measured_values", digits=digits, flags=",\n    ".join(flags), events=view, test=any_of(tests)
+        )
 
     def _fetch(self, subquery: str, windows: Sequence[Window], /, **columns: type) -> pd.DataFrame:
         """These columns of the members' distinct rows in a subquery that has person_id and event_date."""

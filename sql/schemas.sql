@@ -1,0 +1,2 @@
+-- Every schema that the session can see.
+SELECT SCHEMA_NAME FROM @information_schema.SCHEMATA
