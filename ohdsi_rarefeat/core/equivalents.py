@@ -19,8 +19,8 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 if TYPE_CHECKING:
     from ohdsi_rarefeat.core.expressions import Item
 
-LEAST_CHANCE = 0.4
-"""A code is covered if it lies under an item with at least this chance."""
+LEAST_CHANCE = 0.3
+"""A code is covered if it lies under an item with at least this chance. So it can stand for up to three codes."""
 ICD = (*ICD_DIAGNOSES, *ICD_PROCEDURES)
 
 
@@ -58,14 +58,24 @@ class MeaningIndex:
         Only "I50 and below, except I50" must mean the bare category, and takes nothing away.
         """
         entries = set(self._entries_under.get(item.code, ()))
+        excluded: set[int] = set()
         for each in exclusions:
             if each.with_descendants or each.code != item.code or not item.with_descendants:
-                entries.difference_update(self._entries_under.get(each.code, ()))
+                excluded |= entries.intersection(self._entries_under.get(each.code, ()))
+        against = self._chances(excluded)
+        return {
+            self._position_of_meaning[meaning]
+            for meaning, chance in self._chances(entries - excluded).items()
+            if chance >= LEAST_CHANCE and chance > against.get(meaning, 0)
+        }
+
+    def _chances(self, entries: set[int]) -> dict[int, float]:
+        """By meaning, the chance that it is one of these entries."""
         chances: defaultdict[int, float] = defaultdict(float)
         for entry in sorted(entries):
             meaning, chance = self._entries[entry]
             chances[meaning] += chance
-        return {self._position_of_meaning[meaning] for meaning, chance in chances.items() if chance >= LEAST_CHANCE}
+        return chances
 
 
 class Column(NamedTuple):

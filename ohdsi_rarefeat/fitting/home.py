@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
+from ohdsi_rarefeat.core.codes.equivalence import is_complete
 from ohdsi_rarefeat.core.crosswalk import Shares
 from ohdsi_rarefeat.core.equivalents import Column, columns_of
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
@@ -60,7 +61,9 @@ class Home:
         if not is_foreign.any():
             return sparse.csr_array(direct.shape, dtype=np.float32)
         # The part of a given group has its equivalents already.
-        columns = [resolver.equivalents(part) if part.equivalents_outside is None else _NONE for part in parts]
+        passed_over = {part for part in parts if part.equivalents_outside is not None}
+        passed_over |= set() if resolver.hierarchy.is_expanded else _bare_categories(parts)
+        columns = [_NONE if part in passed_over else resolver.equivalents(part) for part in parts]
         found = group_matrix(columns, len(is_foreign))
         found = presence(found * is_foreign[:, None])
         found = presence(found - found * direct)
@@ -88,6 +91,22 @@ class Home:
 def _vocabularies(parts: Sequence[Expression]) -> list[str]:
     """Those of the parts, from the one with the most."""
     return [name for name, _ in Counter(part.items[0].vocabulary for part in parts).most_common()]
+
+
+def _bare_categories(parts: Sequence[Expression]) -> set[Expression]:
+    """The lone codes such as E11, in a model that also has codes such as I50.9. They stood for incompletely coded rows.
+
+    Only at a site that wrote nothing but categories did E11 stand for all of type 2 diabetes.
+    """
+    items = {part: part.items[0] for part in parts if part.items[0].vocabulary in ICD_DIAGNOSES}
+    with_subcodes = {item.vocabulary for item in items.values() if "." in item.code}
+    return {
+        part
+        for part, item in items.items()
+        if item.vocabulary in with_subcodes
+        and not (item.with_descendants or "." in item.code)
+        and not is_complete(item.vocabulary, item.code)
+    }
 
 
 def _is_named_icd(column: Column, named: Sequence[str]) -> bool:
