@@ -14,6 +14,7 @@ from ohdsi_rarefeat.features.coding import TABLE_NUMBER
 
 Row = dict[str, int | str]
 _SOME_CONCEPT: Row = {"concept_id": 1}
+_SOME_ANCESTOR = 3
 _SOME_DIAGNOSIS: Row = {
     "source_concept_id": 2,
     "raw_source_id": 2,
@@ -57,6 +58,10 @@ class FakeEngine(Engine):
                 ]
             case "cohort" | "count_rows":
                 return [{"n": 2}]
+            case "named_ancestry":
+                return [{"descendant": _SOME_CONCEPT["concept_id"], "ancestor": _SOME_ANCESTOR}]
+            case "icd_sources":
+                return [{"standard": _SOME_ANCESTOR, "vocabulary": "ICD10CM", "code": "Z95.1"}]
             case "background":
                 return [{"person_id": 1}]
             case "database_end" | "future_periods":

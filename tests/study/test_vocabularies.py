@@ -133,10 +133,9 @@ def test_a_bare_category_stands_for_its_subcodes_only_if_the_model_has_no_finer_
 
 
 def test_added_ancestors_are_not_translated_as_diagnoses(data):
-    items = ["ICD9CM:428.0", "ICD9CM:428"]
-    plain = np.array(matrix(items, {}, data[ICD10]))
-    assert np.array_equal(matrix(items, {}, data[ICD10].with_ancestors()), plain)
-    assert plain.max() == 1
+    counts = np.array(matrix(["ICD9CM:428.0", "ICD9CM:428 and below"], {}, data[ICD10]))
+    assert counts.max(axis=0).tolist() == [1, 2]
+    assert np.array_equal(matrix(["ICD9CM:428.0", "ICD9CM:428"], {}, data[ICD10].with_ancestors()), counts > 0)
 
 
 def test_standard_concepts_cover_the_codes_that_map_to_them(data):
