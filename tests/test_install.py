@@ -15,8 +15,11 @@ LOCK_DOWN = """while [ "$1" != -- ]; do mount --bind -o ro "$1" "$1"; shift; don
 exec unshare --user --map-user=1000 --map-group=1000 "$@" """
 NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 WHERE = """
-import sys, ohdsi_rarefeat as rf, rarefeat_methods
+import sys, ohdsi_rarefeat as rf
 from ohdsi_rarefeat.design.files import built_in
+rf.load_study("mci_ad")
+assert not {"sklearn", "scipy.stats", "numba"} & sys.modules.keys()
+import rarefeat_methods
 rf.make_selector("tgl")
 print(rf.__file__, rarefeat_methods.__file__, built_in()["mci_ad"], "torch" in sys.modules, sep="\\n")
 """
@@ -31,7 +34,7 @@ print(area_of_levels(np.array([0.0, 1.0]), np.array([1.0, 0.0])), area_of_levels
 """
 
 
-def test_the_installed_wheel_uses_its_own_files_and_leaves_torch_alone(clean_install):
+def test_the_installed_wheel_uses_its_own_files_and_imports_only_what_it_needs(clean_install):
     *paths, imported_torch = clean_install.run("python", "-c", WHERE).stdout.splitlines()
     assert [path.startswith(str(clean_install.folder)) for path in paths] == [True] * 3
     assert imported_torch == "False"

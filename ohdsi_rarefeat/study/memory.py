@@ -109,7 +109,7 @@ def available_bytes() -> int:
     available = psutil.virtual_memory().available + psutil.Process().memory_info().rss
     for path in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
         with suppress(OSError, ValueError):
-            available = min(available, int(Path(path).read_text()))
+            available = min(available, int(Path(path).read_bytes()))
     return int(available)
 
 

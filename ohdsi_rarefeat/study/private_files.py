@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from ohdsi_rarefeat.core import systems
 from ohdsi_rarefeat.core.files import remove, replacing
 from ohdsi_rarefeat.core.naming import feature_columns
 from ohdsi_rarefeat.core.split import Split
@@ -18,6 +19,8 @@ OWNER_ONLY = 0o600
 
 def write_private(path: Path, content: bytes) -> None:
     with replacing(path, OWNER_ONLY) as file:
+        if systems.IS_WINDOWS:  # where the mode means nothing
+            systems.make_private(Path(file.name))
         file.write(content)
 
 

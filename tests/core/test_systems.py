@@ -15,6 +15,7 @@ from ohdsi_rarefeat.core import libraries, systems
 from ohdsi_rarefeat.core.errors import RarefeatError, RarefeatWarning
 from ohdsi_rarefeat.core.files import write_text
 from ohdsi_rarefeat.core.folders import replace_files
+from ohdsi_rarefeat.study.private_files import write_private
 
 
 @pytest.fixture
@@ -94,6 +95,13 @@ def test_on_windows_a_private_folder_inherits_no_rights(windows, tmp_path, monke
     [[program, folder, *options]] = commands
     assert (program.name, folder) == ("icacls.exe", tmp_path)
     assert options[:3] == ["/inheritance:r", "/grant:r", "*S-1-3-4:(OI)(CI)F"]
+
+
+def test_on_windows_a_private_file_is_restricted_while_it_is_still_empty(windows, tmp_path, monkeypatch):
+    sizes = []
+    monkeypatch.setattr(subprocess, "run", lambda command, **_: sizes.append(Path(command[1]).stat().st_size))
+    write_private(tmp_path / "scores.csv", b"1" * 100_000)
+    assert sizes == [0]
 
 
 def test_a_path_in_a_hint_suits_cmd(windows):
