@@ -49,7 +49,7 @@ def connecting(url: sqlalchemy.URL) -> Iterator[None]:
         raise
     except (ImportError, sqlalchemy.exc.NoSuchModuleError) as error:
         extra = _EXTRAS.get(url.drivername)
-        remedy = f"Run: pip install 'ohdsi-rarefeat[{extra}]'" if extra else "Install it with pip."
+        remedy = f'Run: pip install "ohdsi-rarefeat[{extra}]"' if extra else "Install it with pip."
         raise DatabaseError(
             f"The driver for {url.drivername}:// cannot be loaded ({first_line(error)}). {remedy}"
         ) from None

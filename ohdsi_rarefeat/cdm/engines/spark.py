@@ -14,7 +14,7 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, QUOTES_A_VALUE, Engine, first_line, without_secrets
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
 
-_INSTALL = "Run: pip install 'ohdsi-rarefeat[spark]'"
+_INSTALL = 'Run: pip install "ohdsi-rarefeat[spark]"'
 _URL_FORM = "Write it as sc://HOST:PORT, followed by /;token=TOKEN if the server asks for one."
 
 

@@ -79,7 +79,7 @@ def test_a_missing_driver_names_its_extra(scheme, extra, monkeypatch):
     monkeypatch.setenv("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
     for module in DRIVERS:
         monkeypatch.setitem(sys.modules, module, None)  # so that nothing connects where a driver is installed
-    with pytest.raises(DatabaseError, match=rf"pip install 'ohdsi-rarefeat\[{extra}\]'") as caught:
+    with pytest.raises(DatabaseError, match=rf'pip install "ohdsi-rarefeat\[{extra}\]"') as caught:
         rf.connect(f"{scheme}://me:hunter2@/omop")
     assert "hunter2" not in str(caught.value)
 
