@@ -1,11 +1,13 @@
 """Small operations on sparse matrices that several layers share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+
+BLOCK_ROWS = 50_000
 
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 """Rows by columns: an array, nested lists, a DataFrame or any sparse matrix."""
@@ -68,3 +70,20 @@ def first_equal_column(X: sparse.sparray) -> np.ndarray:
     bounds = columns.indptr.tolist()
     keys = (columns.indices[bounds[j] : bounds[j + 1]].tobytes() for j in range(X.shape[1]))
     return np.array([seen.setdefault(key, j) for j, key in enumerate(keys)], dtype=np.int64)
+
+
+def lies_within(inner: sparse.csc_array, outer: sparse.csc_array) -> sparse.csr_array:
+    """Inner sets by outer sets: a 1 where the outer set has every member of the inner one."""
+    shared = (inner.T @ outer).tocoo()
+    is_whole = shared.data == np.diff(inner.indptr)[shared.row]
+    return from_pairs(shared.row[is_whole], shared.col[is_whole], shared.shape)
+
+
+def widest(sets: sparse.csc_array) -> sparse.csc_array:
+    """Those of some distinct sets that lie within no other."""
+    return sets[:, np.flatnonzero(np.diff(lies_within(sets, sets).indptr) == 1)]
+
+
+def row_blocks(X: sparse.csr_array) -> Iterator[sparse.csr_array]:
+    """The matrix in slices, so that a product with it takes little memory."""
+    return (X[start : start + BLOCK_ROWS] for start in range(0, X.shape[0], BLOCK_ROWS))

@@ -2,18 +2,15 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import brentq
 from scipy.special import expit
 
 from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.fitting.model_files import Recalibration
 from ohdsi_rarefeat.fitting.scoring import training_rows
-from ohdsi_rarefeat.numerics.logistic import fit_ridge
+from ohdsi_rarefeat.numerics.logistic import fit_ridge, intercept_for
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
 from ohdsi_rarefeat.plugin.training import training_data
-
-_WIDEST_SHIFT = 50
 
 
 def recalibration(scores: np.ndarray, split: Split, source_id: str, *, with_slope: bool) -> Recalibration:
@@ -26,8 +23,7 @@ def recalibration(scores: np.ndarray, split: Split, source_id: str, *, with_slop
     line = blurred_fit(fit_ridge(data.X, data.y, data.covariates, np.inf), data, split.min_cell_count)
     if not with_slope:
         # The line is flat here, and gives only the blurred share of cases.
-        share = expit(line.intercept)
-        shift = brentq(lambda shift: expit(scores + shift).mean() - share, -_WIDEST_SHIFT, _WIDEST_SHIFT)
+        shift = intercept_for(scores, expit(line.intercept))
         return Recalibration(intercept=round(shift, 3), slope=1, source_id=source_id)
     slope = float(line.covariate_coef[0])
     if slope <= 0:

@@ -19,6 +19,14 @@ N_FURTHER_ROUNDS = 1
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
 MIN_CURVATURE = 0.25  # as a share of the outcome's variance
+# A node with this share of its vocabulary's codes, and this many, is too wide to be a family.
+WIDE_SHARE = 0.75
+WIDE_CODES = 100
+
+
+def imitation_weights(log_odds: np.ndarray) -> np.ndarray:
+    """The root of each row's usual weight, which would neglect the order among the many low risks."""
+    return np.sqrt(expit(log_odds) * expit(-log_odds) + 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +40,9 @@ class Lesson:
 
     @staticmethod
     def of(X: sparse.sparray, covariates: np.ndarray, log_odds: np.ndarray, outcome_variance: float) -> "Lesson":
-        """A row's weight is the root of the usual one, which would neglect the order among the many low risks."""
-        curvature = expit(log_odds) * expit(-log_odds) + 1e-12
+        weights = imitation_weights(log_odds)
         # A model that separates the classes has no curvature left, which would make every group look worthless.
-        total = len(log_odds) * max(curvature.mean(), MIN_CURVATURE * outcome_variance)
-        weights = np.sqrt(curvature)
+        total = len(log_odds) * max(np.mean(weights**2), MIN_CURVATURE * outcome_variance)
         return Lesson(sparse.csc_array(X), covariates, log_odds, weights * (total / weights.sum()))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.optimize import Bounds, minimize
+from scipy.optimize import Bounds, brentq, minimize
 from scipy.special import expit, logit
 
 MAX_STEPS = 200
@@ -78,6 +78,17 @@ def typical_values(X: Any) -> np.ndarray:
     squares = np.bincount(X.indices, X.data.astype(np.float64) ** 2, X.shape[1])
     counts = np.bincount(X.indices, X.data != 0, X.shape[1])
     return np.sqrt(np.divide(squares, counts, out=np.ones(X.shape[1]), where=counts > 0))
+
+
+def intercept_for(log_odds: np.ndarray, risk: float) -> float:
+    """What to add to some log-odds so that their mean risk is this one, which must lie between 0 and 1.
+
+    >>> round(intercept_for(np.array([-1.0, 3.0]), 0.5), 6)
+    -1.0
+    """
+    lowest = logit(risk) - log_odds.max() - 1
+    highest = logit(risk) - log_odds.min() + 1
+    return float(brentq(lambda shift: expit(log_odds + shift).mean() - risk, lowest, highest))
 
 
 def fit_ridge(X: Any, y: np.ndarray, covariates: np.ndarray, prior_scale: float | None = None) -> LinearFit:

@@ -20,13 +20,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import expit, gammaln, softmax
 
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_to_totals, typical_values
 from ohdsi_rarefeat.plugin.training import TrainingData
 
 KEY_RANGE = 2**28 - 57  # a prime, and small enough that the keys of 30 million rows add up exactly as floats
+DISPERSION = 4  # of a cell's cases around what a model expects, as the shape of a gamma distribution
 
 # The rest are multiples of k.
 STAND_IN = 0.4
@@ -82,7 +83,13 @@ class CellNoise:
         return cases < self.min_cell_count * self._rows_per_case
 
     def blurred_cases(
-        self, cases: np.ndarray, rows: np.ndarray, cell_keys: ArrayLike, *, by_size: bool = False
+        self,
+        cases: np.ndarray,
+        rows: np.ndarray,
+        cell_keys: ArrayLike,
+        *,
+        by_size: bool = False,
+        expected: np.ndarray | None = None,
     ) -> np.ndarray:
         """The case rows to fit a model to, in place of the true ones.
 
@@ -95,6 +102,8 @@ class CellNoise:
         by_size : bool, default False
             Give a larger cell a larger stand-in. That is the better guess for codes, but not for leaves, which were
             chosen for being unlike the rest.
+        expected : ndarray of shape (n_cells,), optional
+            The cases that a shared model expects. The stand-in is then the mean of the small counts under that model.
 
         Returns
         -------
@@ -105,6 +114,8 @@ class CellNoise:
         are_few = self.are_few(cases)
         extra = self._rate * rows / 2 if by_size else 0
         stand_in = np.minimum(STAND_IN * k_persons + extra, HIGHEST_STAND_IN * k_persons)
+        if expected is not None:
+            stand_in = self._rows_per_case * _mean_if_small(expected / self._rows_per_case, self.min_cell_count)
         centre = np.where(are_few & (cases > 0), stand_in, cases)
         few_non_cases = rows - cases < self.min_cell_count * self._rows_per_non_case
         leaves_few = few_non_cases | self.are_few(self._all_cases - cases)
@@ -256,6 +267,14 @@ def _rounded(coef: np.ndarray, unit: np.ndarray) -> np.ndarray:
     """To about 0.01 in log-odds at a typical value. Further digits would let a guess at the secret be confirmed."""
     decimals = 2 + np.round(np.log10(np.abs(unit))).astype(int)
     return np.array([round(float(each), int(places)) + 0.0 for each, places in zip(coef, decimals, strict=True)])
+
+
+def _mean_if_small(expected: np.ndarray, min_cell_count: int) -> np.ndarray:
+    """The mean of a negative binomial count, given that it lies from 1 to k - 1."""
+    counts = np.arange(1, max(min_cell_count, 2))[:, None]
+    odds = np.maximum(expected, 1e-9) / (expected + DISPERSION)
+    log_chances = gammaln(counts + DISPERSION) - gammaln(counts + 1) + counts * np.log(odds)
+    return (counts * softmax(log_chances, axis=0)).sum(axis=0)
 
 
 def _mean_of_positive(counts: np.ndarray) -> float:

@@ -1,16 +1,11 @@
-"""Samples and blocks of rows, which keep the time and memory of each step in bounds."""
-
-from collections.abc import Iterator
+"""Samples of rows, which keep the time and memory of each step in bounds."""
 
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.core.persons import Persons
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.plugin import TrainingData
 
-BLOCK_ROWS = 50_000
 MAX_UNLABELLED_TRAINING_ROWS = 150_000
 ENOUGH_UNLABELLED_ROWS = 60_000
 
@@ -32,15 +27,3 @@ def unlabelled_rows(data: TrainingData, rng: np.random.Generator) -> sparse.csr_
         return own
     room = max(ENOUGH_UNLABELLED_ROWS - own.shape[0], 0)
     return sparse.vstack([own, data.background[rng.permutation(data.background.shape[0])[:room]]], format="csr")
-
-
-def row_blocks(X: sparse.csr_array) -> Iterator[sparse.csr_array]:
-    return (X[start : start + BLOCK_ROWS] for start in range(0, X.shape[0], BLOCK_ROWS))
-
-
-def count_persons(data: TrainingData, sets: sparse.sparray) -> np.ndarray:
-    """How many training persons have any column of each set."""
-    n_rows = len(data.y)
-    rows_of_person = from_pairs(data.persons.of_row, np.arange(n_rows), (len(data.persons.is_case), n_rows))
-    by_column = sets.tocsr()
-    return np.sum([column_counts(each @ data.binary @ by_column) for each in row_blocks(rows_of_person)], axis=0)

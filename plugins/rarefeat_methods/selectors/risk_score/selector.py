@@ -18,13 +18,14 @@ from ohdsi_rarefeat.numerics.group_search import GroupSearch
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
+from ohdsi_rarefeat.plugin.lines import Lines, count_persons
 from ohdsi_rarefeat.plugin.training import check_matrix
 from rarefeat_methods._constraints import COUNT, N_JOBS, at_least
 from rarefeat_methods._linear import report_convergence, seeds
 from rarefeat_methods.selectors.risk_score.confirmation import confirm_groups
 from rarefeat_methods.selectors.risk_score.lesson import prepare_lesson
-from rarefeat_methods.selectors.risk_score.parts import Lines, Parts
-from rarefeat_methods.selectors.risk_score.rows import count_persons, unlabelled_rows
+from rarefeat_methods.selectors.risk_score.parts import Parts
+from rarefeat_methods.selectors.risk_score.rows import unlabelled_rows
 from rarefeat_methods.selectors.risk_score.teacher import Teacher, train_teacher
 
 MIN_GAIN = 6  # in held-out deviance; pure noise seldom gains as much

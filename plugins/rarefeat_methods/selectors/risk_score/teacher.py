@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import binary_product
+from ohdsi_rarefeat.core.matrices import binary_product, row_blocks
 from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.embedding import embed_rows, embed_sets
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
@@ -15,7 +15,7 @@ from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_ridge
 from ohdsi_rarefeat.plugin import TrainingData
 from rarefeat_methods.selectors._blend import FoldAverage, cross_validate_all, set_problems
 from rarefeat_methods.selectors._candidates import Candidates, find_candidates
-from rarefeat_methods.selectors.risk_score.rows import first_of_each_class, row_blocks, shuffled_rows
+from rarefeat_methods.selectors.risk_score.rows import first_of_each_class, shuffled_rows
 
 RARITY_EXPONENT = 0.2  # among n training rows, a candidate must be seen in n to this power
 CLUSTER_CODES = 50
