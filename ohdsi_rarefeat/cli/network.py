@@ -57,23 +57,32 @@ def merge(
     ] = None,
     min_selection: Annotated[float, Option(help="The pooled frequency that puts a code in the consensus.")] = 0.5,
     min_coselection: Annotated[float, Option(help="The pooled frequency that joins two codes in a group.")] = 0.5,
+    max_groups: Annotated[int | None, Option(help="The most groups in the network score. By default, 40.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Pool the sites' results."""
+    """Pool the sites' results, and learn one score from their models."""
     import ohdsi_rarefeat as rf
     from ohdsi_rarefeat.cli.display import printable
-    from ohdsi_rarefeat.network.merging import SECOND_ROUND
+    from ohdsi_rarefeat.network.later_rounds import NEXT_ROUND, SECOND_ROUND
+    from ohdsi_rarefeat.network.scores import NEWEST, VALIDATED
 
     thresholds = {"min_selection": min_selection, "min_coselection": min_coselection}
-    results = rf.merge(zips, out, study=study, overwrite=overwrite, **thresholds)
+    results = rf.merge(zips, out, study=study, max_groups=max_groups, overwrite=overwrite, **thresholds)
     _print_pooled(results)
     for row in results.sites.query("status != 'complete'").itertuples():
         print(printable(f"The site {row.database_id} failed. {row.reason}"))
-    print(f"Tables:       {out / 'results'}")
+    print(f"{'Tables:':<20}{out / 'results'}")
+    written = {
+        "Report:": "report.html",
+        "Validated score:": VALIDATED,
+        "Newest score:": NEWEST,
+        "Next round:": NEXT_ROUND,
+        "Consensus groups:": SECOND_ROUND,
+    }
     for folder in [out / name for name in dict.fromkeys(results.sites.get("outcome", ()))] or [out]:
-        print(f"Report:       {folder / 'report.html'}")
-        if (folder / SECOND_ROUND).is_file():
-            print(f"Second round: {folder / SECOND_ROUND}")
+        for label, name in written.items():
+            if (folder / name).exists():
+                print(f"{label:<20}{folder / name}")
 
 
 def _print_pooled(results: "NetworkResults") -> None:

@@ -15,7 +15,8 @@ GIVEN = "given_data"
 """The key that marks a comparison in its results and its saved models."""
 CovariateName = Annotated[str, StringConstraints(min_length=1, max_length=200)]
 
-_ABOUT_A_DATABASE = ("concept_sets", "cohort", "outcome", "outcomes", "codes", "source_vocabularies", "saved_models")
+_ABOUT_A_NETWORK = ("round", "earlier_sites", "saved_models")
+_ABOUT_A_DATABASE = ("concept_sets", "cohort", "outcome", "outcomes", "codes", "source_vocabularies", *_ABOUT_A_NETWORK)
 _KNOWN_OF_GIVEN_DATA = ("unit", "has_ages", "with_ancestors", "covariates")
 
 

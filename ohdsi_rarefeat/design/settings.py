@@ -25,6 +25,8 @@ from ohdsi_rarefeat.design.primary import require_known_primary
 from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
 from ohdsi_rarefeat.features.subgroups import Subgroup
 
+MAX_ROUNDS = 5
+
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
 FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,249}$")]
 Names = Annotated[
@@ -91,6 +93,17 @@ class ValidationSettings(Settings):
     """Folds in each repeat."""
 
 
+class EarlierSite(Settings):
+    """A site that has shared results of this study. `rarefeat merge` writes it."""
+
+    min_cell_count: Annotated[int, Field(ge=1, le=10**9)]
+    """The threshold of its first results. No later round uses a lower one there."""
+    counts: Annotated[str, StringConstraints(max_length=64)]
+    """A digest of the counts in those results. If they have changed, the site rounds them and doubles its threshold."""
+    source: Annotated[str, StringConstraints(max_length=64)] = ""
+    """A digest of its name in cdm_source, by which a run without a database id finds the earlier one."""
+
+
 class Study(Settings):
     """A whole study file."""
 
@@ -139,8 +152,10 @@ default, the first analysis that selects codes."""
 `reconstruction`, `shap`."""
     subgroups: tuple[Subgroup, ...] = ()
     """Also measure performance within these."""
-    round: Annotated[int, Field(ge=1, le=20)] = 1
+    round: Annotated[int, Field(ge=1, le=MAX_ROUNDS)] = 1
     """The round of a network study. `rarefeat merge` raises it in the package `next_round`."""
+    earlier_sites: Annotated[dict[str, EarlierSite], Field(max_length=1000)] = Field(default_factory=dict)
+    """The sites of earlier rounds, by database id."""
     saved_models: Annotated[dict[FileName, str], Field(max_length=200)] = Field(default_factory=dict)
     """Other sites' models to validate: the SHA-256 of each file `models/NAME.json`. `rarefeat package` writes it."""
     _model_files: dict[str, bytes] = PrivateAttr(default_factory=dict)

@@ -52,7 +52,8 @@ def external_pieces(
 def _new_rows(model: SavedModel, split: Split, site: Mapping[str, Any]) -> np.ndarray:
     """A mask of the rows that the model has not seen: all, unless it was fitted to this database."""
     file = model.file
-    if file.recalibration and file.recalibration.source_id == site.get("source_id"):
+    is_in_its_network = file.network is not None and site["database_id"] in file.network.sites
+    if is_in_its_network or (file.recalibration and file.recalibration.source_id == site.get("source_id")):
         return np.zeros(len(split.outcome), dtype=bool)
     if file.source_id:
         is_ours = file.source_id == site.get("source_id")

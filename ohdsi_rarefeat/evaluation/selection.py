@@ -99,11 +99,10 @@ def _about_item(item: Item, describer: Describer) -> Row:
         return row  # it was given by the study file, and must look the same whether or not anyone has it
     resolver = describer.resolver
     node = resolver.nodes(item)[0]
-    above = describer.nodes_above(node)
     return row | {
         "code_persons": describer.n_persons(resolver.columns(Expression((replace(item, excluded=False),)))),
         "standard_concepts": " ".join(map(str, item.standard_concepts)),
-        "ancestors": " ".join(sorted(resolver.item(each).code for each in above[above != node])),
+        "ancestors": describer.ancestor_codes(node),
     }
 
 

@@ -21,6 +21,7 @@ from ohdsi_rarefeat.design.plan import Analysis
 from ohdsi_rarefeat.design.reading import MODEL_JSON, parse_json
 from ohdsi_rarefeat.design.settings import FileName, Name, Study
 from ohdsi_rarefeat.fitting.home import vocabulary_shares
+from ohdsi_rarefeat.fitting.network.sources import Sources
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 
 MAX_GROUPS = 200_000
@@ -90,6 +91,17 @@ class SavedMeasurement(Settings):
     stand_in: FiniteFloat
 
 
+class NetworkPart(Settings):
+    """What the file of a network score holds beyond the score."""
+
+    round: Annotated[int, Field(ge=1)]
+    """The round whose results it was learned from."""
+    sites: Annotated[dict[str, FiniteFloat | None], Field(max_length=1000)]
+    """The sites that took part, each with what its own intercept adds to the log-odds, once it has measured that."""
+    sources: Sources | None = None
+    """The sites' contributions, which the next round builds on."""
+
+
 class ModelFile(Settings):
     """The JSON that a run writes. Its method names are only ever looked up among the installed plugins."""
 
@@ -118,6 +130,7 @@ class ModelFile(Settings):
     """None for a selector's own prediction, which is linear in the presence of its groups."""
     fitted: dict[str, Any]
     recalibration: Recalibration | None = None
+    network: NetworkPart | None = None
 
     @field_validator("design", mode="wrap")
     @classmethod
@@ -174,7 +187,7 @@ class ModelWriter:
             "with_ancestors": with_ancestors,
             "vocabularies": vocabulary_shares(fitted.split.dataset.hierarchy),
             "last_entry": _last_entry(fitted),
-            "codes": [_saved_code(part, several_windows) for part in fit.parts],
+            "codes": [saved_code(part, several_windows) for part in fit.parts],
             "groups": fit.groups,
             "aggregator": fit.about["aggregator"],
             "covariates": list(fitted.split.dataset.covariates),
@@ -191,7 +204,7 @@ def _last_entry(fitted: FittedSplit) -> str | None:
     return None if dates is None else f"{dates[~fitted.split.held_out].max().year}-12-31"
 
 
-def _saved_code(part: Expression, several_windows: bool) -> dict[str, Any]:
+def saved_code(part: Expression, several_windows: bool) -> dict[str, Any]:
     included, *excluded = (
         item_columns(item, several_windows) | {"block": item.block, "standard_concepts": item.standard_concepts}
         for item in part.items

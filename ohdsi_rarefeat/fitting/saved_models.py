@@ -25,6 +25,7 @@ from ohdsi_rarefeat.fitting.model_files import ModelFile, SavedItem, parse_model
 from ohdsi_rarefeat.fitting.saved_covariates import covariates_for, differing_definitions
 from ohdsi_rarefeat.plugin.offers import Linear, Loadable, Predicts, checked_scores
 from ohdsi_rarefeat.plugin.registry import installed, make_aggregator
+from ohdsi_rarefeat.results.schema import NETWORK
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,6 +175,8 @@ def _estimator(file: ModelFile) -> Predicts:
 def shipped_models(study: Study) -> dict[str, SavedModel]:
     """A study's saved models, by name. Raises unless the study builds the features that each was fitted to."""
     models = {name: parse_model(content, f"The saved model {name}") for name, content in study.model_files.items()}
+    if NETWORK in models and not (models[NETWORK].file.network and isinstance(models[NETWORK].estimator, LinearScore)):
+        raise InputError(f"The saved model {NETWORK} is no network score. Give it another name.")
     for name, model in models.items():
         if differing := _differences(study, model):
             raise InputError(

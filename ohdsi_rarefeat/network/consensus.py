@@ -23,6 +23,7 @@ from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.sites import Pieces, Site, stacked
 from ohdsi_rarefeat.network.votes import Ballot, SiteGroup, Vote
 from ohdsi_rarefeat.results.network import Thresholds
+from ohdsi_rarefeat.results.schema import NETWORK_SCORE
 
 MAX_PAIRS = 25_000_000
 GROUPS_PER_SITE_GROUP = 2
@@ -36,7 +37,7 @@ def selection_pieces(sites: Sequence[Site], study: Study, thresholds: Thresholds
     fits = stacked(sites, "selections")
     fits = fits[(fits.status == "ok") & (fits.keeps_every_code.fillna(0) == 0)]
     for (dataset, selection), rows in fits.groupby(["dataset", "selection"], sort=False):
-        if given_groups(study, selection):
+        if selection == NETWORK_SCORE or given_groups(study, selection):
             continue
         votes = sorted((Vote(by_id[each], dataset, selection) for each in rows.database_id), key=lambda v: -v.cases)
         with_ancestors = bool(rows.with_ancestors.fillna(0).iloc[0])

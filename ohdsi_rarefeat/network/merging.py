@@ -1,4 +1,4 @@
-"""Pools the sites' results into tables, a report and the study file of a second round."""
+"""Pools the sites' results into tables, a network score, a report and the next round."""
 
 import warnings
 from collections.abc import Iterable, Sequence
@@ -6,23 +6,22 @@ from itertools import chain
 
 import pandas as pd
 
-from ohdsi_rarefeat.core.errors import RarefeatWarning
+from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.core.folders import write_folder
-from ohdsi_rarefeat.core.wording import first_few
-from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
-from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.network.carried_groups import carried_from, with_groups
+from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.fitting.network.sources import MOST_GROUPS
 from ohdsi_rarefeat.network.consensus import selection_pieces
 from ohdsi_rarefeat.network.folders import PathLike, as_paths
-from ohdsi_rarefeat.network.pooling import performance_pieces
+from ohdsi_rarefeat.network.later_rounds import later_round_files
+from ohdsi_rarefeat.network.pooling import comparison_pieces, performance_pieces
 from ohdsi_rarefeat.network.risk_pooling import risk_pieces
+from ohdsi_rarefeat.network.scores import scores_of
 from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, stacked
 from ohdsi_rarefeat.report.network import report_files
 from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, Thresholds, network_tables
 from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.results.schema import RUN_KEYS
 
-SECOND_ROUND = "second_round.yaml"
 _FITS = {"selections": "selection", "performance": "analysis", "external_validation": "saved model"}
 
 
@@ -33,11 +32,13 @@ def merge(
     study: StudyLike | None = None,
     min_selection: float = 0.5,
     min_coselection: float = 0.5,
+    max_groups: int | None = None,
     overwrite: bool = False,
 ) -> NetworkResults:
-    """Pool the sites' zips or run folders, and write `results/`, `report.html` and `second_round.yaml` to `out`.
+    """Pool the sites' zips or run folders, and learn one score from their models.
 
-    With several outcomes, the last two lie in a folder for each.
+    It writes `results/`, `report.html`, `models/network.json`, the package `next_round` and `second_round.yaml`. With
+    several outcomes, all but the first lie in a folder for each.
 
     Parameters
     ----------
@@ -51,6 +52,8 @@ def merge(
         The pooled selection frequency at which a code that two sites chose joins the consensus.
     min_coselection : float, default 0.5
         The pooled frequency of being chosen together at which two codes share a group.
+    max_groups : int, optional
+        The most groups in the network score. By default 40, or as many as the round before allowed.
     overwrite : bool, default False
         Replace files in `out` even if they were edited.
 
@@ -60,14 +63,25 @@ def merge(
         The pooled tables as DataFrames.
     """
     thresholds = Thresholds(min_selection, min_coselection)
+    if max_groups is not None and not (isinstance(max_groups, int) and 1 <= max_groups <= MOST_GROUPS):
+        raise InputError(f"max_groups must be a whole number from 1 to {MOST_GROUPS}, or be left out.")
     by_outcome = load_sites(as_paths(zips), None if study is None else load_study(study))
     parts = {}
     files: dict[str, bytes] = {}
     for name, (sites, design) in by_outcome.items():
         _warn_of_mixtures(sites)
-        pooled = (performance_pieces(sites), risk_pieces(sites, design), selection_pieces(sites, design, thresholds))
-        parts[name] = NetworkResults.of(chain(_site_pieces(sites), *pooled))
-        pages = report_files(parts[name], design, thresholds) | _second_round(parts[name], sites, design)
+        scores = scores_of(sites, design, max_groups)
+        pieces = chain(
+            _site_pieces(sites),
+            performance_pieces(sites),
+            comparison_pieces(sites),
+            risk_pieces(sites, design, scores.validated),
+            selection_pieces(sites, design, thresholds),
+            scores.pieces(sites),
+        )
+        parts[name] = NetworkResults.of(pieces)
+        pages = report_files(parts[name], design, thresholds) | scores.files()
+        pages |= later_round_files(parts[name], sites, design, scores.newest)
         files |= {f"{name}/{path}" if name else path: content for path, content in pages.items()}
     results = parts[""] if "" in parts else NetworkResults(joined_files(parts))
     files |= {f"results/{name}": content for name, content in results.files.items()}
@@ -97,28 +111,3 @@ def _site_pieces(sites: Sequence[Site]) -> Pieces:
 
 def _as(table: str, rows: pd.DataFrame) -> tuple[str, pd.DataFrame]:
     return table, rows[network_tables()[table].names_of()]
-
-
-def _second_round(results: NetworkResults, sites: Sequence[Site], study: Study) -> dict[str, bytes]:
-    """The same seed holds out the same persons, whom no site's selection has seen."""
-    carried = list(carried_from("consensus", results["consensus_groups"]))
-    if not carried:
-        return {}
-    if earlier := [site.id for site in sites if site.run.format_version == 1]:
-        warnings.warn(
-            f"No second round was written. {first_few(earlier, separator=', ')} ran a release that held out other "
-            "persons, so it would be validated on persons whom the selection saw. Ask for a new run there.",
-            RarefeatWarning,
-            stacklevel=3,
-        )
-        return {}
-    # Cross-validation would score the groups on the persons from whom they were learned.
-    design = load_study(study, {"saved_models": {}, "validation.repeats": 0})
-    second = with_groups(design, carried, keep_selections=False)
-    heading = (
-        "# The first round's design, with the consensus groups in place of each site's own selections.\n"
-        "# Edit it if you wish, then: rarefeat package second_round.yaml --out DIR\n"
-        "# Keep the seed and test_fraction: they hold out the persons whom the selections never saw.\n"
-        "# Keep repeats at 0: cross-validation would score the groups on the persons that they came from.\n"
-    )
-    return {SECOND_ROUND: (heading + as_yaml(second)).encode("utf-8")}

@@ -8,14 +8,17 @@ import pandas as pd
 from scipy.special import expit, logit
 
 from ohdsi_rarefeat.core.tables import Row
-from ohdsi_rarefeat.network.sites import Pieces, Site, results_of
+from ohdsi_rarefeat.network.sites import Pieces, Site, results_of, stacked
 from ohdsi_rarefeat.plugin.fits import OK
+from ohdsi_rarefeat.results.schema import LEFT_OUT, NETWORK_SCORE
 from ohdsi_rarefeat.stats import meta_analysis
 
 MEASURES = ("auroc", "auprc", "calibration_intercept", "calibration_slope")
 LARGEST = 1e6  # a fit that has diverged gives values beyond this
+_NORMAL_95 = 1.96
 _PROPORTIONS = ("auroc", "auprc")
 _SOURCES = {"internal": "performance", "external": "external_validation"}
+_OF_THE_NETWORK = {NETWORK_SCORE: "network", LEFT_OUT: "left_out"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,23 @@ def performance_pieces(sites: Sequence[Site]) -> Pieces:
                 columns = [measure + end for end in ("", "_lower", "_upper", "_standard_error")]
                 found = rows[columns].where(rows.status == OK, axis="index")
                 if found[measure].notna().any():
-                    key = {"dataset": dataset, "validation": validation, "analysis": analysis, "measure": measure}
+                    kind = _OF_THE_NETWORK.get(str(analysis), validation)
+                    key = {"dataset": dataset, "validation": kind, "analysis": analysis, "measure": measure}
                     result = _pool_measure(found.assign(database_id=rows.database_id), measure)
                     yield "site_performance", result.sites.assign(**key)
                     yield "pooled_performance", pd.DataFrame([key | result.summary])
+
+
+def comparison_pieces(sites: Sequence[Site]) -> Pieces:
+    """The network score comes after a site's own analyses, so it is the second of each of their pairs."""
+    pairs = stacked(sites, "comparisons")
+    pairs = pairs[(pairs.measure == "auroc") & (pairs.analysis_b == NETWORK_SCORE)].dropna(subset="difference")
+    for (dataset, analysis), rows in pairs.groupby(["dataset", "analysis_a"], sort=False):
+        leads = -rows.difference
+        reach = _NORMAL_95 * rows.standard_error
+        shown = pd.DataFrame({"estimate": leads, "lower": leads - reach, "upper": leads + reach})
+        result = pooled(shown, leads.to_numpy(), rows.standard_error.to_numpy(), back=float)
+        yield "pooled_comparisons", pd.DataFrame([{"dataset": dataset, "analysis": analysis} | result.summary])
 
 
 def _pool_measure(rows: pd.DataFrame, measure: str) -> Pooled:

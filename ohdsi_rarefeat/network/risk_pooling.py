@@ -2,19 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.design.settings import Study
+from ohdsi_rarefeat.fitting.network.score_files import groups_of
+from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.network.carried_groups import given_groups
 from ohdsi_rarefeat.network.pooling import LARGEST, Pooled, pooled
 from ohdsi_rarefeat.network.sites import Pieces, Site
 from ohdsi_rarefeat.report.run import Row, grouped, rows_of
 from ohdsi_rarefeat.results.items import item_of
-from ohdsi_rarefeat.results.schema import COVARIATES, WITHHELD_CODE
+from ohdsi_rarefeat.results.schema import COVARIATES, NETWORK_SCORE, WITHHELD_CODE
 from ohdsi_rarefeat.results.verdicts import with_verdicts
 from ohdsi_rarefeat.stats import Estimate, RiskRatio, meta_analysis
 from ohdsi_rarefeat.stats.confirmation import Evidence, confirmed_directions
@@ -24,6 +26,8 @@ from ohdsi_rarefeat.stats.ratio_table import RatioTable, noise_variance
 
 _MOST_PERSONS = 1e9
 _MOST_TESTED_CASES = 1e6  # the test's time and memory grow with them
+Given = Mapping[str, Sequence[str]]
+"""By selection, the names of the groups that every site was given."""
 
 
 @dataclass(frozen=True)
@@ -52,14 +56,21 @@ class _SiteRatio:
         return self.table or (Estimate(math.log(ratio), standard_error=error) if has_estimate else Estimate())
 
 
-def risk_pieces(sites: Sequence[Site], study: Study) -> Pieces:
-    for (dataset, selection), groups in _same_groups(sites, study).items():
-        results = [_pool(ratios) for ratios in groups]
-        tests = [_test(ratios, result) for ratios, result in zip(groups, results, strict=True)]
+def risk_pieces(sites: Sequence[Site], study: Study, score: SavedModel | None) -> Pieces:
+    """`score` is the network score that the sites have validated. Each of its groups keeps its number."""
+    points = {group.name: group.points for group in groups_of(score)} if score else {}
+    given = {selection: list(given_groups(study, selection)) for selection in study.selections}
+    for (dataset, selection), groups in _same_groups(sites, given | {NETWORK_SCORE: list(points)}).items():
+        is_score = selection == NETWORK_SCORE and bool(points)
+        names = list(points) if is_score else [ratios[0].row.group_name for ratios in groups]
+        results = {at: _pool(ratios) for at, ratios in enumerate(groups) if ratios}
+        tests = [_test(ratios, results[at]) if ratios else Evidence(RiskRatio()) for at, ratios in enumerate(groups)]
+        if is_score:
+            signs = np.sign(list(points.values())).tolist()
+            tests = [replace(test, claimed_direction=sign) for test, sign in zip(tests, signs, strict=True)]
         verdicts = confirmed_directions(tests)
-        for at, result in enumerate(results):
-            key = {"dataset": dataset, "selection": selection, "group_id": at + 1}
-            key["group_name"] = groups[at][0].row.group_name
+        for at, result in results.items():
+            key = {"dataset": dataset, "selection": selection, "group_id": at + 1, "group_name": names[at]}
             verdict = {
                 "p_value": tests[at].held_out.p_value,
                 "confirmed": None if selection == COVARIATES else verdicts[at],
@@ -68,33 +79,36 @@ def risk_pieces(sites: Sequence[Site], study: Study) -> Pieces:
             yield "pooled_relative_risk", pd.DataFrame([key | result.summary | verdict])
 
 
-def _same_groups(sites: Sequence[Site], study: Study) -> dict[tuple[str, str], list[list[_SiteRatio]]]:
-    """By data set and selection, the sites' ratios of each group that can be pooled."""
+def _same_groups(sites: Sequence[Site], given: Given) -> dict[tuple[str, str], list[list[_SiteRatio]]]:
+    """By data set and selection, the sites' ratios of each group that can be pooled.
+
+    A group of the network score is kept even without any, since it is one of the tests.
+    """
     found: dict[tuple[str, str], dict[Hashable, list[_SiteRatio]]] = defaultdict(dict)
     for site in sites:
-        for identity, row in _identified(site, study):
-            given = given_groups(study, row.selection)
-            groups = found.setdefault((row.dataset, row.selection), {name: [] for name in given})
+        for identity, row in _identified(site, given):
+            groups = found.setdefault((row.dataset, row.selection), {name: [] for name in given.get(row.selection, ())})
             ratios = groups.setdefault(identity, [])
             if not ratios or ratios[-1].site is not site:
                 ratios.append(_SiteRatio(site, row))
     kept = {}
     for (dataset, selection), groups in found.items():
-        fewest_sites = 1 if selection == COVARIATES or given_groups(study, selection) else 2
+        fewest_sites = 1 if selection == COVARIATES or given.get(selection) else 2
+        fewest_sites = 0 if selection == NETWORK_SCORE else fewest_sites
         kept[dataset, selection] = [ratios for ratios in groups.values() if len(ratios) >= fewest_sites]
     return kept
 
 
-def _identified(site: Site, study: Study) -> Iterator[tuple[Hashable, Row]]:
+def _identified(site: Site, given: Given) -> Iterator[tuple[Hashable, Row]]:
     """The site's ratios, each with a value that is equal wherever the same thing was measured."""
     members = site["selected_groups"]
     members = members[(members.duplicate_of == "") & (members.feature_id != WITHHELD_CODE)]
     groups = grouped(rows_of(members), "dataset", "selection", "group_id")
     for row in rows_of(with_verdicts(site["relative_risk"])):
-        given = given_groups(study, row.selection)
-        if row.selection == COVARIATES or row.group_name in given:
+        names = given.get(row.selection)
+        if row.selection == COVARIATES or (names and row.group_name in names):
             yield row.group_name, row
-        elif not given and (rows := groups.get((row.dataset, row.selection, row.group_id))):
+        elif not names and (rows := groups.get((row.dataset, row.selection, row.group_id))):
             yield frozenset(map(item_of, rows)), row
 
 

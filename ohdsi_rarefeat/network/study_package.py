@@ -44,6 +44,12 @@ def package(
     if validate_only and not sources:
         raise InputError("There is nothing to validate. Name a finished run with --models.")
     study = with_models(study, sources, keep_selections=not validate_only)
+    write_folder(out, package_files(study, cdm), overwrite=overwrite)
+    return study
+
+
+def package_files(study: Study, cdm: Cdm | PathLike | None) -> dict[str, bytes]:
+    """By their paths in the package."""
     saved = shipped_models(study)
     needed = software_of(study, saved.values())
     with nullcontext(cdm) if cdm is None or isinstance(cdm, Cdm) else connect(cdm) as database:
@@ -53,8 +59,7 @@ def package(
     files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
     files[f"inst/{SPECIFICATION}"] = to_csv(built_in_specification())
     files |= {f"{frozen.MODELS}/{name}.json": content for name, content in study.model_files.items()}
-    write_folder(out, files, overwrite=overwrite)
-    return study
+    return files
 
 
 def _frozen(study: Study) -> dict[str, str]:

@@ -29,6 +29,7 @@ from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in, built_in_tab
 SPECIFICATION = "resultsDataModelSpecification.csv"
 MANIFEST = "manifest.json"
 STUDY = "study.yaml"
+SHIPPED_SCORE = "network.json"
 MAX_BYTES = 500_000_000
 MAX_FILES = 5_000
 _FILE_NAME = re.compile(r"(models/)?\w[\w.+-]*")

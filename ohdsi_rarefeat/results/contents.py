@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Iterator
 from textwrap import fill
 
-from ohdsi_rarefeat.results.bundle import MANIFEST, SPECIFICATION, STUDY, Results
+from ohdsi_rarefeat.results.bundle import MANIFEST, SHIPPED_SCORE, SPECIFICATION, STUDY, Results
 from ohdsi_rarefeat.results.schema import built_in_tables
 
 _OTHERS = {
     MANIFEST: "A checksum of each file.",
     SPECIFICATION: "The type and meaning of every column.",
     STUDY: "The study's settings.",
+    SHIPPED_SCORE: "The network score, just as it came in the study package.",
 }
 _MODEL = "A fitted model: its codes, its groups, and its coefficients or trees."
 

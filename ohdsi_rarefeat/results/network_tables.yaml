@@ -33,7 +33,8 @@ site_performance:
   columns:
     <<: &performance
       dataset: [text, The data set.]
-      validation: [text, "internal for each site's own fit on its held-out rows, external for a saved model."]
+      validation: [text, "internal for each site's own fit on its held-out rows, network for the network score on the same
+        rows, left_out for the score of the other sites on those rows, and external for a saved model."]
       analysis: [text, The analysis or the saved model.]
       measure: [text, "auroc, auprc, calibration_intercept or calibration_slope."]
     <<: &site
@@ -60,6 +61,14 @@ pooled_performance:
       i_squared: [number, "The share of the spread, from 0 to 1, that is not sampling error."]
       q: [number, Cochran's statistic.]
       q_p_value: [number, Its test of no heterogeneity.]
+
+pooled_comparisons:
+  description: How far the network score's AUROC lies above that of each other analysis, on the same held-out rows.
+  key: [dataset, analysis]
+  columns:
+    dataset: [text, The data set.]
+    analysis: [text, The analysis that it is compared with.]
+    <<: *pooled
 
 site_relative_risk:
   description: The sites' estimates behind pooled_relative_risk.
@@ -139,3 +148,35 @@ consensus_groups:
     <<: *code
     is_excluded: [flag, Whether the item is taken out of the group.]
     n_confirmed: [integer, The sites that confirmed the group which holds it there.]
+
+score_groups:
+  description: The network score's groups, with a row for each line. A person gets a group's points once.
+  key: [dataset, score, group_id, line]
+  columns:
+    dataset: [text, The data set.]
+    score: [text, "newest for models/network.json, validated for the score that these results measure."]
+    group_id: [integer, From 1 for the most points. That of the validated score is the same in pooled_relative_risk.]
+    group_name: [text, Made of its lines' names.]
+    points: [integer, What it adds to the score.]
+    n_sites: [integer, "Of the newest score: the sites whose own model moves the risk the same way for any of its codes."]
+    line: [integer, From 1 for the commonest.]
+    feature_id: [text, As in the sites' results.]
+    vocabulary: [text, The code's vocabulary.]
+    code: [text, The code.]
+    time_window: [text, The look-back window.]
+    code_name: [text, The code's description.]
+    concept_id: [integer, "Its concept, or 0."]
+    code_level: [integer, Its depth in the hierarchy.]
+    with_descendants: [flag, "Whether it stands for every code under it, too."]
+    is_excluded: [flag, Whether it is taken out of the group.]
+
+score_sites:
+  description: Each site's part in the newest network score.
+  key: [database_id]
+  columns:
+    database_id: [text, The site.]
+    last_round: [integer, The round of its contribution. An earlier one if it has dropped out; empty if it has none.]
+    weight: [number, Its share of the training cases.]
+    has_model: [flag, Whether its own model is part of the score.]
+    has_update: [flag, Whether its update is.]
+    intercept_shift: [number, "What its own intercept adds to the validated score's log-odds."]

@@ -16,6 +16,12 @@ FORMAT_VERSION = 2
 # What stands in a table in place of a selection's name.
 COVARIATES = "(covariates)"
 BASELINE = "(baseline)"
+NETWORK = "network"
+"""The name of a network score among a package's saved models, and its database id."""
+NETWORK_SCORE = "network_score"
+"""The selection and the analysis as which a site validates that score."""
+LEFT_OUT = "network_score_left_out"
+"""The analysis of the score that the other sites would have made without this one."""
 WITHHELD_CODE = "(withheld)"
 """In results of format 1, this stands for the codes of a group that too few persons have."""
 DATABASE_ID = Column("database_id", "text", "The site.", key=True)

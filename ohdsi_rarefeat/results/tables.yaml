@@ -432,3 +432,25 @@ timings:
     kind: [text, "selection, analysis, or an evaluation such as reconstruction."]
     name: [text, Its name.]
     seconds: [number, On the clock. A resumed fit counts only its last part.]
+
+network_baseline:
+  description: In a network's later rounds, the other sites' models as refitted here. The cases behind it are blurred.
+  key: [dataset, kind, term]
+  columns:
+    dataset: [text, The data set.]
+    kind: [text, "intercept, covariate, or slope for the other sites' log-odds."]
+    term: [text, Its name.]
+    coefficient: [derived, In log-odds.]
+
+network_update:
+  description: In a network's later rounds, what the 3,000 commonest codes and branches add to network_baseline. The cases behind it are blurred.
+  key: [dataset, feature_id, with_descendants]
+  columns:
+    dataset: [text, The data set.]
+    <<: *feature
+    with_descendants: [flag, "Whether it stands for every code under it, too."]
+    block: [text, The kind of record that it comes from.]
+    standard_concepts: [text, "The standard concepts that the code maps to here, separated by spaces."]
+    ancestors: [text, "The codes above it, separated by spaces."]
+    code_persons: [count, Training persons who have it.]
+    effect: [derived, In log-odds.]

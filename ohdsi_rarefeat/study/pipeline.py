@@ -37,10 +37,12 @@ from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.gate.groups import Describer
 from ohdsi_rarefeat.results.gate.scores import screened
 from ohdsi_rarefeat.results.gate.text import RareCodes
-from ohdsi_rarefeat.results.schema import built_in
+from ohdsi_rarefeat.results.schema import NETWORK, built_in
 from ohdsi_rarefeat.study import memory
+from ohdsi_rarefeat.study.extraction import Extraction
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.private_files import write_group_members, write_predictions, write_private
+from ohdsi_rarefeat.study.rounds import gate_of_round, round_files, round_pieces, site_round
 
 
 def check_machine(plans: Mapping[str, Plan], n_jobs: int | None) -> None:
@@ -65,6 +67,10 @@ class Pipeline:
     saved: Mapping[str, SavedModel]
     """Other sites' models to validate."""
 
+    def after_earlier_rounds(self, today: Extraction | EmptyCohortError) -> "Pipeline":
+        """With a gate that allows for what this site has shared before."""
+        return replace(self, gate=gate_of_round(self.study, self.site["database_id"], self.gate, today))
+
     def results(
         self, datasets: Mapping[str, Dataset], cohort: Cohort | None, n_jobs: int | None, *, on_cluster: bool = False
     ) -> Results:
@@ -72,6 +78,7 @@ class Pipeline:
         wanted = 1 if on_cluster else n_jobs or cpu_count()
         workers = memory.workers_that_fit(self.study, datasets, wanted, memory.available_bytes())
         fitted, final = self._fit(datasets, -1 if on_cluster else workers)
+        network = site_round(self.saved, self.site, fitted, self.plans)
         with stage("Making the tables"):
             self._keep_private(fitted, final)
             shareable = [screened(each) for each in fitted]
@@ -84,6 +91,9 @@ class Pipeline:
                 for each in shareable + shared_final
                 for name, text in self._model_files(each, may_leave=True)
             }
+            if network:
+                pieces += round_pieces(network)
+                models |= round_files(network, shareable, self.study)
             gate = replace(self.gate, rare_codes=self._rare_codes(fitted))
             return self._released(pieces, models, gate)
 
@@ -145,9 +155,10 @@ class Pipeline:
         if cohort is not None:
             yield from cohort_pieces(cohort, self.gate)
         yield from method_pieces(self.study, self.plans.values())
+        external = {name: model for name, model in self.saved.items() if name != NETWORK}
         for each in fitted:
             evaluations = self.plans[each.name].evaluations
-            saved = {name: model for name, model in self.saved.items() if model.dataset == each.name}
+            saved = {name: model for name, model in external.items() if model.dataset == each.name}
             n_persons = each.split.outcome.n_persons() if cohort is None else cohort.n_persons
             repeats = cohort is not None and cohort.rules.cohort.repeats
             if cohort is not None and self.study.subgroups:

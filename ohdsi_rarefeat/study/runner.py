@@ -25,6 +25,7 @@ from ohdsi_rarefeat.study.extraction import extraction_of
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.outcomes import extract_outcomes
 from ohdsi_rarefeat.study.pipeline import Pipeline, check_machine
+from ohdsi_rarefeat.study.rounds import id_in_the_network
 
 
 def run(
@@ -61,7 +62,7 @@ def run(
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
         database.engine.spill_to(folder.spill)
         site = database.describe()
-        site |= {"source_id": site["database_id"], "database_id": database_id or site["database_id"]}
+        site |= {"source_id": site["database_id"], "database_id": id_in_the_network(study, site, database_id)}
         folder.log(f"Running {study.name}, design {study.design_hash}")
         pipeline = Pipeline(study, plans, gate, folder, site, saved)
         work = _several_outcomes if study.outcomes else _one_outcome
@@ -75,7 +76,8 @@ def _one_outcome(pipeline: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: b
     try:
         extraction = extraction_of(pipeline.study, cdm, is_for_a_run=True)
     except EmptyCohortError as error:
-        _stop(pipeline.folder, pipeline.failure(error), error)
+        _stop(pipeline.folder, pipeline.after_earlier_rounds(error).failure(error), error)
+    pipeline = pipeline.after_earlier_rounds(extraction)
     return pipeline.results(extraction, extraction.cohort, n_jobs, on_cluster=on_cluster)
 
 

@@ -11,6 +11,7 @@ from ohdsi_rarefeat.core.files import user_path, write_text
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
+from ohdsi_rarefeat.fitting.model_files import Recalibration
 from ohdsi_rarefeat.fitting.recalibration import recalibration
 from ohdsi_rarefeat.fitting.saved_covariates import covariates_for
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
@@ -78,6 +79,19 @@ class LoadedModel(SavedModel):
             "analysis": self.file.analysis.removesuffix(".recalibrated") + ".recalibrated",
         }
         return LoadedModel(self.file.model_copy(update=changes), self.estimator)
+
+    def at_site(self, database_id: str) -> "LoadedModel":
+        """A network score with the intercept that one of its sites measured in the last round."""
+        shifts = self.file.network.sites if self.file.network else {}
+        shift = shifts.get(database_id)
+        if shift is None:
+            known = ", ".join(name for name, each in shifts.items() if each is not None) or "none"
+            raise InputError(
+                f"The model {self.name} has no intercept for {database_id!r}. Sites with one: {known}. A site gets "
+                "its own by running the package next_round, or from `recalibrated(cdm, slope=False)`."
+            )
+        own = Recalibration(intercept=shift, slope=1, source_id=database_id)
+        return LoadedModel(self.file.model_copy(update={"recalibration": own}), self.estimator)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, for `load_model` or `rarefeat package --models`."""

@@ -112,6 +112,15 @@ class Describer:
         items += [self._item(node, with_descendants=below, excluded=True) for node, below in search.exclusions()]
         return Expression(tuple(items)) if items else None
 
+    def without_rare_mappings(self, node: int, item: Item) -> Item:
+        """A node's mappings come from the rows that have the very code, so they would show that someone does."""
+        return item if self.own_persons[node] >= self.min_cell_count else replace(item, standard_concepts=())
+
+    def ancestor_codes(self, node: int) -> str:
+        """As the results list them."""
+        above = self.nodes_above(node)
+        return " ".join(sorted(self.resolver.item(each).code for each in above[above != node]))
+
     def nodes_above(self, node: int) -> np.ndarray:
         """The node and its ancestors."""
         return self._closure.indices[self._closure.indptr[node] : self._closure.indptr[node + 1]]
@@ -128,10 +137,7 @@ class Describer:
 
     def _item(self, node: int, *, with_descendants: bool = False, excluded: bool = False) -> Item:
         item = self.resolver.item(node, with_descendants=with_descendants, excluded=excluded)
-        if self.own_persons[node] >= self.min_cell_count:
-            return item
-        # A node's mappings come from the rows that have the very code, so they would show that someone does.
-        return replace(item, standard_concepts=())
+        return self.without_rare_mappings(node, item)
 
     def _described(self, item: Item) -> Item:
         if not self.may_name(item):
