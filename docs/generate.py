@@ -29,6 +29,7 @@ PLACES = {
     "SelectionSettings": "`selections.NAME`",
     "ModelSettings": "`models.NAME`",
     "AnalysisSettings": "An item of `analyses`",
+    "EarlierSite": "`earlier_sites.ID`",
 }
 
 

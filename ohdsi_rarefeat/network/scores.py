@@ -158,7 +158,7 @@ def _intercept_shift(site: Site, score: SavedModel) -> float | None:
     if name not in site.results.files:
         return None
     own = parse_model(site.results.files[name], f"{name} of {site.path}").file.recalibration
-    return own and own.intercept
+    return own.intercept if own else None
 
 
 def _with_shifts(score: SavedModel, shifts: dict[str, float]) -> SavedModel:

@@ -5,11 +5,12 @@ from collections.abc import Mapping
 
 import pandas as pd
 
+from ohdsi_rarefeat.core.tables import Kind
 from ohdsi_rarefeat.results.schema import built_in
 
 COUNTED = ("attrition", "cohort_characteristics", "splits", "common_codes")
 """The tables whose counts show whether a cohort has changed."""
-_COUNTS = ("exact_count", "derived_count", "count")
+_COUNTS: tuple[Kind, ...] = ("exact_count", "derived_count", "count")
 
 
 def counts_digest(tables: Mapping[str, pd.DataFrame]) -> str:

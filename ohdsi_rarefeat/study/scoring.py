@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path, write_text
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file

@@ -31,7 +31,7 @@ def test_its_study_keeps_its_design_hash_as_a_package_and_in_a_merge(tmp_path):
     results = rf.load_results(STORED)
     (tmp_path / "study.yaml").write_bytes(results.files["study.yaml"])
     (tmp_path / "design_hash.txt").write_text(results.study.design_hash[0])
-    with pytest.warns(RarefeatWarning, match="No second round"):
+    with pytest.warns(RarefeatWarning, match="No further round"):
         merged = rf.merge(STORED, tmp_path / "out", study=tmp_path)
     assert not (tmp_path / "out/second_round.yaml").exists()
     assert merged.pooled_performance.query("measure == 'auroc'").estimate.tolist() == results.performance.auroc.tolist()

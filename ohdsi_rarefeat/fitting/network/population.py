@@ -74,7 +74,8 @@ def _hierarchy(lines: Sequence[Line]) -> Hierarchy:
     nodes["concept_id"] = [item.concept_id for item in items] + [0] * unnamed
     mapped = [(at, concept, item.name) for at, item in enumerate(items) for concept in item.standard_concepts]
     mappings = pd.DataFrame(mapped, columns=["node", "concept_id", "name"])
-    parents = from_pairs(*np.array(edges, dtype=np.int64).reshape(-1, 2).T, (len(nodes), len(nodes)))
+    lower, upper = np.array(edges, dtype=np.int64).reshape(-1, 2).T
+    parents = from_pairs(lower, upper, (len(nodes), len(nodes)))
     return Hierarchy(nodes, parents, len(named), mappings, _crosswalk(named))
 
 
