@@ -31,6 +31,7 @@ _HOMES = {
     "package": "network.study_package",
     "run": "study.runner",
     "self_test": "study.check",
+    "upload": "exports.results_database.uploading",
 }
 __all__ = list(_HOMES)
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ohdsi_rarefeat import __version__
-from ohdsi_rarefeat.cli import concepts, databases, network, plugins, studies
+from ohdsi_rarefeat.cli import concepts, databases, network, plugins, studies, uploads
 from ohdsi_rarefeat.core.errors import RarefeatError
 
 # Typer's own tracebacks show local variables, which may be passwords; its rich help takes too long to import.
@@ -31,11 +31,13 @@ for command in (
     studies.schema,
     network.package,
     network.merge,
+    uploads.upload,
     databases.load,
     databases.simulate,
 ):
     app.command()(command)
 app.command(hidden=True)(network.site)
+app.command(hidden=True)(uploads.strategus)
 app.add_typer(plugins.app, name="plugins")
 
 

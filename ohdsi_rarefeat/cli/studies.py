@@ -99,6 +99,13 @@ def run(
         str | None, Option(metavar="ADDRESS", help="A Dask scheduler. It gets patient-level data.")
     ] = None,
     device: options.Device = "auto",
+    cohort_table: Annotated[
+        str | None, Option(metavar="SCHEMA.TABLE", help="Take the target and outcome cohorts from this cohort table.")
+    ] = None,
+    cohort_id: Annotated[
+        list[int] | None,
+        Option(metavar="ID", help="Repeat it: the target's id there, then the outcome's. By default, 1 and 2."),
+    ] = None,
 ) -> None:
     """Run a study. Run it again to resume."""
     import ohdsi_rarefeat as rf
@@ -117,6 +124,8 @@ def run(
             n_jobs=jobs,
             scheduler=scheduler,
             device=device,
+            cohort_table=cohort_table,
+            cohort_ids=cohort_id or None,
         )
     summarise({out: results})
 

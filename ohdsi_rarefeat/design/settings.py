@@ -28,7 +28,7 @@ from ohdsi_rarefeat.features.subgroups import Subgroup
 MAX_ROUNDS = 5
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
-FileName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.+-]{0,249}$")]
+FileName = Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9]|-[0-9])[A-Za-z0-9_.+-]{0,249}$")]
 Names = Annotated[
     tuple[Name, ...],
     BeforeValidator(

@@ -92,6 +92,7 @@ def merge(
 def _warn_of_mixtures(sites: Sequence[Site]) -> None:
     for table, column, what in (
         ("study", "package_version", "different versions of ohdsi_rarefeat, whose methods may differ"),
+        ("study", "cohort_ids", "on cohorts from different sources, which may select other persons"),
         ("database_meta_data", "is_simulated", "both simulated and real data"),
     ):
         if stacked(sites, table)[column].nunique() > 1:

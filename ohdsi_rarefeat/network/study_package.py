@@ -19,8 +19,10 @@ from ohdsi_rarefeat.network.documents import documents
 from ohdsi_rarefeat.network.folders import PathLike, as_paths
 from ohdsi_rarefeat.network.requirements import requirement_files, software_of
 from ohdsi_rarefeat.network.shipping import with_models
+from ohdsi_rarefeat.network.strategus import module_files
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
 from ohdsi_rarefeat.results.csv_files import to_csv
+from ohdsi_rarefeat.results.outcomes import with_outcome_key
 from ohdsi_rarefeat.results.schema import built_in_specification
 from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
 
@@ -57,7 +59,9 @@ def package_files(study: Study, cdm: Cdm | PathLike | None) -> dict[str, bytes]:
     for_plp = dict(_plp_files(saved))
     texts = _frozen(study) | requirement_files(needed) | documents(study, cohorts, saved, needed, bool(for_plp))
     files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
-    files[f"inst/{SPECIFICATION}"] = to_csv(built_in_specification())
+    model = built_in_specification()
+    files[f"inst/{SPECIFICATION}"] = to_csv(with_outcome_key(model) if study.outcomes else model)
+    files |= module_files()
     files |= {f"{frozen.MODELS}/{name}.json": content for name, content in study.model_files.items()}
     return files
 

@@ -7,7 +7,8 @@ from functools import lru_cache
 import pandas as pd
 
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
-_STARTS = r"^(?=\s*[=+\-@]|['\t\r])"
+# A negative whole number is no formula. It needs no quote, and may be the database id that Strategus gave a site.
+_STARTS = r"^(?!-[0-9]+\Z)(?=\s*[=+\-@]|['\t\r])"
 # ResultModelManager reads a column as text only if its type is varchar. It would turn the code 250.00 into a number.
 TEXT = "varchar"
 # On DuckDB, SqlRender turns float into a type with three decimals, in which a small p value is 0.

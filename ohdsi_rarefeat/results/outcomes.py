@@ -20,18 +20,24 @@ def joined_files(parts: Mapping[str, Results]) -> dict[str, bytes]:
     """The tables, their data model and the saved models of every outcome."""
     model = pd.concat([part.specification for part in parts.values()]).drop_duplicates(["table_name", "column_name"])
     files = {}
-    described = []
     for table, columns in model.groupby("table_name", sort=False):
         key = _key_of(str(table))
         frames = [part[table].assign(**{key: name}) for name, part in parts.items() if table in part]
         files[f"{table}.csv"] = to_csv(pd.concat(frames)[[key, *columns.column_name]])
-        key_column = Column(key, "text", "The outcome's name in the study file.", key=True)
-        described += [specification([Table(str(table), (key_column,))]), columns]
-    files[SPECIFICATION] = to_csv(pd.concat(described))
+    files[SPECIFICATION] = to_csv(with_outcome_key(model))
     for name, part in parts.items():
         models = {path: content for path, content in part.files.items() if path.startswith(_MODELS)}
         files |= {path.replace(_MODELS, f"{_MODELS}{name}.", 1): content for path, content in models.items()}
     return files
+
+
+def with_outcome_key(model: pd.DataFrame) -> pd.DataFrame:
+    """The data model of several outcomes, from that of one."""
+    described = []
+    for table, columns in model.groupby("table_name", sort=False):
+        key = Column(_key_of(str(table)), "text", "The outcome's name in the study file.", key=True)
+        described += [specification([Table(str(table), (key,))]), columns]
+    return pd.concat(described)
 
 
 def outcomes_in(results: Results) -> list[str]:

@@ -1,5 +1,6 @@
 """Extracts a study of several outcomes. The codes are read once, for everyone who meets the cohort's rules."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import EmptyCohortError
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.study.extraction import Extraction, extraction_of
+from ohdsi_rarefeat.study.generated_cohorts import GeneratedCohorts
 
 
 def extract_outcomes(study: Study, cdm: Cdm, *, is_for_a_run: bool = False) -> dict[str, Extraction | EmptyCohortError]:
@@ -27,6 +29,17 @@ def extract_outcomes(study: Study, cdm: Cdm, *, is_for_a_run: bool = False) -> d
         except EmptyCohortError as error:
             found[name] = error
     return found
+
+
+def extract_each(
+    study: Study, cdm: Cdm, generated: Mapping[str, GeneratedCohorts]
+) -> Iterator[tuple[str, Extraction | EmptyCohortError]]:
+    """In a cohort table each outcome has a target of its own, so the codes are read for one after the other."""
+    for name, cohorts in generated.items():
+        try:
+            yield name, extraction_of(cohorts.standing_in(study.for_outcome(name)), cdm, is_for_a_run=True)
+        except EmptyCohortError as error:
+            yield name, error
 
 
 def _without_follow_up(study: Study) -> Study:

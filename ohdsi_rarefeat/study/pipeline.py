@@ -66,6 +66,8 @@ class Pipeline:
     """The database's description, with its id."""
     saved: Mapping[str, SavedModel]
     """Other sites' models to validate."""
+    cohort_ids: str = ""
+    """The ids of the target and the outcome, if they are read from a cohort table."""
 
     def after_earlier_rounds(self, today: Extraction | EmptyCohortError) -> "Pipeline":
         """With a gate that allows for what this site has shared before."""
@@ -175,7 +177,8 @@ class Pipeline:
         site = dict(self.site)
         database_id = site.pop("database_id")
         site.pop("source_id", None)
-        about = [(built_in("database_meta_data"), [site]), *study_pieces(self.study, self.gate, failure)]
+        run = with_columns(study_pieces(self.study, self.gate, failure), cohort_ids=self.cohort_ids)
+        about = [(built_in("database_meta_data"), [site]), *run]
         tables = gathered(chain(about, pieces))
         return Results.released(tables, {STUDY: as_yaml(self.study), **models}, database_id, gate)
 

@@ -3,6 +3,7 @@
 import os
 import re
 import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import NoReturn
@@ -23,7 +24,8 @@ from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.study.engine_checks import require_self_test
 from ohdsi_rarefeat.study.extraction import extraction_of
 from ohdsi_rarefeat.study.folder import RunFolder
-from ohdsi_rarefeat.study.outcomes import extract_outcomes
+from ohdsi_rarefeat.study.generated_cohorts import GeneratedCohorts, generated_cohorts
+from ohdsi_rarefeat.study.outcomes import extract_each, extract_outcomes
 from ohdsi_rarefeat.study.pipeline import Pipeline, check_machine
 from ohdsi_rarefeat.study.rounds import id_in_the_network
 
@@ -38,6 +40,8 @@ def run(
     n_jobs: int | None = None,
     scheduler: str | None = None,
     device: Device | None = None,
+    cohort_table: str | None = None,
+    cohort_ids: Sequence[int] | None = None,
 ) -> Results:
     """Run every analysis, and write `results/`, its zip and `report.html` to the folder `out`.
 
@@ -47,11 +51,15 @@ def run(
     `min_cell_count` is the site's own threshold: the stricter of it and the study's applies. `n_jobs` is by default
     every core. `scheduler` is the address of a Dask cluster, to which the patient-level matrix is then sent.
     `device` is where torch and XGBoost train: "cpu", "cuda", or by default a GPU if there is one.
+
+    `cohort_table` names a table, as `schema.table`, in which another tool has generated the study's target and outcome
+    cohorts. `cohort_ids` are their ids there, by default those of a package's `inst/Cohorts.csv`.
     """
     study = load_study(study)
     plans = plan(study)
     saved = shipped_models(study)
     _check_database_id(database_id)
+    generated = generated_cohorts(study, cohort_table, cohort_ids)
     gate = Gate.stricter(study.min_cell_count, min_cell_count)
     with ExitStack() as stack:
         stack.enter_context(on_device(device))
@@ -66,28 +74,40 @@ def run(
         folder.log(f"Running {study.name}, design {study.design_hash}")
         pipeline = Pipeline(study, plans, gate, folder, site, saved)
         work = _several_outcomes if study.outcomes else _one_outcome
-        results = work(pipeline, database, n_jobs, bool(scheduler))
+        results = work(pipeline, database, generated, n_jobs, bool(scheduler))
         with stage("Writing the results and the report"):
             folder.publish_results(results)
         return results
 
 
-def _one_outcome(pipeline: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: bool) -> Results:
+def _one_outcome(
+    pipeline: Pipeline, cdm: Cdm, generated: Mapping[str, GeneratedCohorts], n_jobs: int | None, on_cluster: bool
+) -> Results:
+    cohorts = generated.get("")
+    pipeline = replace(pipeline, cohort_ids=str(cohorts or ""))
+    study = cohorts.standing_in(pipeline.study) if cohorts else pipeline.study
     try:
-        extraction = extraction_of(pipeline.study, cdm, is_for_a_run=True)
+        extraction = extraction_of(study, cdm, is_for_a_run=True)
     except EmptyCohortError as error:
         _stop(pipeline.folder, pipeline.after_earlier_rounds(error).failure(error), error)
     pipeline = pipeline.after_earlier_rounds(extraction)
     return pipeline.results(extraction, extraction.cohort, n_jobs, on_cluster=on_cluster)
 
 
-def _several_outcomes(whole: Pipeline, cdm: Cdm, n_jobs: int | None, on_cluster: bool) -> Results:
+def _several_outcomes(
+    whole: Pipeline, cdm: Cdm, generated: Mapping[str, GeneratedCohorts], n_jobs: int | None, on_cluster: bool
+) -> Results:
     """An outcome that nobody is at risk of is marked as failed, and the others go on."""
     gate = replace(whole.gate, rounds_every_count=True)
     parts = {}
     errors = []
-    for name, extraction in extract_outcomes(whole.study, cdm, is_for_a_run=True).items():
+    if generated:
+        extractions = dict(extract_each(whole.study, cdm, generated))
+    else:
+        extractions = extract_outcomes(whole.study, cdm, is_for_a_run=True)
+    for name, extraction in extractions.items():
         pipeline = replace(whole, study=whole.study.for_outcome(name), gate=gate, folder=whole.folder.for_outcome(name))
+        pipeline = replace(pipeline, cohort_ids=str(generated.get(name, "")))
         if isinstance(extraction, EmptyCohortError):
             parts[name] = pipeline.failure(extraction)
             errors.append(extraction)
@@ -108,5 +128,6 @@ def _stop(folder: RunFolder, explanation: Results, error: EmptyCohortError) -> N
 
 
 def _check_database_id(database_id: str | None) -> None:
-    if database_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}", database_id):
+    """Half of the ids that Strategus makes are negative numbers."""
+    if database_id is not None and not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,49}|-[0-9]{1,49}", database_id):
         raise InputError(f"{database_id!r} cannot be a database id. Use up to 50 letters, digits, dots, _ and -.")

@@ -1,0 +1,1 @@
+"""Puts the results of many sites, designs and rounds into one database."""
