@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
+import numpy as np
 import pandas as pd
 
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
@@ -14,6 +15,8 @@ TEXT = "varchar"
 # On DuckDB, SqlRender turns float into a type with three decimals, in which a small p value is 0.
 NUMBER = "double precision"
 DTYPES = {TEXT: "str", "bigint": "Int64", "int": "Int64", NUMBER: "float64"}
+UNBOUNDED = 1e300
+"""Stands for infinity, as in an interval without an upper limit. ResultModelManager reads `inf` as text and fails."""
 
 
 def to_csv(frame: pd.DataFrame) -> bytes:
@@ -24,7 +27,17 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     """
     texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])] if len(frame) else []
     quoted = {name: frame[name].astype(object).str.replace(_STARTS, "'", regex=True) for name in texts}
-    return frame.assign(**quoted).to_csv(index=False, lineterminator="\r\n").encode("utf-8")
+    return without_infinities(frame).assign(**quoted).to_csv(index=False, lineterminator="\r\n").encode("utf-8")
+
+
+def without_infinities(frame: pd.DataFrame) -> pd.DataFrame:
+    """The numbers as files and databases hold them.
+
+    >>> without_infinities(pd.DataFrame({"upper": [2.5, np.inf]})).upper.tolist()
+    [2.5, 1e+300]
+    """
+    numbers = [name for name, dtype in frame.dtypes.items() if dtype == np.float64]
+    return frame.assign(**{name: np.clip(frame[name].to_numpy(), -UNBOUNDED, UNBOUNDED) for name in numbers})
 
 
 def from_csv(content: bytes, sql_types: Mapping[str, str]) -> pd.DataFrame:
@@ -45,7 +58,11 @@ def header_only(columns: Iterable[str]) -> bytes:
 def _typed(cells: pd.Series, sql_type: str) -> pd.Series:
     if sql_type == TEXT:
         return cells.str.removeprefix("'")
-    return cells.replace("", None).astype(DTYPES[sql_type])
+    values = cells.replace("", None).astype(DTYPES[sql_type])
+    if sql_type != NUMBER:
+        return values
+    numbers = values.to_numpy()
+    return pd.Series(np.where(np.abs(numbers) >= UNBOUNDED, np.copysign(np.inf, numbers), numbers), cells.index)
 
 
 @lru_cache(maxsize=256)

@@ -83,7 +83,7 @@ def test_the_data_model_has_only_types_that_result_model_manager_leaves_unchange
     assert set(built_in_specification().data_type) == {"varchar", "int", "bigint", "double precision"}
 
 
-def test_a_run_replaces_itself_whole_and_leaves_the_sites_other_round(database):
+def test_a_run_replaces_itself_whole_or_not_at_all_and_leaves_the_sites_other_round(database):
     second = awkward_results("a", 2)
     assert database.upload(awkward_results("a"), second).replaced.tolist() == [False, False]
     again = awkward_results("a", n_rows=2, plugin_table=None)
@@ -91,16 +91,12 @@ def test_a_run_replaces_itself_whole_and_leaves_the_sites_other_round(database):
     assert database.rows("relative_risk") == rows_in_files([again, second], "relative_risk")
     assert database.rows("plugin_ranks") == rows_in_files([second], "plugin_ranks")
 
-
-def test_a_failure_midway_leaves_the_database_as_it_was(database):
-    first = awkward_results("a")
-    database.upload(first)
     too_large = with_file(
         awkward_results("b"), "database_meta_data.csv", lambda text: text.replace(b",,0e12", b",9999999999,0e12")
     )
     with pytest.raises(DatabaseError, match="Nothing was uploaded"):
-        database.upload(awkward_results("a", n_rows=1), too_large)
-    assert database.rows("common_codes") == rows_in_files([first], "common_codes")
+        database.upload(awkward_results("a"), too_large)
+    assert database.rows("relative_risk") == rows_in_files([again, second], "relative_risk")
 
 
 @pytest.mark.parametrize("several_first", [True, False])

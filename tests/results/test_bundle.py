@@ -27,6 +27,13 @@ def test_text_stays_text_in_a_spreadsheet_and_reads_back_unchanged(names):
     assert back.n.tolist() == [2**53 + 1] * len(names)
 
 
+def test_infinity_is_written_as_a_number_and_read_back():
+    frame = pd.DataFrame({"name": "a", "limit": [float("inf"), -float("inf"), 1e299, None]})
+    content = to_csv(frame)
+    assert content.split()[1:] == [b"a,1e+300", b"a,-1e+300", b"a,1e+299", b"a,"]
+    assert from_csv(content, {"name": "varchar", "limit": "double precision"}).limit.equals(frame.limit)
+
+
 @pytest.fixture
 def zipped(tmp_path):
     study = pd.DataFrame([{"study_name": "NA", "seed": 7, "design_hash": "abc", "study_round": 1}])

@@ -114,6 +114,8 @@ def test_a_package_states_every_outcome(tmp_path):
     study = rf.package(STUDY, tmp_path)
     assert parse_study(as_yaml(study).encode(), "A copy").design_hash == study.design_hash
     assert len(pd.read_csv(tmp_path / "inst/Cohorts.csv")) == 4
+    model = pd.read_csv(tmp_path / "inst/resultsDataModelSpecification.csv")
+    assert model.query("table_name == 'performance'").column_name.iloc[0] == "outcome"
     protocol = (tmp_path / "documents/protocol.md").read_text()
     assert "A record of hf on days 1 to 1000" in protocol
     assert "A record of death on days 1 to 300" in protocol

@@ -1,6 +1,8 @@
 """Results with the values that are easily changed on the way into a database."""
 
 import io
+import math
+from functools import cache
 
 import pandas as pd
 
@@ -16,6 +18,7 @@ P_VALUES = [1.234e-300, 4.321e-17, 1e-05, 0.0004999, 0.1, 1.0, 0.0, None]
 RANKS = as_plugin_table(Table("ranks", (Column("code", "text", key=True), Column("round", "integer"))), "dataset")
 
 
+@cache
 def awkward_results(database_id, study_round=1, n_rows=None, plugin_table=RANKS):
     """A site's results in which every code looks like something else, and one numeric column is empty throughout."""
     gate = Gate(5)
@@ -31,7 +34,8 @@ def awkward_results(database_id, study_round=1, n_rows=None, plugin_table=RANKS)
             for at, (code, _) in rows
         ],
         built_in("relative_risk"): [
-            group | {"group_id": at, "group_name": code, "p_value": p} for at, (code, p) in rows
+            group | {"group_id": at, "group_name": code, "p_value": p, "relative_risk_upper": p or math.inf}
+            for at, (code, p) in rows
         ],
     }
     if plugin_table:

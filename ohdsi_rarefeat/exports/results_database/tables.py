@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.exports.results_database.transactions import Transaction, quote
-from ohdsi_rarefeat.results.csv_files import TEXT
+from ohdsi_rarefeat.results.csv_files import TEXT, without_infinities
 from ohdsi_rarefeat.results.schema import RUN_KEYS, built_in_tables
 
 LONGEST_NAME = 63
@@ -139,4 +139,4 @@ def _as_stored(rows: pd.DataFrame, columns: Mapping[str, StoredColumn]) -> pa.Ta
     texts = {name: column for name, column in columns.items() if column.data_type == TEXT}
     nulled = {name: rows[name].mask(rows[name] == "") for name in rows if name in texts and not texts[name].is_key}
     lacking = {name: "" for name, column in texts.items() if column.is_key and name not in rows}
-    return pa.Table.from_pandas(rows.assign(**nulled, **lacking), preserve_index=False)
+    return pa.Table.from_pandas(without_infinities(rows).assign(**nulled, **lacking), preserve_index=False)
