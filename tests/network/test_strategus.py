@@ -60,12 +60,7 @@ def test_the_results_folder_gets_prefixed_tables_under_strategus_id(execute, sit
     results = rf.load_results(shared / "results_-2115901216.zip")
     assert results.attrition.persons.iloc[-1] == 12
     run = pd.read_csv(shared / "rf_study.csv", dtype=str).iloc[0]
-    assert run[["database_id", "study_round", "cohort_ids", "min_cell_count"]].tolist() == [
-        "-2115901216",
-        "2",
-        "1 2",
-        "11",
-    ]
+    assert [run.database_id, run.study_round, run.cohort_ids, run.min_cell_count] == ["-2115901216", "2", "1 2", "11"]
     assert run.design_hash == rf.load_study(STUDY).design_hash
     model = pd.read_csv(shared / "resultsDataModelSpecification.csv")
     packaged = pd.read_csv(site / "package/inst/resultsDataModelSpecification.csv")

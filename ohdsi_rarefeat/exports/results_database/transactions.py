@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from psycopg2.extensions import cursor
     from sqlalchemy.engine import URL
 
-quote = Dialect("postgresql").quote
+_DIALECT = Dialect("postgresql")
+quote = _DIALECT.quote
 """DuckDB quotes names in the same way."""
 
 
@@ -108,9 +109,10 @@ class _Postgres:
 
 @contextmanager
 def _in_postgres(url: "URL") -> Iterator[Transaction]:
+    from ohdsi_rarefeat.cdm.engines.drivers import engine_for
     from ohdsi_rarefeat.cdm.engines.postgres import Postgres
 
-    with closing(Postgres(url)) as server:
+    with closing(Postgres(engine_for(url, _DIALECT), _DIALECT)) as server:
         import psycopg2  # the line above has told the user if it is missing
 
         try:
