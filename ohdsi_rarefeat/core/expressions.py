@@ -18,11 +18,10 @@ from scipy import sparse
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
 from ohdsi_rarefeat.core.equivalents import Equivalents
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.group_names import short_name
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import group_matrix
-from ohdsi_rarefeat.core.wording import first_few
 
-NAMED_ITEMS = 8
 _BLANKS = {"window": "", "concept_id": 0, "level": 0, "block": ""}
 _EXCEPT = "except "
 _AND_BELOW = " and below"
@@ -117,14 +116,12 @@ class Expression:
 
     @property
     def name(self) -> str:
-        """A name that is true of every member, since it is made of the items' own."""
-        name = _names(self.included)
-        return f"{name}, except {_names(self.excluded)}" if self.excluded else name
+        """A short name, made of the items' own."""
+        return short_name(_names(self.included), _names(self.excluded))
 
 
-def _names(items: Sequence[Item]) -> str:
-    distinct = dict.fromkeys(item.name or item.code for item in items)
-    return first_few(list(distinct), NAMED_ITEMS)
+def _names(items: Sequence[Item]) -> list[str]:
+    return [item.name or item.code for item in items]
 
 
 class Resolver:

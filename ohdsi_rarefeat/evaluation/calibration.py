@@ -7,7 +7,7 @@ from ohdsi_rarefeat.core.tables import Piece
 from ohdsi_rarefeat.evaluation.columns import estimate_columns
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
-from ohdsi_rarefeat.report.blocks import Block
+from ohdsi_rarefeat.report.blocks import Block, Fold
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections.prediction import calibration_table
 from ohdsi_rarefeat.results.schema import built_in
@@ -32,4 +32,5 @@ class Calibration(Evaluation):
 
     def section(self, run: Run) -> Iterator[Block]:
         for part in run.parts:
-            yield calibration_table(f"Calibration on the validation {part.units}{part.suffix}", part.ranked)
+            summary = f"Every analysis: whether its risks come true (calibration){part.suffix}"
+            yield Fold(summary, [calibration_table(part, part.ranked)])

@@ -13,9 +13,9 @@ from ohdsi_rarefeat.evaluation.columns import paired_row
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.plugin.offers import HasThreshold
-from ohdsi_rarefeat.report.blocks import Block, Table
+from ohdsi_rarefeat.report.blocks import Block, Fold, Table
 from ohdsi_rarefeat.report.formats import number
-from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
+from ohdsi_rarefeat.report.paired import against_leader, name_column, paired_note, pairs
 from ohdsi_rarefeat.report.run import Part, Run
 from ohdsi_rarefeat.results.gate.scores import coarsened
 from ohdsi_rarefeat.results.schema import built_in
@@ -54,8 +54,7 @@ class Classification(Evaluation):
 
     def section(self, run: Run) -> Iterator[Block]:
         for part in run.parts:
-            yield _table(part)
-            yield from pairs(part, "accuracy")
+            yield Fold(f"Every analysis: yes-or-no predictions{part.suffix}", [_table(part), *pairs(part, "accuracy")])
 
 
 def _row(outcome: Outcome, is_flagged: np.ndarray, min_cell_count: int) -> Row:
@@ -79,12 +78,15 @@ def _comparisons(outcome: Outcome, is_right: Mapping[str, np.ndarray]) -> Iterat
 
 
 def _table(part: Part) -> Table:
-    columns = NAME | {
+    columns = name_column(part) | {
         "Risk threshold": lambda row: number(row.threshold),
         "Accuracy": lambda row: number(row.accuracy),
         **against_leader(part, "accuracy"),
         "F1": lambda row: number(row.f1),
     }
     rows = [row for each in part.ranked for row in part.rows("classification", analysis=each.analysis)]
-    note = paired_note(part, "accuracy") + "Each threshold is the one with the best F1 on the training data."
-    return Table.of(f"Yes-or-no predictions on the validation {part.units}{part.suffix}", rows, columns, note)
+    note = (
+        f"Those above the threshold are flagged. It is the one with the best F1 on the training {part.units}. Accuracy "
+        f"is the share of the validation {part.units} that this gets right. {paired_note(part, 'accuracy')}"
+    )
+    return Table.of("", rows, columns, note)

@@ -8,10 +8,9 @@ from ohdsi_rarefeat.core.tables import Piece
 from ohdsi_rarefeat.evaluation.columns import estimate_columns, paired_row
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
-from ohdsi_rarefeat.report.blocks import Block, Table
-from ohdsi_rarefeat.report.figures.estimates import auroc_figure
+from ohdsi_rarefeat.report.blocks import Block, Fold, Table
 from ohdsi_rarefeat.report.formats import whole
-from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
+from ohdsi_rarefeat.report.paired import against_leader, name_column, paired_note, pairs
 from ohdsi_rarefeat.report.run import Part, Run
 from ohdsi_rarefeat.report.wording import estimate
 from ohdsi_rarefeat.results.gate.scores import pair_rests_on
@@ -43,13 +42,12 @@ class Discrimination(Evaluation):
 
     def section(self, run: Run) -> Iterator[Block]:
         for part in run.parts:
-            yield from auroc_figure(part)
-            yield _table(part)
-            yield from pairs(part, "auroc")
+            summary = f"Every analysis: how well it tells cases from the others (discrimination){part.suffix}"
+            yield Fold(summary, [_table(part), *pairs(part, "auroc")])
 
 
 def _table(part: Part) -> Table:
-    columns = NAME | {
+    columns = name_column(part) | {
         "Features": lambda row: whole(row.n_features),
         "AUROC (95% CI)": lambda row: estimate(row, "auroc"),
         **against_leader(part, "auroc"),
@@ -57,4 +55,4 @@ def _table(part: Part) -> Table:
     }
     rows = [row for row in part.ranked if row.auroc is not None]
     note = paired_note(part, "auroc") + "Features do not include the covariates."
-    return Table.of(f"Discrimination on the validation {part.units}{part.suffix}", rows, columns, note)
+    return Table.of("", rows, columns, note)

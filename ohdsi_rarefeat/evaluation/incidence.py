@@ -10,7 +10,7 @@ from ohdsi_rarefeat.evaluation.relative_risk import confirmed_groups
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.report import run as report
-from ohdsi_rarefeat.report.blocks import Block, Figure, Panels, Text
+from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Panels, Text
 from ohdsi_rarefeat.report.figures.chart import PENS, Axis, Series, chart
 from ohdsi_rarefeat.results.schema import built_in
 
@@ -51,10 +51,12 @@ class CumulativeIncidence(Evaluation):
         if run.rows("cumulative_incidence"):
             yield Text(
                 "Each curve is the share of persons who have had the outcome by that day. It allows for those who left "
-                "the database, and counts those who met a competing event first as free of the outcome."
+                "the database, and for those who could no longer have the outcome, such as by dying first."
             )
         for part in run.parts:
-            yield Panels(list(_figures(part)))
+            figures = list(_figures(part))
+            further = Fold("Further confirmed groups", [Panels(figures[2:])])
+            yield from part.in_view("Risk over time", [Panels(figures[:2]), further])
 
 
 def _by_predicted_risk(split: Split, scores: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
@@ -99,9 +101,9 @@ def _figures(part: report.Part) -> Iterator[Figure]:
 
     overall = curves("overall", WHOLE_COHORT)
     if by_risk := curves("risk", part.leading_name or "") | overall:
-        yield _figure(part, "by risk", "Risk over time, overall and by predicted risk", by_risk)
+        yield _figure(part, "by risk", "Risk over time, by the risk that was predicted", by_risk)
     for selection in (row.selection for row in part.selections if part.has_findings(row.selection)):
-        names = {str(group.group_id): group.name for group in part.groups(selection)}
+        names = {str(group.group_id): group.label for group in part.groups(selection)}
         by_group = [(names[number], points) for number, points in curves("group", selection).items()]
         per_figure = len(PENS) - 1
         for start in range(0, min(len(by_group), 3 * per_figure), per_figure):

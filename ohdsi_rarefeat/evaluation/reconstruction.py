@@ -12,10 +12,11 @@ from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
 from ohdsi_rarefeat.fitting.scoring import training_rows
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK, FittedSplit, SelectionFit
-from ohdsi_rarefeat.report.blocks import Block, Table, Text
+from ohdsi_rarefeat.report.blocks import Block, Fold, Table, Text
 from ohdsi_rarefeat.report.figures.histogram import histogram_figure
 from ohdsi_rarefeat.report.formats import number, p_value, whole
-from ohdsi_rarefeat.report.run import Columns, Run
+from ohdsi_rarefeat.report.run import Columns, Part, Run
+from ohdsi_rarefeat.report.sections.reconstruction import by_loss, share_recovered
 from ohdsi_rarefeat.results.schema import BASELINE, built_in
 from ohdsi_rarefeat.stats import paired_t_test
 
@@ -70,15 +71,24 @@ class Reconstruction(Evaluation):
         parts = [part for part in run.parts if part.rows("reconstruction", status=OK)]
         if parts:
             yield Text(
-                "A neural network was trained to rebuild every code from the selected ones, and scored on the "
-                "validation data. The better it does, the less the selection has lost. The baseline knows only each "
-                "code's frequency."
+                "Can a few codes stand for the whole record? A model was trained to guess every code from the selected "
+                "ones, and then tried on records that it had not seen. The better it guesses, the less was lost by "
+                "keeping only those codes."
             )
-        note = "Lower cross-entropy is better. p is from a paired t test of the accuracies over codes."
         for part in parts:
-            rows = sorted(part.rows("reconstruction", status=OK), key=lambda row: row.cross_entropy or 0)
-            yield Table.of(f"Reconstruction from each selection{part.suffix}", rows, _COLUMNS, note)
-            yield from histogram_figure(part)
+            yield from part.in_view("How well the rest is rebuilt", _blocks(part))
+
+
+def _blocks(part: Part) -> Iterator[Block]:
+    name: Columns = {"Selection": lambda row: part.selection_name(row.selection)}
+    recovered: Columns = {"Error removed": lambda row: number(share_recovered(row), ".1%")}
+    note = "Against guesses made from each code's frequency alone. 100% would be a perfect rebuild."
+    yield Table.of(f"How well each selection rebuilds the rest{part.suffix}", by_loss(part), name | recovered, note)
+    note = (
+        "The error is the cross-entropy, and the baseline knows only each code's frequency. p is from a paired t test "
+        "of the accuracies over codes."
+    )
+    yield Fold("The errors in detail", [Table.of("", by_loss(part), name | _COLUMNS, note), *histogram_figure(part)])
 
 
 def _measures(measured: Mapping[str, Any]) -> Row:
@@ -110,7 +120,6 @@ def _accuracy(error_rate: float | None) -> str:
 
 
 _COLUMNS: Columns = {
-    "Selection": lambda row: row.selection,
     "Codes rebuilt": lambda row: whole(row.n_columns),
     "Cross-entropy": lambda row: number(row.cross_entropy, ",.2f"),
     "Baseline cross-entropy": lambda row: number(row.baseline_cross_entropy, ",.2f"),

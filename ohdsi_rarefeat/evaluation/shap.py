@@ -12,10 +12,11 @@ from ohdsi_rarefeat.plugin.base import Model
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.plugin.offers import HasShapValues
-from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Table, Text
+from ohdsi_rarefeat.report.blocks import Block, Fold, Table
 from ohdsi_rarefeat.report.figures.estimates import by_importance, shap_figure, shap_form
 from ohdsi_rarefeat.report.formats import number, plural
-from ohdsi_rarefeat.report.run import Columns, Part, Run, spaced
+from ohdsi_rarefeat.report.run import Columns, Part, Run
+from ohdsi_rarefeat.report.sections.models import MOST_TERMS
 from ohdsi_rarefeat.results.gate.models import may_leave
 from ohdsi_rarefeat.results.schema import built_in
 from ohdsi_rarefeat.results.shap_summary import shap_summary
@@ -63,24 +64,24 @@ class Shap(Evaluation):
         yield SELECTION_COMPARISONS, welch_rows("shap", importances, n_persons)
 
     def section(self, run: Run) -> Iterator[Block]:
-        if run.rows("shap"):
-            yield Heading("What drives the predictions")
-            yield Text("A SHAP value is what one feature adds to the log-odds of one prediction, or takes from them.")
         for part in run.parts:
             analyses = part.analyses_in("shap")
-            yield from islice((figure for each in analyses for figure in shap_figure(part, each)), 1)
-            yield from (_every_value(part, each) for each in analyses)
+            figures = list(islice((figure for each in analyses for figure in shap_figure(part, each)), 1))
+            tables = [_every_value(part, each) for each in analyses]
+            if part.is_primary and analyses[:1] == [part.leading_name]:
+                yield from figures
+                figures = []
+            yield Fold(f"What moves each model's predictions{part.suffix}", [*figures, *tables])
 
 
 def _every_value(part: Part, analysis: str) -> Fold:
     rows = by_importance(part, analysis)
     form = shap_form(rows)
     columns: Columns = {
-        "Feature": lambda row: row.term,
-        "Code": lambda row: row.feature_id,
-        "Mean |SHAP|": lambda row: number(row.mean_absolute, form),
+        "Feature": lambda row: part.term_label(analysis, row),
+        "Mean size of its SHAP values": lambda row: number(row.mean_absolute, form),
         "Mean if present": lambda row: number(row.mean_present, f"+{form}"),
         "Mean if absent": lambda row: number(row.mean_absent, f"+{form}"),
     }
-    summary = f"Every feature of {spaced(analysis)}{part.suffix}"
-    return Fold(summary, [Table.of("", rows, columns, most=len(rows))], [plural(len(rows), "feature")])
+    most = len(rows) if analysis == part.leading_name else MOST_TERMS
+    return Fold(part.name_of(analysis), [Table.of("", rows, columns, most=most)], [plural(len(rows), "feature")])

@@ -13,7 +13,7 @@ from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.report.blocks import Block, Table
 from ohdsi_rarefeat.report.formats import capital, number
-from ohdsi_rarefeat.report.run import Columns, Run, spaced
+from ohdsi_rarefeat.report.run import Columns, Run
 from ohdsi_rarefeat.report.wording import estimate
 from ohdsi_rarefeat.results.gate.bands import RISK_DIGITS
 from ohdsi_rarefeat.results.gate.counts import significant
@@ -52,12 +52,16 @@ class Subgroups(Evaluation):
             "Calibration intercept (95% CI)": lambda row: estimate(row, "calibration_intercept", ".2f"),
             "Calibration slope (95% CI)": lambda row: estimate(row, "calibration_slope", ".2f"),
         }
-        note = "An intercept above 0 means that the risks are too low. An empty cell would rest on too few persons."
+        note = (
+            "Of the validation persons. Risks that come true have an intercept of 0 and a slope of 1. An intercept "
+            "above 0 means that they are too low, and a slope above 1 that they are too close together. A dash would "
+            "rest on too few persons."
+        )
         for part in run.parts:
             if part.leader:
                 rows = part.rows("subgroup_performance", analysis=part.leader.analysis)
-                caption = f"{spaced(part.leader.analysis)} by subgroup{part.suffix}"
-                yield Table.of(caption, rows, columns, note, sortable=False)
+                caption = f"{part.name_of(part.leader.analysis)}, by subgroup{part.suffix}"
+                yield from part.in_view("By subgroup", [Table.of(caption, rows, columns, note, sortable=False)])
 
 
 def _counts(outcome: Outcome, is_in: np.ndarray) -> Row:

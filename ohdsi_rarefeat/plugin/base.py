@@ -39,6 +39,8 @@ from ohdsi_rarefeat.plugin.training import (
 class Method(BaseEstimator):
     """What selectors, aggregators and models share."""
 
+    plain_name: ClassVar[str] = ""
+    """What a report calls it, such as "boosted trees". By default, the name that the study gives it."""
     _parameter_constraints: ClassVar[Constraints] = {}
     needs: ClassVar[tuple[str, ...]] = ()
     """The optional libraries that it imports when it is fitted, such as "torch"."""
@@ -124,6 +126,8 @@ class Selector(SelectorMixin, Method):
     hierarchy matters."""
     keeps_every_code: ClassVar[bool] = False
     """True for a baseline that selects nothing. A study then does not list its codes."""
+    is_baseline: ClassVar[bool] = False
+    """True for a usual method that others must beat. A report shows it beside the primary analysis."""
     groups_are_given: ClassVar[bool] = False
     """True if `group_expressions_` and `group_names_` come from the parameters alone. They tell nothing of the data,
     so a study shares them whole."""

@@ -5,7 +5,10 @@ Another report can be made of the same pieces:
 - `blocks` has what a page holds: `Section`, `Text`, `Table`, `Figure`, `Fold` and a few more. All strings are text.
 - `formats` prints numbers, intervals and protected counts. What it returns sorts by value in a `Table`.
 - `forest.Forest` draws any rows of estimates, pooled ones too. `svg.Canvas` is for other figures.
-- `page.page_files` turns the sections into `report.html` and `figures/*.svg`.
+- `names.Names` gives a study's analyses readable names, and `plain` puts its question and figures in plain words.
+- `groups.ShownGroup` is a group with its one label, and `card.score_card` makes a score's card and calculator.
+- `page.page_files` turns the sections into `report.html` and `figures/*.svg`. It adds the search box, and explains each
+  term of `terms` where it is first used.
 
 >>> from ohdsi_rarefeat.report import blocks, forest, formats, page
 >>> sites = [("A", 0.71, 0.66, 0.76), ("B", 0.78, 0.70, 0.86)]
@@ -22,7 +25,7 @@ from collections import defaultdict
 
 from ohdsi_rarefeat.core.errors import RarefeatWarning
 from ohdsi_rarefeat.design.files import parse_study
-from ohdsi_rarefeat.report.blocks import Block, Section, Text
+from ohdsi_rarefeat.report.blocks import Block, Link, Section, Text
 from ohdsi_rarefeat.report.outcomes import FOLDER, overview_files
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
@@ -46,7 +49,7 @@ def report_files(results: Results) -> dict[str, bytes]:
     names = outcomes_in(results)
     if not names:
         return _site_page(Run(results))
-    runs = {name: Run(of_outcome(results, name)) for name in names}
+    runs = {name: Run(of_outcome(results, name), is_one_of_several=True) for name in names}
     study = parse_study(results.files[STUDY], "The study in the results")
     files = overview_files(study.title or study.name, runs)
     for name, run in runs.items():
@@ -56,24 +59,26 @@ def report_files(results: Results) -> dict[str, bytes]:
 
 def _site_page(run: Run) -> dict[str, bytes]:
     evaluated = _blocks_by_title(run)
+    of_models = evaluated.pop("Models", [])
     table_1 = list(characteristics.by_outcome(run))
     sections = [
         Section("findings", "Findings", findings.findings(run)),
         Section("score", "Score card", score_card.score_cards(run)),
-        Section("cohort", "Cohort", [*cohort.cohort(run), *table_1] if run.has_database else []),
-        Section("data", "Data", [*cohort.data(run), *([] if run.has_database else table_1)]),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
+        Section("external", "External validation", prediction.external(run)),
         Section("prediction", "Performance", prediction.prediction(run, evaluated.pop("Performance", []))),
         Section("added", "What the codes add", added_value.added_value(run)),
-        Section("external", "External validation", prediction.external(run)),
-        Section("models", "Models", models.models(run, evaluated.pop("Models", []))),
         *(Section(_section_id(title), title, blocks) for title, blocks in evaluated.items()),
+        Section("cohort", "Cohort", [*cohort.cohort(run), *table_1] if run.has_database else []),
+        Section("data", "Data", [*cohort.data(run), *([] if run.has_database else table_1)]),
+        Section("models", "Models", models.models(run, of_models)),
         Section("missing", "Missing results", prediction.missing(run)),
         Section("tables", "Further tables", models.further_tables(run)),
         Section("methods", "Methods", methods.methods(run)),
     ]
     sections.append(Section("tripod", "TRIPOD+AI checklist", methods.checklist(run, sections)))
     about = [
+        Link("All outcomes", "../../report.html") if run.is_one_of_several else "",
         f"Study {run.study.study_name}",
         *([f"Database {run.site.database_id}"] if run.has_database else []),
         f"ohdsi_rarefeat {run.study.package_version}",

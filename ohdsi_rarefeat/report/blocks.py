@@ -4,13 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Self, TypeVar
+
+from markupsafe import Markup
 
 from ohdsi_rarefeat.report.formats import Number
 from ohdsi_rarefeat.report.svg import Drawing
 
 MAX_ROWS = 5_000
 _Row = TypeVar("_Row")
+
+
+class Link(str):
+    """Text that leads to `target`: a relative path, or `#` and an id. It can stand for any string in a block."""
+
+    target: str
+
+    def __new__(cls, text: str, target: str) -> Self:
+        made = super().__new__(cls, text)
+        made.target = target
+        return made
+
+    def __html__(self) -> Markup:
+        return Markup('<a href="{}">{}</a>').format(self.target, str(self))
 
 
 @dataclass(frozen=True)
@@ -26,6 +42,10 @@ class Text:
     lead: str = ""
     see: str = ""
     warning: bool = False
+    headline: bool = False
+    """Set it larger."""
+    aside: str = ""
+    """Small print, on a line of its own."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +61,10 @@ class Tiles:
 
 
 @dataclass(frozen=True)
-class Links:
-    """Other pages in the same folder: their relative paths, by the text to show."""
+class Definitions:
+    """The meanings of some terms. The page puts these in by itself, for the terms of `report.terms`."""
 
-    paths: Mapping[str, str]
+    meanings: Mapping[str, str]
 
 
 @dataclass(frozen=True)
@@ -111,15 +131,67 @@ class Fold:
     summary: str
     blocks: Sequence[Block]
     facts: Sequence[str] = ()
+    anchor: str = ""
+    """An id, by which a `Link` can lead here and open it."""
+    printed: bool = False
+    """Whether it is printed even while it is closed."""
 
 
-Block = Heading | Text | Bullets | Tiles | Links | Listing | Table | Figure | Panels | Fold
+@dataclass(frozen=True)
+class Field:
+    """Something that a calculator asks about a person, and what the answer adds to the log-odds."""
+
+    label: str
+    hint: str = ""
+    effect: float = 0
+    """Of a tick, or of each 1 of the value."""
+    is_tick: bool = False
+    is_whole: bool = False
+    least: float | None = None
+    most: float | None = None
+    by_value: Sequence[float] = ()
+    """In place of `effect`: that of each whole value from 0. It adds no points to the total."""
+    if_blank: float | None = None
+    """The effect of giving no value. Without one, a value is required."""
+
+
+@dataclass(frozen=True)
+class Calculator:
+    """log-odds = intercept + per_point * the ticked groups' points + the effects of the fields."""
+
+    intercept: float
+    per_point: float
+    fields: Sequence[Field]
+    outcome: str
+    """Follows "about 5 in 100 such persons"."""
+
+
+@dataclass(frozen=True)
+class Card:
+    """A score: each group's fold with its points. With a calculator, the groups can be ticked."""
+
+    rows: Sequence[tuple[Fold, int]]
+    calculator: Calculator | None = None
+
+
+Block = Heading | Text | Bullets | Tiles | Definitions | Listing | Table | Figure | Panels | Fold | Card
 
 
 class Section:
-    """Tables without rows are left out, and the page leaves out a section without blocks."""
+    """Empty blocks are left out, and the page leaves out a section without blocks."""
 
     def __init__(self, id: str, title: str, blocks: Iterable[Block]) -> None:
         self.id = id
         self.title = title
-        self.blocks = [block for block in blocks if not isinstance(block, Table) or block.rows]
+        self.blocks = with_content(blocks)
+
+
+def with_content(blocks: Iterable[Block]) -> list[Block]:
+    """Without empty tables, and without the folds and panels that hold nothing else."""
+    return [block for block in blocks if not _is_empty(block)]
+
+
+def _is_empty(block: Block) -> bool:
+    if isinstance(block, Fold | Panels):
+        return all(map(_is_empty, block.blocks))
+    return isinstance(block, Table) and not block.rows

@@ -8,9 +8,15 @@ from functools import cache
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Panels, Section, Table
+from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Panels, Section, Table, with_content
+from ohdsi_rarefeat.report.formats import DASH, Number, number
+from ohdsi_rarefeat.report.terms import explained
+
+SCRIPTS = ("page.js", "search.js", "calculator.js")
+LONG_CELL = 24
+"""A cell with more letters than this is given room before the others."""
 
 
 def page_files(
@@ -22,10 +28,11 @@ def page_files(
     >>> list(page_files("A study", ["Two sites"], [Section("findings", "Findings", [Text("None yet.")])]))
     ['report.html']
     """
-    shown = [section for section in sections if section.blocks]
+    shown = explained(section for section in sections if section.blocks)
     blocks = [block for section in shown for block in section.blocks]
     paths = _paths(block for block in _walk(blocks, (Panels, Fold)) if isinstance(block, Figure))
-    style, script = asset("style.css"), asset("page.js")
+    style = asset("style.css")
+    script = "".join(map(asset, SCRIPTS))
     page = _environment().get_template("page.html")
     html = page.render(
         title=title,
@@ -59,7 +66,28 @@ def _environment() -> Environment:
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["percent"] = lambda share: f"{share:.2%}"
+    environment.filters["number"] = number
+    environment.filters["with_content"] = with_content
+    environment.filters["rows"] = _rows
     return environment
+
+
+def _rows(table: Table) -> Markup:
+    """A table's body. A loop in the template would take several times as long."""
+    cell_makers = [_number_cell if is_numeric else _text_cell for is_numeric in table.numeric]
+    rows = ("".join(make(cell) for make, cell in zip(cell_makers, row, strict=True)) for row in table.rows)
+    return Markup("".join(f"<tr>{row}</tr>\n" for row in rows))
+
+
+def _text_cell(cell: str) -> str:
+    opening = '<td class="long">' if len(cell) > LONG_CELL else "<td>"
+    return f"{opening}{escape(cell)}</td>"
+
+
+def _number_cell(cell: str) -> str:
+    if isinstance(cell, Number) and cell.value is not None:
+        return f'<td class="n" data-value="{cell.value:.10g}">{escape(cell)}</td>'
+    return f'<td class="n">{escape(cell or DASH)}</td>'
 
 
 def _hash(text: str) -> str:

@@ -4,21 +4,24 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Fold, Table
 from ohdsi_rarefeat.report.formats import Number, number, p_value, plural
-from ohdsi_rarefeat.report.run import Columns, Part, Row, spaced
+from ohdsi_rarefeat.report.run import Columns, Part, Row
 
-MOST_PAIRS = 500
+MOST_PAIRS = 300
 TESTS = {
     "auroc": ("AUROC", "DeLong's test"),
     "accuracy": ("accuracy", "McNemar's test"),
     "cv_auroc": ("cross-validated AUROC", "a corrected t test"),
     "cv_auprc": ("cross-validated AUPRC", "a corrected t test"),
 }
-NAME: Columns = {"Analysis": lambda row: spaced(row.analysis)}
 TEST: Columns = {
     "Difference": lambda row: number(row.difference, "+.3f"),
     "Standard error": lambda row: number(row.standard_error),
     "p": lambda row: p_value(row.p_value),
 }
+
+
+def name_column(part: Part) -> Columns:
+    return {"Analysis": lambda row: part.name_of(row.analysis)}
 
 
 def _tests_against_leader(part: Part, measure: str) -> dict[str, Row]:
@@ -43,7 +46,7 @@ def paired_note(part: Part, measure: str) -> str:
     if not (part.leader and _tests_against_leader(part, measure)):
         return ""
     name, test = TESTS[measure]
-    return f"Difference and p compare the {name} with that of {spaced(part.leader.analysis)}, by {test}. "
+    return f"Difference and p compare the {name} with that of the row marked reference, by {test}. "
 
 
 def pairs(part: Part, measure: str) -> Iterator[Fold]:
@@ -52,7 +55,10 @@ def pairs(part: Part, measure: str) -> Iterator[Fold]:
     rows = [row for row in part.rows("comparisons", measure=measure) if row.difference is not None]
     if not rows:
         return
-    columns: Columns = {"First": lambda row: spaced(row.analysis_a), "Second": lambda row: spaced(row.analysis_b)}
+    columns: Columns = {
+        "First": lambda row: part.name_of(row.analysis_a),
+        "Second": lambda row: part.name_of(row.analysis_b),
+    }
     note = "The difference is the first less the second. No p value is adjusted for the number of tests."
     table = Table.of("", rows, columns | TEST, note, most=MOST_PAIRS)
     yield Fold(f"Paired comparisons of {name}{part.suffix}", [table], [f"{plural(len(rows), 'pair')}, by {test}"])

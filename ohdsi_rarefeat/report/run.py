@@ -1,27 +1,31 @@
 """One site's results as plain rows, and which of its analyses a reader should see first."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from types import SimpleNamespace as Row
 from typing import Any
 
 import pandas as pd
 
-from ohdsi_rarefeat.core.expressions import Item
 from ohdsi_rarefeat.design.comparison import Comparison, GivenDataset
 from ohdsi_rarefeat.design.files import parse_design
 from ohdsi_rarefeat.design.primary import leading_analysis, primary_of
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK
 from ohdsi_rarefeat.plugin.registry import installed
-from ohdsi_rarefeat.report.formats import Number, rounded_count
+from ohdsi_rarefeat.report.blocks import Block, Fold, with_content
+from ohdsi_rarefeat.report.formats import Number, capital, rounded_count
+from ohdsi_rarefeat.report.groups import Member, Ratio, ShownGroup
+from ohdsi_rarefeat.report.names import NO_SELECTION, Names
+from ohdsi_rarefeat.report.plain import Question
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.items import item_of
 from ohdsi_rarefeat.results.verdicts import with_verdicts
 
-FEATURED = 4  # more curves than this cannot be told apart in one panel
+FEATURED = 5  # more curves than this cannot be told apart in one panel
+MOST_FOLDS = 200
+"""A selection with more groups than this has them in one table, and not in a fold each."""
 Columns = dict[str, Callable[[Row], str]]
 """A table's headings, each with the function that gives a row's cell."""
 
@@ -44,55 +48,23 @@ def by_auroc(rows: list[Row]) -> list[Row]:
     return sorted(rows, key=lambda row: -(row.auroc or 0))
 
 
-def spaced(analysis: str) -> str:
-    """An analysis's name, with room to break the line."""
-    return analysis.replace("+", " + ")
+class Run:
+    """One site's results, with the study that they came from.
 
-
-@dataclass(frozen=True)
-class ShownGroup:
-    """One group of a selection.
-
-    Attributes
-    ----------
-    members : list of Row
-        Its rows of `selected_groups`.
-    ratio : Row or None
-        Its row of `relative_risk`.
-    finding : int
-        1 or -1 if the report may say that it raises or lowers the risk, and otherwise 0.
+    `is_one_of_several` says that they are of one outcome among several, whose counts are all rounded.
     """
 
-    group_id: int
-    name: str
-    persons: int | None
-    stability: float | None
-    members: list[Row]
-    ratio: Row | None
-    finding: int
-
-    @property
-    def items(self) -> list[Item]:
-        """Its expression, without the codes that only repeat another's rows. Empty if the codes are withheld."""
-        return [item_of(row) for row in self.members if row.code and not row.duplicate_of]
-
-    @property
-    def n_codes(self) -> int:
-        """The codes and nodes that its expression names."""
-        return len(self.items)
-
-
-class Run:
-    """One site's results, with the study that they came from."""
-
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, *, is_one_of_several: bool = False) -> None:
         self.results = results
+        self.is_one_of_several = is_one_of_several
         self._indexes: dict[tuple[str, ...], dict[tuple, list[Row]]] = {}
         self.study = self.rows("study")[0]
         self.site = self.rows("database_meta_data")[0]
         self.study_file = results.files[STUDY].decode("utf-8")
         self.settings = parse_design(results.files[STUDY], "The study in the results")
         self.primary = primary_of(self.settings)
+        self.names = Names(self.settings)
+        self.question = Question.of(self.settings)
         parts = [Part(self, row) for row in self.rows("datasets")]
         self.parts = sorted(parts, key=lambda part: not part.is_primary)
 
@@ -151,6 +123,7 @@ class Part:
         self.is_primary = self.name == run.primary.dataset
         self.leading_name = leading_analysis(run.settings, self.name)
         self.units = f"{about.unit}s"
+        self._groups: dict[str, list[ShownGroup]] = {}
 
     def rows(self, table: str, **where: Any) -> list[Row]:
         return self.run.rows(table, dataset=self.name, **where)
@@ -169,6 +142,17 @@ class Part:
         """For a caption. It names the data set only if there are several."""
         return f" ({self.name} data set)" if len(self.run.parts) > 1 else ""
 
+    def name_of(self, analysis: str) -> str:
+        """An analysis's readable name, to start a line with."""
+        return capital(self.run.names.analysis(analysis, self.name))
+
+    def selection_name(self, selection: str) -> str:
+        return capital(self.run.names.selection(selection))
+
+    def in_view(self, subject: str, blocks: Iterable[Block]) -> list[Block]:
+        """The blocks themselves for the primary data set, and folded away for any other."""
+        return with_content(blocks if self.is_primary else [Fold(subject + self.suffix, with_content(blocks))])
+
     @cached_property
     def validation(self) -> Row | None:
         """The validation rows' counts, unless they are withheld."""
@@ -186,12 +170,9 @@ class Part:
         rows = self.rows("external_validation", status=OK)
         return sorted(rows, key=lambda row: not row.analysis.endswith(f".{self.leading_name}"))
 
-    def role(self, analysis: Row) -> str:
+    def baseline_kind(self, analysis: Row) -> str:
         """What kind of baseline an analysis is, if any."""
-        if not analysis.selection:
-            return "the covariates alone"
-        selection = self.one("selections", selection=analysis.selection)
-        return "a model of every code" if selection and selection.keeps_every_code else ""
+        return self.run.names.baseline_kind(analysis.analysis)
 
     @cached_property
     def leader(self) -> Row | None:
@@ -200,26 +181,25 @@ class Part:
 
     @cached_property
     def baselines(self) -> list[Row]:
-        """What the leader is compared with: one analysis of each kind of baseline, with its model if there is one."""
+        """One analysis of each kind of baseline but the leader's own: the plainest, with the leader's model if any."""
         leader = self.leader
         if leader is None:
             return []
-        rows = sorted(self.rows("performance", status=OK), key=lambda row: row.model != leader.model)
-        by_role: dict[str, Row] = {}
-        for row in rows:
-            by_role.setdefault(self.role(row), row)
-        others = [row for role, row in by_role.items() if role not in ("", self.role(leader))]
-        return sorted(others, key=lambda row: bool(row.selection))
+        with_ancestors = {row.selection for row in self.rows("selections") if row.with_ancestors}
+        rows = self.rows("performance", status=OK)
+        by_kind: dict[str, Row] = {}
+        for row in sorted(rows, key=lambda row: (row.selection in with_ancestors, row.model != leader.model)):
+            by_kind.setdefault(self.baseline_kind(row), row)
+        kinds = sorted(by_kind.keys() - {"", self.baseline_kind(leader)}, key=lambda kind: (kind != NO_SELECTION, kind))
+        return [by_kind[kind] for kind in kinds]
 
     @cached_property
     def featured(self) -> list[Row]:
-        """The few analyses whose curves are drawn: the leader, its baselines, then others in the study's order."""
+        """The analyses in the figures: the leader and its baselines, and the others too if all of them fit."""
         rows = self.rows("performance", status=OK)
-        one_of_each_selection = [first for first, *_ in grouped(rows, "selection").values()]
         first = [self.leader, *self.baselines] if self.leader else []
-        shown = {row.selection for row in first}
-        rest = [row for row in one_of_each_selection if row.selection not in shown]
-        return list({row.analysis: row for row in first + rest + rows}.values())[:FEATURED]
+        others = rows if len(rows) <= FEATURED or not first else []
+        return list({row.analysis: row for row in first + others}.values())[:FEATURED]
 
     @cached_property
     def selections(self) -> list[Row]:
@@ -237,17 +217,54 @@ class Part:
         names = dict.fromkeys(row.analysis for row in (*self.featured[:1], *self.ranked, *self.rows("performance")))
         return [name for name in names if self.rows(table, analysis=name)]
 
+    def has_card(self, selection: str) -> bool:
+        """Whether a selection gives points, and predicts by itself."""
+        rows = self.rows("selected_groups", selection=selection)
+        has_points = bool(rows) and all(row.points is not None for row in rows)
+        return has_points and self.one("performance", analysis=selection, status=OK) is not None
+
     def groups(self, selection: str) -> list[ShownGroup]:
-        """In the selector's order."""
-        groups = []
-        for (number,), members in grouped(self.rows("selected_groups", selection=selection), "group_id").items():
-            first = members[0]
-            ratio = self.one("relative_risk", selection=selection, group_id=number)
-            finding = (ratio.confirmed or 0) if ratio and self.has_findings(selection) else 0
-            groups.append(
-                ShownGroup(number, first.group_name, first.group_persons, first.stability, members, ratio, finding)
-            )
-        return groups
+        """In the selector's order. They have anchors unless one table lists them all."""
+        if selection not in self._groups:
+            every = list(grouped(self.rows("selected_groups", selection=selection), "group_id").values())
+            has_several_codes = any(sum(not row.duplicate_of for row in rows) > 1 for rows in every)
+            has_folds = self.has_card(selection) or (has_several_codes and len(every) <= MOST_FOLDS)
+            self._groups[selection] = [self._group(rows, has_fold=has_folds) for rows in every]
+        return self._groups[selection]
+
+    def _group(self, rows: list[Row], *, has_fold: bool) -> ShownGroup:
+        first = rows[0]
+        measured = self.one("relative_risk", selection=first.selection, group_id=first.group_id)
+        ratio = None
+        if measured and measured.relative_risk is not None:
+            ratio = Ratio(measured.relative_risk, measured.relative_risk_lower, measured.relative_risk_upper)
+        return ShownGroup(
+            group_id=first.group_id,
+            name=first.group_name,
+            members=[self._member(row) for row in rows if row.code],
+            anchor=f"group.{self.name}.{first.selection}.{first.group_id}" if has_fold else "",
+            finding=(measured.confirmed or 0) if measured and self.has_findings(first.selection) else 0,
+            ratio=ratio,
+            points=first.points,
+            persons="" if first.group_persons is None else self.run.rounded(first.group_persons),
+            stability=first.stability,
+        )
+
+    def _member(self, row: Row) -> Member:
+        return Member(item_of(row), self.run.rounded(row.code_persons), row.duplicate_of)
+
+    def term_label(self, analysis: str, row: Row) -> str:
+        """For a row of `coefficients` or `shap`. A term that is a group is called what the group is called."""
+        fit = self.one("performance", analysis=analysis)
+        groups = self.groups(fit.selection) if fit and fit.selection else []
+        if 0 < row.term_id <= len(groups) and groups[row.term_id - 1].name == row.term:
+            group = groups[row.term_id - 1]
+            if not row.feature_id or [row.feature_id] == list(map(str, group.items)):
+                return group.label
+        if row.feature_id:
+            return f"{row.term} ({row.feature_id})"
+        is_covariate = fit is not None and row.term_id > (fit.n_features or 0)
+        return capital(self.run.names.covariate(row.term)) if is_covariate else row.term
 
     def paired(self, measure: str, first: str, second: str) -> Row | None:
         """The test of `first` less `second`, in whichever order it is stored."""

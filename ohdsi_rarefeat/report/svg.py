@@ -210,7 +210,7 @@ def wrapped(text: str, width: float, most_lines: int = 2, size: float = SIZE, *,
     """The text in lines that fit `width`. What is beyond the last line gives way to an ellipsis.
 
     >>> wrapped("Late effects of stroke", 100).splitlines()
-    ['Late effects of', 'stroke']
+    ['Late effects', 'of stroke']
     """
     text = _clean(text)
     ends = list(accumulate(_letter_widths(text, size, bold)))

@@ -1,18 +1,13 @@
 """Phrases that several sections share."""
 
-from collections.abc import Sequence
-
-from ohdsi_rarefeat.core.expressions import Item
-from ohdsi_rarefeat.report.formats import Number, interval, number, p_value, plural
-from ohdsi_rarefeat.report.run import Row, ShownGroup
+from ohdsi_rarefeat.report.formats import Number, interval, p_value, plural
+from ohdsi_rarefeat.report.run import Row
 from ohdsi_rarefeat.stats.confirmation import ERROR_RATE
 
 SIGNIFICANT = 0.05
-MOST_SPELLED_OUT = 3
-DIRECTIONS = {1: "\N{BLACK UP-POINTING TRIANGLE} raises risk", -1: "\N{BLACK DOWN-POINTING TRIANGLE} lowers risk"}
 WHAT_CONFIRMED_MEANS = (
-    "Confirmed means more than chance, after correcting for the number of groups: of all reports on an outcome that no "
-    f"code bears on, at most {ERROR_RATE:.0%} confirm any group."
+    "Confirmed means too clear to be chance, even though many were tried. If no code mattered, at most one study in "
+    f"{1 / ERROR_RATE:.0f} would confirm any."
 )
 
 
@@ -38,44 +33,6 @@ def p_equals(p: float) -> str:
 
 def is_clear(test: Row | None) -> bool:
     return test is not None and test.p_value is not None and test.p_value < SIGNIFICANT
-
-
-def term_name(row: Row) -> str:
-    """With its code, since two vocabularies may give their codes one name."""
-    return f"{row.feature_id.partition(':')[2]} {row.term}" if row.feature_id else row.term
-
-
-def codes_of(items: Sequence[Item]) -> str:
-    """A short expression in full, or else what it is made of.
-
-    >>> codes_of([Item.parse("ICD10:G47 and below"), Item.parse("except ICD10:G47.3")])
-    'ICD10:G47 and below, except ICD10:G47.3'
-    >>> codes_of([Item.parse(f"ICD10:{text}") for text in ("G47 and below", "F33 and below", "I10", "R54")])
-    '2 branches, 2 single codes'
-    """
-    if len(items) <= MOST_SPELLED_OUT:
-        return ", ".join(map(str, sorted(items, key=lambda item: item.excluded)))
-    included = [item for item in items if not item.excluded]
-    n_branches = sum(item.with_descendants for item in included)
-    counts = {
-        ("branch", "branches"): n_branches,
-        ("single code", "single codes"): len(included) - n_branches,
-        ("exclusion", "exclusions"): len(items) - len(included),
-    }
-    return ", ".join(plural(n, *nouns) for nouns, n in counts.items() if n)
-
-
-def verdict_of(finding: int | None) -> str:
-    return f"confirmed: {DIRECTIONS[finding]}" if finding else ""
-
-
-def ratio_of(group: ShownGroup) -> str:
-    ratio = in_prose(group.ratio, "relative_risk", ".2f") if group.ratio else ""
-    return f"risk ratio {ratio}" if ratio else ""
-
-
-def stability_of(group: ShownGroup) -> str:
-    return "" if group.stability is None else f"chosen in {number(group.stability, '.0%')} of replicates"
 
 
 def analyses(n: int) -> str:

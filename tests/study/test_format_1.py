@@ -24,7 +24,7 @@ STORED = Path(__file__).with_name("format_1.zip")
 def test_its_tables_open_and_make_a_report():
     results = rf.load_results(STORED)
     assert results.performance.auroc.tolist() == [0.615, 0.502]
-    assert b"common + sum + logistic" in report_files(results)["report.html"]
+    assert b"common+sum+logistic" in report_files(results)["report.html"]
 
 
 def test_its_study_keeps_its_design_hash_as_a_package_and_in_a_merge(tmp_path):

@@ -136,7 +136,7 @@ def test_the_report_has_table_1_and_says_what_the_codes_add_to_the_score(home):
     page = (home / "out/report.html").read_text(encoding="utf-8")
     assert f"{weight.cases_mean:.1f} ({weight.cases_sd:.1f})" in page
     assert "What do the codes add to the Charlson index?" in page
-    assert "So the codes improve discrimination." in page
+    assert "So the codes improve the prediction." in page
     assert "Nothing is imputed" not in page
 
 

@@ -49,7 +49,7 @@ class AgeBand(Covariate):
     name: str = "age_bands"
 
     def values(self, rows: Rows) -> Values:
-        flags = self._flags(rows.age)
+        flags = self.flags(rows.age)
         del flags[self._reference]
         return Values(flags)
 
@@ -58,7 +58,7 @@ class AgeBand(Covariate):
         return f"1 or 0 for {', '.join(others)}, against {self._reference}"
 
     def characteristics(self, data: Dataset) -> Iterator[Characteristic]:
-        for name, flag in self._flags(data.rows.age.to_numpy()).items():
+        for name, flag in self.flags(data.rows.age.to_numpy()).items():
             yield Characteristic(name, flag.astype(np.float64))
 
     @property
@@ -70,7 +70,8 @@ class AgeBand(Covariate):
     def _reference(self) -> str:
         return self._names[np.searchsorted(self.cuts, CENTRAL_AGE, side="right")]
 
-    def _flags(self, age: np.ndarray) -> dict[str, np.ndarray]:
+    def flags(self, age: np.ndarray) -> dict[str, np.ndarray]:
+        """A mask for each band, the reference among them."""
         band = np.searchsorted(self.cuts, age, side="right")
         return {name: band == number for number, name in enumerate(self._names)}
 

@@ -5,8 +5,7 @@ from itertools import accumulate, pairwise
 
 from ohdsi_rarefeat.report import svg
 from ohdsi_rarefeat.report.blocks import Figure
-from ohdsi_rarefeat.report.formats import quoted
-from ohdsi_rarefeat.report.run import Part, Row, ShownGroup, rows_of
+from ohdsi_rarefeat.report.run import Part, Row, grouped, rows_of
 from ohdsi_rarefeat.report.svg import Canvas, Drawing, Picture, wrapped
 
 MOST_CODES = 42
@@ -19,7 +18,10 @@ Frequencies = Mapping[tuple[str, str], float]
 
 
 def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
-    groups = part.groups(selection)
+    if not part.rows("selection_frequency", selection=selection):
+        return
+    rows = [row for row in part.rows("selected_groups", selection=selection) if row.code and not row.duplicate_of]
+    groups = list(grouped(rows, "group_id").values())
     blocks = _leading_codes(groups)
     ids = [code.feature_id for block in blocks for code in block]
     pairs = part.run.results["coselection"]  # too long to turn into rows before filtering
@@ -32,22 +34,22 @@ def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
         shares[row.feature_a, row.feature_b] = shares[row.feature_b, row.feature_a] = row.frequency
     yield Figure(
         f"coselection {part.name} {selection}",
-        f"How often {quoted(selection)} chose two codes together{part.suffix}",
+        f"{part.selection_name(selection)}: how often two codes were chosen together{part.suffix}",
         Drawing(_draw(blocks, shares, wide=True), _draw(blocks, shares, wide=False)),
-        f"Each outline is a group, with up to {max(map(len, blocks))} of its commonest codes. "
+        f"Each outline is the group of that number, with up to {max(map(len, blocks))} of its commonest codes. "
         f"Groups shown: {len(blocks)} of {len(groups):,}.  "
         "Columns follow the order of the rows, and the diagonal is how often the code itself was chosen. A blank is "
         "under 10%, or a pair that the results do not list.",
     )
 
 
-def _leading_codes(groups: Sequence[ShownGroup]) -> list[list[Row]]:
+def _leading_codes(groups: Sequence[list[Row]]) -> list[list[Row]]:
     """Groups of several codes come first. A code that is in two groups is shown in the first."""
     blocks: list[list[Row]] = []
     seen: set[str] = set()
-    share = min(max(MOST_CODES // (sum(group.n_codes > 1 for group in groups) or 1), 3), MOST_PER_GROUP)
-    for group in sorted(groups, key=lambda group: group.n_codes < 2):
-        new = (row for row in group.members if row.code and not row.duplicate_of and row.feature_id not in seen)
+    share = min(max(MOST_CODES // (sum(len(group) > 1 for group in groups) or 1), 3), MOST_PER_GROUP)
+    for group in sorted(groups, key=lambda group: len(group) < 2):
+        new = (row for row in group if row.feature_id not in seen)
         block = sorted(new, key=lambda row: -(row.code_persons or 0))[:share]
         if len(seen) + len(block) > MOST_CODES:
             break
@@ -67,7 +69,7 @@ def _draw(blocks: list[list[Row]], shares: Frequencies, *, wide: bool) -> Pictur
         top = KEY_HEIGHT + at * ROW_HEIGHT
         label = wrapped(row.code, 70, 1, LABEL_SIZE)
         if wide:
-            label = f"{wrapped(row.code_name, 265, 1, LABEL_SIZE)} \N{MIDDLE DOT} {label}"
+            label = f"{wrapped(f'{row.group_id}. {row.code_name}', 265, 1, LABEL_SIZE)} \N{MIDDLE DOT} {label}"
         canvas.text((left - 5, top + ROW_HEIGHT / 2), label, LABEL_SIZE, anchor="end")
         for column, other in enumerate(rows):
             if share := shares.get((row.feature_id, other.feature_id)):

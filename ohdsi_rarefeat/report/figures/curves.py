@@ -8,18 +8,29 @@ import numpy as np
 from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.figures.chart import GUIDES, PENS, Axis, Pen, Series, chart
 from ohdsi_rarefeat.report.formats import number
-from ohdsi_rarefeat.report.run import Part, Row, spaced
+from ohdsi_rarefeat.report.run import Part, Row
 from ohdsi_rarefeat.report.svg import Drawing, Point, round_ticks
 
 CALIBRATION_POINTS = 10
 Z = 1.959964
 CAPTIONS = {
-    "roc": ("ROC curves", "A better model bends further to the top left."),
-    "precision_recall": ("Precision-recall curves", "A better model lies higher."),
-    "calibration": ("Calibration", "Each point is one or more bands. Below the diagonal, the risks are too high."),
+    "roc": (
+        "Cases found against false alarms (ROC curves)",
+        "Flag everyone above some predicted risk, and lower that cut-off step by step. A better analysis bends further "
+        "to the top left: it finds more cases for the same false alarms.",
+    ),
+    "calibration": (
+        "Predicted against observed risk (calibration)",
+        "Each point is a band of persons with a similar prediction. On the diagonal it came true. Above it the "
+        "prediction was too low, and below it too high.",
+    ),
+    "precision_recall": (
+        "How many of the flagged have the outcome (precision-recall curves)",
+        "A better analysis lies higher.",
+    ),
     "net_benefit": (
-        "Net benefit",
-        "A model helps where it lies above both treating all and treating none. Its curve ends at its highest band.",
+        "Would acting on the predictions help? (net benefit)",
+        "An analysis helps where it lies above both treating all and treating none. Its curve ends at its top band.",
     ),
 }
 
@@ -76,32 +87,29 @@ class Bands:
 
 @dataclass(frozen=True)
 class _Curve:
+    name: str
     analysis: Row
     bands: Bands
     pen: Pen
-
-    def label(self, measure: str = "", value: float | None = None) -> str:
-        return spaced(self.analysis.analysis) + (
-            "" if value is None else f" ({measure} {number(value, '.2f' if measure == 'slope' else '.3f')})"
-        )
 
     def through(self, points: list[Point], measure: str = "", value: float | None = None) -> Series:
         """A few markers tell the lines apart where they overlap."""
         every = max(len(points) // 4, 1)
         marked = points[1 + PENS.index(self.pen) * every // 4 : -1 : every]
-        return Series(self.label(measure, value), points, self.pen, marked)
+        label = self.name if value is None else f"{self.name} ({measure} {number(value)})"
+        return Series(label, points, self.pen, marked)
 
 
 def curve_figures(part: Part, analyses: Sequence[Row], table: str, subject: str = "") -> Iterator[Figure]:
-    """`table` holds the bands, and `subject` ends each caption."""
+    """`table` holds the bands, and `subject` ends each caption. The two that most readers want come first."""
     strata = ((each, Bands.of(part.rows(table, analysis=each.analysis))) for each in analyses)
-    shared = [(each, bands) for each, bands in strata if bands.is_shared]
+    shared = [(part.name_of(each.analysis), each, bands) for each, bands in strata if bands.is_shared]
     if not (curves := [_Curve(*each, pen) for each, pen in zip(shared, PENS, strict=False)]):
         return
     whiskers = part.about.unit == "person"  # Wilson's interval needs independent rows
-    drawings = (_roc(curves), _precision(curves), _calibration(curves[:2], whiskers=whiskers), _benefit(curves))
+    drawings = (_roc(curves), _calibration(curves, whiskers=whiskers), _precision(curves), _benefit(curves))
     for (name, (caption, note)), drawing in zip(CAPTIONS.items(), drawings, strict=True):
-        note += " Bars are Wilson's 95% intervals for the first analysis." * (whiskers and name == "calibration")
+        note += " Bars are 95% intervals for the first analysis." * (whiskers and name == "calibration")
         yield Figure(f"{name}{subject} {part.name}", caption + subject + part.suffix, drawing, note)
 
 
@@ -138,10 +146,9 @@ def _calibration(curves: list[_Curve], *, whiskers: bool) -> Drawing:
         centre, half = n * observed + Z**2 / 2, Z * np.sqrt(n * observed * (1 - observed) + Z**2 / 4)
         bars = list(zip(risk, (centre - half) / (n + Z**2), (centre + half) / (n + Z**2), strict=True))
         points = _points(risk, observed)
-        label = each.label("slope", each.analysis.calibration_slope)
-        series.append(Series(label, points, each.pen, points, bars if whiskers and not series else ()))
+        series.append(Series(each.name, points, each.pen, points, bars if whiskers and not series else ()))
     top = _round_up(max(max(point) for each in series for point in (*each.points, *each.whiskers)) * 1.02)
-    ideal = Series("Perfect calibration", [(0, 0), (top, top)], GUIDES[0])
+    ideal = Series("Predicted equals observed", [(0, 0), (top, top)], GUIDES[0])
     return chart([*series, ideal], Axis("Predicted risk", high=top), Axis("Observed risk", high=top))
 
 

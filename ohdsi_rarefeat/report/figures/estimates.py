@@ -6,28 +6,26 @@ from collections.abc import Iterator
 from ohdsi_rarefeat.report.blocks import Figure
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark, Style
 from ohdsi_rarefeat.report.formats import interval, number
-from ohdsi_rarefeat.report.run import Part, Row, spaced
-from ohdsi_rarefeat.report.wording import term_name
+from ohdsi_rarefeat.report.run import Part, Row
 
-MOST_ROWS, MOST_FEATURES = 30, 20
+MOST_FEATURES = 20
 
 
 def auroc_figure(part: Part) -> Iterator[Figure]:
-    scored = [row for row in part.ranked if row.auroc is not None]
-    shown = [row for at, row in enumerate(scored) if at < MOST_ROWS or row in part.featured]
+    shown = [row for row in part.featured if row.auroc is not None]
     lines = []
     for row in shown:
         estimate = (row.auroc, row.auroc_lower, row.auroc_upper)
-        mark = Mark(*estimate, "hollow" if part.role(row) else "filled")
-        lines.append(Line(spaced(row.analysis), [mark], interval(*estimate), bold=row is part.leader))
-    legend: dict[Style, str] = {"filled": "Selected codes", "hollow": "Baseline"} if any(map(part.role, shown)) else {}
+        mark = Mark(*estimate, "hollow" if row in part.baselines else "filled")
+        lines.append(Line(part.name_of(row.analysis), [mark], interval(*estimate), bold=row is part.leader))
+    legend: dict[Style, str] = {"hollow": "Baseline"} if part.baselines else {}
     if lines:
         yield Figure(
             f"auroc {part.name}",
-            f"AUROC on the validation {part.units}{part.suffix}",
+            f"How well those who had the outcome are told from the others{part.suffix}",
             Forest(lines, "AUROC", "AUROC (95% CI)", reference=0.5, legend=legend).drawing(),
-            "The dashed line is chance. Overlapping intervals do not show that two analyses are equal: see the paired "
-            "tests." + (f" {len(shown)} of the {len(scored)} analyses are shown." if len(shown) < len(scored) else ""),
+            f"Measured on the validation {part.units}. Further right is better, and the dashed line is a coin toss. "
+            "Two lines can overlap although one analysis is clearly better: the findings give the direct test.",
         )
 
 
@@ -47,15 +45,17 @@ def shap_figure(part: Part, analysis: str) -> Iterator[Figure]:
     rows = by_importance(part, analysis)[:MOST_FEATURES]
     for row in rows:
         marks = [_spread(row.mean_present, row.sd_present, "filled"), _spread(row.mean_absent, row.sd_absent, "hollow")]
-        lines += [Line(term_name(row), marks, number(row.mean_absolute, shap_form(rows)))] if row.mean_absolute else []
-    legend: dict[Style, str] = {"filled": "Feature present", "hollow": "Absent"}
+        if row.mean_absolute:
+            lines.append(Line(part.term_label(analysis, row), marks, number(row.mean_absolute, shap_form(rows))))
+    legend: dict[Style, str] = {"filled": "Present", "hollow": "Absent"}
     if lines:
         yield Figure(
             f"shap {part.name} {analysis}",
-            f"The features that move {spaced(analysis)} most{part.suffix}",
-            Forest(lines, "SHAP value (log-odds)", "Mean |SHAP|", reference=0, legend=legend).drawing(),
+            f"{part.name_of(analysis)}: what moves the predictions most{part.suffix}",
+            Forest(lines, "SHAP value (log-odds)", "Mean size", reference=0, legend=legend).drawing(),
             f"Up to {MOST_FEATURES} features with any effect. Marks are means, and lines reach one standard deviation "
-            "to each side. To the right of 0 a feature raises the risk. A covariate is present above its median.",
+            "to each side. To the right of 0 a feature pushes the predicted risk up. A covariate such as age counts as "
+            "present in the upper half of its values.",
         )
 
 

@@ -20,7 +20,7 @@ def histogram_figure(part: Part) -> Iterator[Figure]:
     every = grouped(part.rows("reconstruction_histogram"), "selection")
     if panels := {name: bins for (name,), bins in list(every.items())[:MOST_PANELS]}:
         most = max(each.n_columns for bins in panels.values() for each in bins) or 1
-        pictures = [_panel(name, bins, most) for name, bins in panels.items()]
+        pictures = [_panel(_title(part, name), bins, most) for name, bins in panels.items()]
         yield Figure(
             f"reconstruction {part.name}",
             f"Codes by the accuracy with which they are rebuilt{part.suffix}",
@@ -29,6 +29,10 @@ def histogram_figure(part: Part) -> Iterator[Figure]:
             "nearly always rightly absent. A good selection empties the bins on the left."
             + (f" The first {len(panels)} of {len(every)} panels are shown." if len(every) > len(panels) else ""),
         )
+
+
+def _title(part: Part, selection: str) -> str:
+    return "Always guessing the commonest value" if selection == BASELINE else part.selection_name(selection)
 
 
 def _panel(title: str, bins: Sequence[Row], most: int) -> Picture:

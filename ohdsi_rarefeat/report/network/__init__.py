@@ -9,11 +9,11 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.report import formats
 from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Section, Table, Text
 from ohdsi_rarefeat.report.formats import number, plural, whole
+from ohdsi_rarefeat.report.groups import codes_of
 from ohdsi_rarefeat.report.network.estimates import performance_blocks, risk_blocks
 from ohdsi_rarefeat.report.network.summary import summary
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Columns, grouped, rows_of
-from ohdsi_rarefeat.report.wording import codes_of
 from ohdsi_rarefeat.results.items import item_of
 from ohdsi_rarefeat.results.network import NetworkResults, Thresholds
 

@@ -8,8 +8,8 @@ from ohdsi_rarefeat.design.primary import Primary
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.report.formats import Number, number, p_value, plural, whole
+from ohdsi_rarefeat.report.groups import verdict_of
 from ohdsi_rarefeat.report.run import Columns, Row, rows_of
-from ohdsi_rarefeat.report.wording import verdict_of
 from ohdsi_rarefeat.results.network import NetworkResults
 from ohdsi_rarefeat.results.schema import COVARIATES
 

@@ -7,9 +7,10 @@ from ohdsi_rarefeat.design.primary import Primary, leading_analysis, primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Text, Tiles
 from ohdsi_rarefeat.report.formats import capital, plural, quoted, whole
+from ohdsi_rarefeat.report.groups import DIRECTIONS
 from ohdsi_rarefeat.report.network.estimates import pooled_estimate
 from ohdsi_rarefeat.report.run import Row, rows_of
-from ohdsi_rarefeat.report.wording import DIRECTIONS, WHAT_CONFIRMED_MEANS
+from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS
 from ohdsi_rarefeat.results.network import NetworkResults
 
 MOST_NAMED = 10

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from scipy.stats import norm
+from scipy.special import ndtri
 
 from ohdsi_rarefeat.features.covariates import SCORES
 from ohdsi_rarefeat.report.blocks import Block, Text
 from ohdsi_rarefeat.report.formats import interval, listed, number
-from ohdsi_rarefeat.report.run import Part, Row, Run, spaced
+from ohdsi_rarefeat.report.run import Part, Row, Run
 from ohdsi_rarefeat.report.wording import p_equals
 
-_Z = float(norm.ppf(0.975))
+_Z = float(ndtri(0.975))
 
 
 def added_value(run: Run) -> Iterator[Block]:
@@ -27,8 +27,8 @@ def added_value(run: Run) -> Iterator[Block]:
 
 def _answer(part: Part, leader: Row, alone: Row, known: str) -> str:
     text = (
-        f"A model of {known} has an AUROC of {number(alone.auroc)} ({spaced(alone.analysis)}). With the codes as "
-        f"well it is {number(leader.auroc)} ({spaced(leader.analysis)})."
+        f"A model of {known} has an AUROC of {number(alone.auroc)}. With the codes as well "
+        f"({part.run.names.analysis(leader.analysis, part.name)}) it is {number(leader.auroc)}."
     )
     test = part.paired("auroc", leader.analysis, alone.analysis)
     if test is None or test.standard_error is None or test.p_value is None:
@@ -37,9 +37,9 @@ def _answer(part: Part, leader: Row, alone: Row, known: str) -> str:
     upper = test.difference + _Z * test.standard_error
     verdict = "So these data do not show that the codes add anything."
     if lower > 0:
-        verdict = "So the codes improve discrimination."
+        verdict = "So the codes improve the prediction."
     elif upper < 0:
-        verdict = "So the codes make discrimination worse."
+        verdict = "So the codes make the prediction worse."
     difference = interval(test.difference, lower, upper, "+.3f")
     return (
         f"{text} On the same validation {part.units}, the difference and its 95% CI are {difference}, "

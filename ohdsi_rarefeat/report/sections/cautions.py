@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Text
 from ohdsi_rarefeat.report.formats import listed, plural
-from ohdsi_rarefeat.report.run import OK, Part, Row, Run, grouped, spaced
-from ohdsi_rarefeat.report.wording import analyses, in_prose
+from ohdsi_rarefeat.report.run import OK, Row, Run, grouped
+from ohdsi_rarefeat.report.wording import analyses
 
 ENOUGH_CASES = 100
 FITS = {
@@ -17,6 +17,8 @@ FITS = {
 # Within these, a departure from the ideal matters little, however sure a large database makes it.
 FAIR_SLOPES = (0.8, 1.25)
 FAIR_INTERCEPTS = (-0.2, 0.2)
+TOO_EXTREME = "too extreme (the high ones too high, the low ones too low)"
+TOO_CLOSE = "too close together (the high ones too low, the low ones too high)"
 
 
 def cautions(run: Run) -> Iterator[Text]:
@@ -24,11 +26,9 @@ def cautions(run: Run) -> Iterator[Text]:
     found = [*_unfinished(run), *_few_cases(run), *_chance(run), *_calibration(run), *_exploratory(run)]
     yield from sorted(found, key=lambda text: not text.warning)
     source = "database" if run.has_database else "source of data"
-    yield Text(
-        f"The results come from one {source}, and may not hold in another. A code that predicts the outcome need not "
-        "cause it.",
-        "Internal validation only." if any(part.ranked for part in run.parts) else f"One {source}.",
-    )
+    yield Text("The results may not hold in another.", f"This page rests on one {source}.")
+    if run.rows("selections"):
+        yield Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
 
 
 def _unfinished(run: Run) -> Iterator[Text]:
@@ -45,56 +45,63 @@ def _unfinished(run: Run) -> Iterator[Text]:
 def _few_cases(run: Run) -> Iterator[Text]:
     parts = [part for part in run.parts if part.rows("performance")]
     if tiny := [part.suffix for part in parts if not part.validation]:
-        text = f"The training or the validation part{''.join(tiny)} has fewer than {run.study.min_cell_count:,} persons"
-        yield Text(
-            f"{text} with the outcome, or without it. More persons are needed.", "Too few persons.", warning=True
+        text = (
+            f"Fewer than {run.study.min_cell_count:,} persons with the outcome, or without it, were there to learn "
+            f"from or to check with{''.join(tiny)}. More persons are needed."
         )
+        yield Text(text, "Too few persons.", warning=True)
     few = [
-        f"{part.validation.cases:,} validation {part.units}{part.suffix}"
+        f"{'about ' * run.settings.censors}{part.validation.cases:,} of the {part.units}{part.suffix}"
         for part in parts
         if part.validation and part.validation.cases < ENOUGH_CASES
     ]
     setting = "--set validation.repeats=5" if run.has_database else 'validation={"repeats": 5}'
     remedy = (
-        "Rank them by the repeated cross-validation instead."
+        "To rank methods, use the cross-validation instead."
         if run.study.cv_repeats
-        else f"Run repeated cross-validation before ranking them: add {setting}."
+        else f"To rank methods, the analyst should run the study again with {setting}."
     )
     if few:
-        text = f"Only {listed(few)} had the outcome. One split with so few cannot tell methods apart. {remedy}"
-        yield Text(text, f"Fewer than {ENOUGH_CASES} validation cases.", warning=True)
+        text = f"Only {listed(few)} who were set aside for checking had the outcome, so the figures are rough."
+        yield Text(text, f"Fewer than {ENOUGH_CASES} cases to check with.", warning=True, aside=remedy)
 
 
-def _leaders(run: Run) -> list[tuple[Part, Row]]:
-    return [(part, part.leader) for part in run.parts if part.leader]
+def _leaders(run: Run) -> list[tuple[str, Row]]:
+    """The analyses that the findings rest on, each with its name."""
+    return [
+        (part.name_of(row.analysis) + part.suffix, row)
+        for part in run.parts
+        for row in (*part.external[:1], part.leader)
+        if row
+    ]
 
 
 def _chance(run: Run) -> Iterator[Text]:
-    names = [
-        spaced(leader.analysis) + part.suffix
-        for part, leader in _leaders(run)
-        if leader.auroc_lower is not None and leader.auroc_lower <= 0.5
-    ]
+    names = [name for name, row in _leaders(run) if row.auroc_lower is not None and row.auroc_lower <= 0.5]
     if names:
-        yield Text(f"The AUROC's interval reaches 0.5 for {listed(names)}.", "Not clearly above chance.", warning=True)
+        yield Text(f"{'; '.join(names)}.", "Not clearly better than a coin toss.", warning=True)
 
 
 def _calibration(run: Run) -> Iterator[Text]:
-    for part, leader in _leaders(run):
-        name = f"The risks from {spaced(leader.analysis)}{part.suffix}"
+    for name, row in _leaders(run):
         faults = [
-            *_off(leader, "calibration_slope", 1, FAIR_SLOPES, ("too extreme", "too close together")),
-            *_off(leader, "calibration_intercept", 0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
+            *_off(row, "calibration_slope", 1, FAIR_SLOPES, (TOO_EXTREME, TOO_CLOSE)),
+            *_off(row, "calibration_intercept", 0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
         ]
-        text = f"{name} are {', and '.join(fault for fault, _ in faults)}."
+        text = f"{name}: the predicted risks are {', and '.join(fault for fault, _ in faults)}."
         if any(is_large for _, is_large in faults):
-            yield Text(f"{text} Recalibrate before using them.", "Poor calibration.", warning=True)
+            advice = "Have them corrected before you quote one to a patient."
+            yield Text(f"{text} {advice}", "The risks are off.", warning=True)
         elif faults:
-            yield Text(text, "Slight miscalibration.")
-        elif leader.calibration_slope_lower is not None and leader.calibration_slope_upper is not None:
-            is_vague = leader.calibration_slope_lower < 0.5 or leader.calibration_slope_upper > 2
-            text = f"{name} have a slope of {in_prose(leader, 'calibration_slope', '.2f')}, where 1 is ideal."
-            yield Text(text, "Calibration is uncertain." if is_vague else "No clear miscalibration.")
+            yield Text(text, "The risks are slightly off.")
+        elif row.calibration_slope_lower is None or row.calibration_slope_upper is None:
+            continue
+        elif row.calibration_slope_lower < 0.5 or row.calibration_slope_upper > 2:
+            yield Text(
+                f"{name}: these data cannot show whether the predicted risks come true.", "The risks are unsure."
+            )
+        else:
+            yield Text(f"{name}: the predicted risks do not clearly differ from what happened.", "The risks hold up.")
 
 
 def _off(
@@ -102,15 +109,14 @@ def _off(
 ) -> Iterator[tuple[str, bool]]:
     """If the interval misses the ideal: what that means, and whether the miss is large."""
     value, lower, upper = (getattr(row, measure + end) for end in ("", "_lower", "_upper"))
-    if lower is not None and upper is not None and not lower <= ideal <= upper:
-        found = f"the {measure.removeprefix('calibration_')} is {in_prose(row, measure, '.2f')}"
-        yield f"{meanings[lower > ideal]}: {found}, where {ideal} is ideal", not fair[0] <= value <= fair[1]
+    if None not in (value, lower, upper) and not lower <= ideal <= upper:
+        yield meanings[lower > ideal], not fair[0] <= value <= fair[1]
 
 
 def _exploratory(run: Run) -> Iterator[Text]:
-    if len(run.rows("performance", status=OK)) > 1:
+    if any(len(part.ranked) > 1 + len(part.baselines) for part in run.parts):
         yield Text(
-            "The study file fixed the primary analysis before any validation person was seen. Whichever other analysis "
-            "or group looks best below is flattered by being picked, and its p value is not adjusted for that.",
-            "The other analyses are exploratory.",
+            "The primary analysis was fixed before any result was seen. Whichever other one looks best further down is "
+            "flattered by being picked.",
+            "The other analyses are only leads.",
         )

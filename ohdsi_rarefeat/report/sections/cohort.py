@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
+from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Table, Text
 from ohdsi_rarefeat.report.figures.flow import flow
 from ohdsi_rarefeat.report.formats import (
     DASH,
@@ -23,17 +23,19 @@ from ohdsi_rarefeat.report.sections.covariates import missing_values
 def cohort(run: Run) -> Iterator[Block]:
     if not (steps := run.rows("attrition")):
         return
-    yield Text(_how_to_read(run.study.min_cell_count), "Reading the counts.")
-    note = "Each box counts the persons who meet its rule and all those above."
+    yield Text(_how_to_read(run), "Reading the counts.")
+    note = "Each box counts the persons who meet its rule and all those above. The last of them is the cohort."
+    note += " Days count from the index date, and the risk window follows it."
     if any(step.persons is None for step in steps):
         note += " A range stands where the exact number would give away a small count."
     yield Figure("flow", "Flow of persons through the study", flow(run), note)
     columns = {"Characteristic": lambda row: row[0], "Persons": lambda row: row[1], "%": lambda row: row[2]}
-    caption = f"Characteristics of the cohort at the index date (n = {exact_count(run.n_members)})"
-    yield Table.of(caption, list(_characteristics(run)), columns, sortable=False)
+    caption = f"Age, sex and illnesses on entering the study (n = {exact_count(run.n_members)})"
+    yield Fold(caption, [Table.of("", list(_characteristics(run)), columns, sortable=False)], printed=True)
 
 
-def _how_to_read(k: int) -> str:
+def _how_to_read(run: Run) -> str:
+    k = run.study.min_cell_count
     dash = f"A dash ({DASH}) is a value that is withheld, cannot be estimated or does not apply."
     if k == 1:
         return f"No count is masked or rounded, since the minimum cell count is 1. {dash}"
@@ -42,7 +44,7 @@ def _how_to_read(k: int) -> str:
         f"withheld. Many other counts are known only to within {k:,}. They are shown as a range, such as "
         f"{span(2 * k, 3 * k - 1)}, or as {quoted('about')} if they "
         f"are large. {dash}"
-    )
+    ) + (f" With several outcomes, every count is rounded down to a multiple of {k:,}." * run.is_one_of_several)
 
 
 def _characteristics(run: Run) -> Iterator[tuple[str, Number, Number]]:
@@ -72,28 +74,27 @@ def _range_of(cell: int | None, cells: Sequence[int | None], total: int) -> tupl
 def data(run: Run) -> Iterator[Block]:
     if not run.parts:
         return
-    described = (f"{part.about.description}{part.suffix}.".replace(" -", f" {MINUS}") for part in run.parts)
-    yield Text(" ".join(described), "Candidate predictors.")
+    for part in run.parts:
+        yield Text(f"{part.about.description}.".replace(" -", f" {MINUS}"), f"The codes{part.suffix}.")
     sizes = [dict(_sizes(part)) for part in run.parts]
     rows = [[label, *(each[label] for each in sizes)] for label in sizes[0] if any(each[label] for each in sizes)]
-    yield Table("Size of the data", ["Data set", *(part.name for part in run.parts)], rows, sortable=False)
+    yield Fold("Size of the data", [Table("", ["Data set", *(part.name for part in run.parts)], rows, sortable=False)])
     yield from _missing_data(run)
     yield from (_commonest(part) for part in run.parts if part.rows("common_codes"))
 
 
 def _missing_data(run: Run) -> Iterator[Block]:
     if not run.has_database:
-        yield Text(_how_to_read(run.study.min_cell_count), "Reading the counts.")
+        yield Text(_how_to_read(run), "Reading the counts.")
         unknown = "A row whose outcome is unknown is used neither to fit nor to score a model."
         yield Text(f"A code that is not listed counts as absent. {unknown}", "Missing data.")
         return
-    yield Heading("Missing data and data quality")
-    yield Text(
+    text = (
         "A code that is not recorded counts as absent, and so does a sex, race or ethnicity that is not recorded. "
         f"{missing_values(run)} A person without a year of birth is excluded, and a record whose outcome is unknown is "
         "used neither to fit nor to score a model."
     )
-    yield _quality(run)
+    yield Fold("Missing data and data quality", [Text(text), _quality(run)])
 
 
 def _sizes(part: Part) -> Iterator[tuple[str, Number]]:

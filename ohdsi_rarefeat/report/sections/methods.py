@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator
+from functools import cache
 from typing import Any
 
 import yaml
@@ -14,9 +15,24 @@ from ohdsi_rarefeat.report.page import asset
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections.covariates import definitions
 
+_TESTS = "Intervals are at 95%. Tests are two-sided, and the p values shown are not adjusted for their number."
+_CONFIRMATION = (
+    "Only the groups of the primary selection can be confirmed. Their risk ratios on the validation persons are tested "
+    "by Holm's method at a family-wise error of 5%, in which a group with too few persons for a ratio also counts as a "
+    "test. If the selector tests its groups on the training persons, Holm's method gets 2.5%, and the other 2.5% goes "
+    "to the groups that pass the selector's test and whose validation ratio points the same way."
+)
+
 
 def methods(run: Run) -> Iterator[Block]:
-    words = yaml.safe_load(asset("methods.yaml"))
+    yield Fold("What was done, in the terms of a methods section", list(_description(run)), printed=True)
+    yield Fold("How events were defined", [_event_table(run)], printed=True)
+    yield Fold("The analyses, and their names in the study file", [_analysis_table(run)])
+    yield Fold("Methods and their settings", [_method_table(run)])
+    yield Fold("The study file, with every setting", [Listing(run.study_file)])
+
+
+def _description(run: Run) -> Iterator[Block]:
     if run.has_database:
         yield Text(_source(run), "Data source.")
         yield Text(_participants(run), "Participants and outcome.")
@@ -25,9 +41,9 @@ def methods(run: Run) -> Iterator[Block]:
         yield Text(_validation(run), "Validation.")
     measures = [description_of(type(each)) for each in run.evaluations.values()]
     if measures and run.parts:
-        yield Text(" ".join([*measures, words["tests"]]), "Statistics.")
+        yield Text(" ".join([*measures, _TESTS]), "Statistics.")
     if run.rows("selected_groups"):
-        yield Text(words["findings"], "Confirmed groups.")
+        yield Text(_CONFIRMATION, "Confirmed groups.")
     study = run.study
     yield Text(
         f"The study ran with ohdsi_rarefeat {study.package_version}, the seed {study.seed} and a minimum cell count of "
@@ -35,9 +51,12 @@ def methods(run: Run) -> Iterator[Block]:
         "shareable results alone.",
         "Software.",
     )
-    yield _event_table(run)
-    yield _method_table(run)
-    yield Fold("The study file, with every setting", [Listing(run.study_file)])
+
+
+def _analysis_table(run: Run) -> Table:
+    names = {row.analysis: part.name_of(row.analysis) for part in run.parts for row in part.rows("performance")}
+    columns = {"In this report": names.__getitem__, "In the study file and the results": str}
+    return Table.of("", list(names), columns, sortable=False)
 
 
 def _source(run: Run) -> str:
@@ -96,7 +115,7 @@ def _event_table(run: Run) -> Table:
             f"{vocabulary} {_joined(codes)}" for vocabulary, codes in sets[name].codes.items()
         ),
     }
-    return Table.of("How events were defined", list(sets), columns, sortable=False)
+    return Table.of("", list(sets), columns, sortable=False)
 
 
 def _concepts(event: ConceptSet) -> str:
@@ -115,11 +134,16 @@ def _method_table(run: Run) -> Table:
         "Method": lambda row: f"{row.method}, from {row.origin}. {row.description}",
         "Settings": lambda row: _settings(json.loads(row.parameters or "{}")),
     }
-    return Table.of("Methods and their settings", run.rows("methods"), columns, sortable=False)
+    return Table.of("", run.rows("methods"), columns, sortable=False)
 
 
 def _settings(parameters: dict[str, Any]) -> str:
     return ", ".join(f"{name}\xa0=\xa0{json.dumps(value, default=str)}" for name, value in parameters.items())
+
+
+@cache
+def _tripod_items() -> dict[str, dict[str, Any]]:
+    return yaml.safe_load(asset("tripod.yaml"))
 
 
 def checklist(run: Run, sections: list[Section]) -> Iterator[Block]:
@@ -128,17 +152,16 @@ def checklist(run: Run, sections: list[Section]) -> Iterator[Block]:
         return
     titles = {section.id: section.title for section in sections if section.blocks}
     rows = []
-    for item, entry in yaml.safe_load(asset("tripod.yaml")).items():
-        table, _, column = entry.get("needs", "study.seed").partition(".")
-        has_values = any(getattr(row, column) is not None for row in run.rows(table))
+    for item, entry in _tripod_items().items():
+        needed, _, column = entry.get("needs", "study.seed").partition(".")
+        has_values = any(getattr(row, column) is not None for row in run.rows(needed))
         where = "; ".join(titles[id] for id in entry.get("in", ()) if id in titles and has_values)
         rows.append(
             (str(item), entry["topic"], where, entry.get("add", "") if where else entry.get("else", "All of it."))
         )
-    yield Text(
+    about = Text(
         "TRIPOD+AI is the reporting guideline for prediction models (Collins and others, BMJ 2024, "
         "doi:10.1136/bmj-2023-078378). The topics below are abridged; complete the official checklist for a paper."
     )
-    yield Table(
-        "Where each item is", ["Item", "Topic", "In this report", "For the authors to add"], rows, sortable=False
-    )
+    table = Table("", ["Item", "Topic", "In this report", "For the authors to add"], rows, sortable=False)
+    yield Fold("For authors of a paper: where each item is", [about, table])

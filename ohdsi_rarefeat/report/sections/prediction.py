@@ -2,36 +2,45 @@
 
 from collections.abc import Iterable, Iterator
 
-from ohdsi_rarefeat.report.blocks import Block, Fold, Panels, Table, Text
+from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Panels, Table, Text
 from ohdsi_rarefeat.report.figures.curves import curve_figures
-from ohdsi_rarefeat.report.formats import capital, listed, number, plural, whole
-from ohdsi_rarefeat.report.paired import NAME, against_leader, paired_note, pairs
-from ohdsi_rarefeat.report.run import FEATURED, OK, Columns, Part, Row, Run, grouped, spaced
+from ohdsi_rarefeat.report.figures.estimates import auroc_figure
+from ohdsi_rarefeat.report.formats import capital, number, plural, whole
+from ohdsi_rarefeat.report.paired import against_leader, name_column, paired_note, pairs
+from ohdsi_rarefeat.report.run import FEATURED, OK, Columns, Part, Row, Run, grouped
 from ohdsi_rarefeat.report.sections.cautions import FITS
 from ohdsi_rarefeat.report.wording import estimate
 
+_COARSE = "To protect privacy, the curves are drawn from bands of persons, so they are coarser than the tables."
+
 
 def prediction(run: Run, evaluated: Iterable[Block]) -> Iterator[Block]:
-    """`evaluated` is what the evaluations add."""
-    parts = [part for part in run.parts if part.ranked or _cross_validation(part).rows]
-    if parts:
-        yield Text(
-            "An analysis is named by its selection of codes, how each group becomes a feature, and its model. A "
-            "selection's name alone is the selector's own prediction. AUROC is the area under the receiver operating "
-            "characteristic (ROC) curve: the chance that a case is ranked above a non-case. AUPRC is the area under "
-            "the precision-recall curve, where guessing scores the share of cases. CI is confidence interval."
-        )
+    """The figures of the primary analysis and its baselines. `evaluated` is what the evaluations add."""
+    for part in run.parts:
+        yield from part.in_view("The figures", _figures(part))
     yield from evaluated
-    for part in parts:
-        yield from _curves(part)
-        yield _cross_validation(part)
-        yield from pairs(part, "cv_auroc")
-        yield from pairs(part, "cv_auprc")
+    for part in run.parts:
+        tables = [_cross_validation(part), *pairs(part, "cv_auroc"), *pairs(part, "cv_auprc")]
+        yield Fold(f"Cross-validation{part.suffix}", tables)
+
+
+def _figures(part: Part) -> Iterator[Block]:
+    if len(part.featured) < len(part.ranked):
+        which = "the primary one and its baselines" if part.leader else "the first in the study file"
+        yield Text(f"The figures show {len(part.featured)} of the {len(part.ranked):,} analyses: {which}.")
+    yield from auroc_figure(part)
+    yield from _curves(list(curve_figures(part, part.featured, "risk_strata")))
+
+
+def _curves(figures: list[Figure]) -> Iterator[Block]:
+    if figures:
+        yield Panels(figures[:2])
+        yield Fold("Two further curves: precision and net benefit", [Text(_COARSE), Panels(figures[2:])])
 
 
 def _cross_validation(part: Part) -> Table:
     rows = [row for row in part.rows("cross_validation", measure="auroc") if row.mean is not None]
-    columns = NAME | {
+    columns = name_column(part) | {
         "Folds": lambda row: whole(row.n_folds),
         "Mean AUROC (95% CI)": lambda row: estimate(row, "mean"),
         **against_leader(part, "cv_auroc"),
@@ -45,53 +54,50 @@ def _cross_validation(part: Part) -> Table:
     return Table.of(caption, sorted(rows, key=lambda row: -row.mean), columns, note)
 
 
-def _curves(part: Part) -> Iterator[Block]:
-    if figures := list(curve_figures(part, part.featured, "risk_strata")):
-        text = "The curves are drawn from bands of predicted risk that are large enough to share, so they are coarser"
-        text += " than the measures in the tables."
-        if len(part.featured) < len(part.ranked):
-            text += f" They show {len(part.featured)} of the {len(part.ranked)} analyses: the primary one, its"
-            text += " baselines, then others in the order of the study file."
-        yield from (Text(text), Panels(figures))
-
-
-def calibration_table(caption: str, analyses: list[Row]) -> Table:
-    columns = NAME | {
+def calibration_table(part: Part, analyses: list[Row]) -> Table:
+    columns = name_column(part) | {
         "Intercept (95% CI)": lambda row: estimate(row, "calibration_intercept", ".2f"),
         "Slope (95% CI)": lambda row: estimate(row, "calibration_slope", ".2f"),
         "Brier score": lambda row: number(row.brier, ".5f" if row.brier < 0.01 else ".4f"),
     }
     note = (
-        "An intercept above 0 means that the risks are too low, and a slope below 1 that they are too extreme. The "
-        "Brier score is their mean squared error."
+        "Perfect calibration has an intercept of 0 and a slope of 1. An intercept above 0 means that the risks are too "
+        "low. A slope below 1 means that they are too extreme, and one above 1 that they are too close together. The "
+        "Brier score is their mean squared error, so lower is better."
     )
-    return Table.of(caption, [row for row in analyses if row.brier is not None], columns, note)
+    return Table.of("", [row for row in analyses if row.brier is not None], columns, note)
 
 
 def external(run: Run) -> Iterator[Block]:
     """Models that were fitted elsewhere."""
-    columns = NAME | {
+    for part in (each for each in run.parts if each.external):
+        yield from part.in_view("The saved models", _saved_models(part))
+
+
+def _saved_models(part: Part) -> Iterator[Block]:
+    columns = name_column(part) | {
         "Codes": lambda row: whole(row.n_codes),
         "Missing here": lambda row: whole(row.n_missing_codes),
-        "Share expressed": lambda row: number(row.share_expressed, ".0%"),
-        "Without translation": lambda row: number(row.share_direct, ".0%"),
         "AUROC (95% CI)": lambda row: estimate(row, "auroc"),
         "AUPRC (95% CI)": lambda row: estimate(row, "auprc"),
     }
+    note = (
+        f"Each was used unchanged on all {part.units} here who were new to it and whose outcome is known. A code is "
+        "missing if too few persons here have it."
+    )
+    yield Table.of(f"Models that were made elsewhere, tested here{part.suffix}", part.external, columns, note)
+    yield from _curves(list(curve_figures(part, part.external[:FEATURED], "external_strata", " of the saved models")))
+    yield Fold("Whether their risks come true (calibration)", [calibration_table(part, part.external)])
     codes: Columns = {"Code": lambda row: row.feature_id, "Name": lambda row: row.code_name}
-    for part in (each for each in run.parts if each.external):
-        note = f"Each was used unchanged on all {part.units} with a known outcome. A missing code counts as absent."
-        yield Table.of(f"Discrimination of the saved models{part.suffix}", part.external, columns, note)
-        yield Panels(list(curve_figures(part, part.external[:FEATURED], "external_strata", " of the saved models")))
-        yield calibration_table(f"Calibration of the saved models{part.suffix}", part.external)
-        for (name,), rows in grouped(part.rows("missing_features"), "analysis").items():
-            yield Fold(f"Missing for {spaced(name)}", [Table.of("", rows, codes)], [plural(len(rows), "code")])
+    for (name,), rows in grouped(part.rows("missing_features"), "analysis").items():
+        summary = f"{part.name_of(name)}: the codes that are missing here"
+        yield Fold(summary, [Table.of("", rows, codes)], [plural(len(rows), "code")])
 
 
 def missing(run: Run) -> Iterator[Block]:
     """The fits without results, gathered by reason."""
     fits = [
-        Row(kind=noun, name=spaced(getattr(row, "analysis", row.selection)), **vars(row))
+        Row(kind=noun, name=_name_of_fit(run, row), **vars(row))
         for table, noun in FITS.items()
         for row in run.rows(table)
         if row.status != OK
@@ -99,9 +105,14 @@ def missing(run: Run) -> Iterator[Block]:
     columns = {
         "Step": lambda rows: capital(rows[0].kind),
         "Data set": lambda rows: rows[0].dataset if len(run.parts) > 1 else "",
-        "Names": lambda rows: listed([row.name for row in rows], len(rows)),
+        "Names": lambda rows: "; ".join(row.name for row in rows),
         "Status": lambda rows: rows[0].status,
         "Reason": lambda rows: rows[0].notes,
     }
     alike = grouped(fits, "kind", "dataset", "status", "notes")
     yield Table.of("What failed, was withheld or could not be estimated", list(alike.values()), columns, sortable=False)
+
+
+def _name_of_fit(run: Run, row: Row) -> str:
+    analysis = getattr(row, "analysis", None)
+    return capital(run.names.analysis(analysis, row.dataset) if analysis else run.names.selection(row.selection))

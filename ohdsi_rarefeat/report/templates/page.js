@@ -1,5 +1,5 @@
 "use strict";
-// The page is complete without this script, which adds sorting and a button that opens every fold.
+// The page can be read without any script. This one adds sorting, and opens folds.
 const collator = new Intl.Collator("en", { numeric: true });
 
 function button(text, onClick) {
@@ -38,3 +38,25 @@ if (folds.length) {
   });
   document.querySelector("nav").append(toggle);
 }
+
+function reveal(element) {
+  for (let fold = element.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+  document.querySelector(".revealed")?.classList.remove("revealed");
+  element.classList.add("revealed");
+  element.scrollIntoView({ block: element.matches("details") ? "start" : "center" });
+}
+
+function revealLinkedFold(hash) {
+  const target = document.getElementById(decodeURIComponent(hash.slice(1)));
+  if (target?.matches("details")) reveal(target);
+}
+
+document.addEventListener("click", (event) => revealLinkedFold(event.target.closest("a[href^='#']")?.hash ?? "#none"));
+if (location.hash) revealLinkedFold(location.hash);
+
+// The style sheet does the same without a script, but only in recent browsers.
+addEventListener("beforeprint", () => {
+  const closed = document.querySelectorAll("details.printed:not([open])");
+  for (const fold of closed) fold.open = true;
+  addEventListener("afterprint", () => closed.forEach((fold) => (fold.open = false)), { once: true });
+});

@@ -12,6 +12,8 @@ from ohdsi_rarefeat.plugin import Aggregator
 class Individual(Aggregator):
     """One feature per selected code, once however many groups hold it."""
 
+    plain_name = "each code apart"
+
     def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         return sparse.csr_array(X, dtype=np.float32)[:, _members(groups)]
 

@@ -12,6 +12,8 @@ from ohdsi_rarefeat.plugin import Aggregator
 class Union(Aggregator):
     """One feature per group: whether a row has any of its codes."""
 
+    plain_name = "any code counts"
+
     def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         X = presence(X)
         return presence(X @ group_matrix(groups, X.shape[1]))

@@ -26,6 +26,7 @@ class NeuralNetwork(Model):
     """
 
     needs = ("torch",)
+    plain_name = "neural network"
     _parameter_constraints: ClassVar[Constraints] = {
         "learning_rate": [Interval(Real, 0, 1, closed="right")],
         "batch_size": [COUNT, None],

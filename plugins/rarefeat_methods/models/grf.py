@@ -21,6 +21,7 @@ class HonestForest(Model):
     n_trees : how many trees to grow.
     """
 
+    plain_name = "random forest"
     _parameter_constraints = FOREST_CONSTRAINTS
 
     def __init__(self, n_trees: int = 10_000, random_state: RandomState = 0, n_jobs: int | None = None) -> None:

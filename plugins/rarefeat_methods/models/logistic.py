@@ -36,6 +36,7 @@ class Logistic(Model):
     min_cell_count : above 1, the coefficients are blurred so that they give away no count under it.
     """
 
+    plain_name = "logistic regression"
     _parameter_constraints: ClassVar[Constraints] = CROSS_VALIDATION_CONSTRAINTS | {
         "penalty": [StrOptions({"auto", "ridge", "lasso", "none"})],
         "prior_scale": [Interval(Real, 1e-6, 1e6, closed="both"), None],

@@ -54,6 +54,7 @@ class XGBoost(Model):
     """
 
     needs = ("xgboost",)
+    plain_name = "boosted trees"
     candidates: ClassVar[tuple[dict[str, Any], ...]] = (
         {"max_depth": 1, "reg_lambda": 3},
         {"max_depth": 3, "reg_lambda": 30, "colsample_bytree": 0.3},

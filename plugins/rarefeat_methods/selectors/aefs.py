@@ -27,6 +27,7 @@ class AutoencoderSelector(UnsupervisedSelector):
     """
 
     needs = ("torch",)
+    plain_name = "codes chosen by sparse autoencoder"
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "alpha": [NON_NEGATIVE],
         "beta": [NON_NEGATIVE],

@@ -55,6 +55,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     """
 
     needs = ("torch",)
+    plain_name = "codes chosen by concrete autoencoder"
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "depth_weighted": ["boolean"],
         "epochs": [COUNT, None],

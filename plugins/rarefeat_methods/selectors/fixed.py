@@ -26,6 +26,7 @@ class FixedGroups(Selector):
         Without a hierarchy, give column numbers.
     """
 
+    plain_name = "groups fixed beforehand"
     supervised = False
     keeps_duplicates = True  # so that a group is the same at every site
     groups_are_given = True

@@ -22,6 +22,7 @@ class Greedy(UnsupervisedSelector):
     [array([0]), array([2])]
     """
 
+    plain_name = "codes chosen by greedy search"
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "depth_weighted": ["boolean"],
         "candidates_per_feature": [COUNT, None],

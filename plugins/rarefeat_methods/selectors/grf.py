@@ -22,6 +22,7 @@ class ForestImportance(Selector):
     n_trees : how many trees to grow.
     """
 
+    plain_name = "codes chosen by forest"
     _parameter_constraints: ClassVar[Constraints] = FOREST_CONSTRAINTS | {"n_features": [at_least(0)]}
 
     def __init__(

@@ -17,6 +17,8 @@ class LaplacianScore(GraphSelector):
     [array([1]), array([2])]
     """
 
+    plain_name = "codes chosen by Laplacian score"
+
     def choose(self, codes: Codes, k: int) -> np.ndarray:
         scores = laplacian_scores(*self.linked_records(codes, np.random.default_rng(self.random_state)))
         best = codes.commonest[np.argsort(scores[codes.commonest], kind="stable")[:k]]

@@ -34,6 +34,8 @@ class Lasso(LinearSelector):
         The signs of the kept codes' coefficients.
     """
 
+    plain_name = "codes chosen by lasso"
+    is_baseline = True
     _parameter_constraints: ClassVar[dict[str, Any]] = CROSS_VALIDATION_CONSTRAINTS | {"min_cell_count": [COUNT]}
 
     def __init__(

@@ -22,6 +22,7 @@ class MultiCluster(GraphSelector):
     [array([1])]
     """
 
+    plain_name = "codes chosen by multi-cluster search"
     _parameter_constraints: ClassVar[Constraints] = GraphSelector._parameter_constraints | {"n_clusters": [COUNT]}
 
     def __init__(

@@ -34,6 +34,7 @@ class PrincipalFeatures(UnsupervisedSelector):
     max_columns : how many of the commonest columns take part. None is one for every four rows, from 1,000 to 10,000.
     """
 
+    plain_name = "codes chosen by principal features"
     _parameter_constraints: ClassVar[Constraints] = UnsupervisedSelector._parameter_constraints | {
         "n_components": [COUNT, None],
         "max_columns": [COUNT, None],

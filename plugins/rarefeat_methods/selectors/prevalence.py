@@ -12,5 +12,8 @@ class Prevalence(UnsupervisedSelector):
     [array([2]), array([0])]
     """
 
+    plain_name = "the commonest codes"
+    is_baseline = True
+
     def choose(self, codes: Codes, k: int) -> np.ndarray:
         return codes.commonest[:k]

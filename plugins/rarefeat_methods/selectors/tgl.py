@@ -46,6 +46,7 @@ class TreeGuidedLasso(LinearSelector):
     random_state, n_jobs : one seed gives one result for any number of workers.
     """
 
+    plain_name = "groups chosen by tree-guided lasso"
     _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {
         "min_coselection": [Interval(Real, 0, 1, closed="right")],
     }

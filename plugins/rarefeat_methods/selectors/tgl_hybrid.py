@@ -50,6 +50,7 @@ class HybridLasso(LinearSelector):
     random_state, n_jobs : one seed gives one result for any number of workers.
     """
 
+    plain_name = "groups chosen by hybrid lasso"
     keeps_duplicates = True
     _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {"max_groups": [COUNT]}
 

@@ -91,6 +91,7 @@ class RiskScore(Selector):
     (['ICD10CM:I50 and below'], [1])
     """
 
+    plain_name = "points score"
     keeps_duplicates = True
     uses_background = True
     _parameter_constraints: ClassVar[dict[str, Any]] = {

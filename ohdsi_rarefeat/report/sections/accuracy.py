@@ -1,0 +1,116 @@
+"""How well the primary analysis predicts, in plain words."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from ohdsi_rarefeat.report.blocks import Block, Bullets, Text
+from ohdsi_rarefeat.report.figures.curves import Bands
+from ohdsi_rarefeat.report.formats import number, quoted
+from ohdsi_rarefeat.report.plain import in_100, times_in_100
+from ohdsi_rarefeat.report.run import OK, Part, Row, Run
+from ohdsi_rarefeat.report.wording import in_prose, is_clear, p_equals
+
+HIGH_SHARE = 0.1
+LOW_SHARE = 0.5
+
+
+class RiskSpread(NamedTuple):
+    """What happened to those with the highest predictions, and to those with the lowest."""
+
+    high_share: float
+    high_risk: float
+    low_share: float
+    low_risk: float
+
+
+def risk_spread(part: Part) -> RiskSpread | None:
+    """Of the leading analysis. The shares are the nearest to a tenth and a half that the shared bands allow."""
+    bands = Bands.of(part.rows("risk_strata", analysis=part.leading_name))
+    if not (part.leader and bands.is_shared and len(bands.cases) > 1):
+        return None
+    sizes = bands.cases + bands.non_cases
+    above = sizes.cumsum()[:-1] / sizes.sum()
+    n_high = 1 + int(np.abs(above - HIGH_SHARE).argmin())
+    first_low = 1 + int(np.abs(1 - above - LOW_SHARE).argmin())
+    return RiskSpread(
+        high_share=above[n_high - 1],
+        high_risk=bands.cases[:n_high].sum() / sizes[:n_high].sum(),
+        low_share=1 - above[first_low - 1],
+        low_risk=bands.cases[first_low:].sum() / sizes[first_low:].sum(),
+    )
+
+
+def external_headline(part: Part) -> Iterator[Text]:
+    for saved in (row for row in part.external[:1] if row.auroc is not None):
+        name = part.run.names.analysis(saved.analysis, part.name)
+        text = (
+            f"It is the model {quoted(name)}, used unchanged. "
+            f"Take a person who {part.run.question.had} and one who did not: it gave the first the higher risk "
+            f"{times_in_100(saved.auroc)}, where a coin toss would manage 50."
+        )
+        yield Text(text, f"A model made at {saved.fitted_at} was tested here.", headline=True)
+
+
+def findings(run: Run) -> Iterator[Block]:
+    for part in run.parts:
+        yield from _external(part)
+        yield from _performance(part)
+        yield from _cross_validated(part)
+
+
+def _lead(part: Part, analysis: str) -> str:
+    return f"{part.name_of(analysis)}{part.suffix}."
+
+
+def _performance(part: Part) -> Iterator[Block]:
+    planned = part.one("performance", analysis=part.leading_name)
+    if planned is None:
+        return
+    lead = _lead(part, planned.analysis)
+    role = "the primary analysis" if planned.analysis == part.run.primary.analysis else "this data set's first analysis"
+    if planned.status != OK:
+        text = f"This is {role}, and it has no result ({planned.status}). No other takes its place."
+        yield Text(text, lead, "missing", warning=True)
+    elif planned.auroc is not None:
+        text = f"This is {role}. {_spread(part)}Its AUROC is {in_prose(planned, 'auroc')}."
+        yield Text(text, lead)
+        if part.baselines:
+            yield Bullets([_against(part, planned, baseline) for baseline in part.baselines])
+
+
+def _spread(part: Part) -> str:
+    spread = risk_spread(part)
+    if spread is None:
+        return ""
+    return (
+        f"Of the {spread.high_share:.0%} of {part.units} to which it gave the highest risks, about "
+        f"{in_100(spread.high_risk, spread.low_risk)} had the outcome. Of the {spread.low_share:.0%} with the lowest, about "
+        f"{in_100(spread.low_risk)} did. "
+    )
+
+
+def _against(part: Part, leader: Row, baseline: Row) -> Text:
+    name = part.run.names.analysis(baseline.analysis, part.name)
+    auroc = f"AUROC {number(baseline.auroc)}"
+    test = part.paired("auroc", leader.analysis, baseline.analysis)
+    if test is None or test.p_value is None:
+        return Text(f"({auroc}): the difference could not be tested.", f"Against {name}")
+    verdict = ("Better than" if test.difference > 0 else "Worse than") if is_clear(test) else "No clear difference from"
+    return Text(f"({auroc}; {p_equals(test.p_value)}).", f"{verdict} {name}")
+
+
+def _cross_validated(part: Part) -> Iterator[Text]:
+    folds = part.one("cross_validation", analysis=part.leading_name, measure="auroc")
+    if folds and folds.mean is not None:
+        name = part.run.names.analysis(folds.analysis, part.name)
+        yield Text(f"In cross-validation{part.suffix}, the mean AUROC of {name} was {in_prose(folds, 'mean')}.")
+
+
+def _external(part: Part) -> Iterator[Text]:
+    for saved in (row for row in part.external[:1] if row.auroc is not None):
+        text = f"Used unchanged, its AUROC here is {in_prose(saved, 'auroc')}."
+        if saved.n_missing_codes:
+            text += f" Of its {saved.n_codes:,} codes, {saved.n_missing_codes:,} are absent or very rare here."
+        yield Text(text, _lead(part, saved.analysis), "external")
