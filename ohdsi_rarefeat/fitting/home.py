@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,20 +24,25 @@ from ohdsi_rarefeat.core.matrices import group_matrix, presence
 
 FAR_COMMONER = 3
 """The odds ratio, of a vocabulary's share of the rows here against its share at home, from which it is translated."""
+OTHER = "other"
 _NONE = np.empty(0, dtype=np.int64)
 
 
-def vocabulary_shares(hierarchy: Hierarchy) -> dict[str, dict[str, float]]:
+def vocabulary_shares(hierarchy: Hierarchy, parts: Sequence[Expression]) -> dict[str, dict[str, float]]:
     """What a model's file says of its site: the vocabularies of the columns, each with its share of the database.
 
     A share is rounded up to a twentieth, so it tells no count. It is 1 for data from no database.
+    Only ICD and the vocabularies of the model's `parts` are named, since another's name could describe a few persons.
     """
+    may_name = {*ICD_DIAGNOSES, *_vocabularies(parts)}
     shares: dict[str, dict[str, float]] = {}
     for block, vocabulary in sorted({(each.block, each.vocabulary) for each in columns_of(hierarchy)}):
         share = hierarchy.crosswalk.shares.get(block, {}).get(vocabulary, 1.0)
         if block != "ancestors":
-            shares.setdefault(block, {})[vocabulary] = math.ceil(share * 20) / 20
-    return shares
+            own = shares.setdefault(block, {})
+            name = vocabulary if vocabulary in may_name else OTHER
+            own[name] = max(own.get(name, 0), math.ceil(share * 20) / 20)
+    return {block: dict(sorted(own.items())) for block, own in shares.items()}
 
 
 @dataclass(frozen=True)
@@ -83,9 +88,14 @@ class Home:
         if self.shares is None:
             return False
         blocks = [self.shares[column.block]] if column.block in self.shares else self.shares.values()
-        at_home = max((block.get(column.vocabulary, 0.0) for block in blocks), default=0.0)
+        at_home = max((_share_of(column.vocabulary, block) for block in blocks), default=0.0)
         share = here.get(column.block, {}).get(column.vocabulary, 0.0)
         return at_home == 0 or share * (1 - at_home) > FAR_COMMONER * at_home * (1 - share)
+
+
+def _share_of(vocabulary: str, shares: Mapping[str, float]) -> float:
+    unnamed = 0.0 if vocabulary in ICD_DIAGNOSES else shares.get(OTHER, 0.0)
+    return shares.get(vocabulary, unnamed)
 
 
 def _vocabularies(parts: Sequence[Expression]) -> list[str]:

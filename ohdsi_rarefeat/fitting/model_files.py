@@ -185,7 +185,7 @@ class ModelWriter:
             "design": design,
             "analysis": saved_name(fitted, analysis),
             "with_ancestors": with_ancestors,
-            "vocabularies": vocabulary_shares(fitted.split.dataset.hierarchy),
+            "vocabularies": vocabulary_shares(fitted.split.dataset.hierarchy, fit.parts),
             "last_entry": _last_entry(fitted),
             "codes": [saved_code(part, several_windows) for part in fit.parts],
             "groups": fit.groups,

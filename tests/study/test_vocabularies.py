@@ -9,7 +9,7 @@ import pytest
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
-from ohdsi_rarefeat.fitting.home import Home
+from ohdsi_rarefeat.fitting.home import Home, vocabulary_shares
 from ohdsi_rarefeat.fitting.inputs import ModelInputs
 from ohdsi_rarefeat.study.check import check
 from tests.support.tiny_cdm import HISTORY_OF, INPATIENT, TinyCdm
@@ -117,6 +117,19 @@ def test_a_vocabulary_that_the_home_site_had_is_translated_only_where_it_is_far_
         here = replace(data[ICD10], hierarchy=replace(hierarchy, crosswalk=crosswalk))
         found = matrix(items, {"diagnoses": {"ICD9CM": 0.7, "ICD10CM": 0.3}}, here)
         assert np.any(found, axis=0).tolist() == [is_translated, True]
+
+
+def test_at_a_mixed_home_nothing_is_translated_and_no_rare_vocabulary_is_named(tmp_path):
+    cdm, links = with_vocabulary()
+    for person, source in enumerate(["ICD9CM:428.0"] * 7 + ["ICD10CM:I50.9", "HIV clinic:7", 0], 1):
+        cdm.person(person, died=[9] * (person % 2))
+        cdm.visit(person, 0, kind=INPATIENT)
+        cdm.event(person, -5, source, standard="SNOMED:failure")
+    home = rf.extract(STUDY, written(cdm, links, tmp_path / "cdm.duckdb"))["history"]
+    shares = vocabulary_shares(home.hierarchy, [Expression.parse(["ICD9CM:428.0"])])
+    assert shares == {"diagnoses": {"ICD10CM": 0.1, "ICD9CM": 0.7, "other": 0.1}}
+    assert matrix(["ICD9CM:428.0"], shares, home) == [[1]] * 7 + [[0]] * 3
+    assert matrix(["ICD9CM:428.0"], {"diagnoses": {"ICD9CM": 1}}, home) == [[1]] * 10
 
 
 def test_a_diagnosis_counts_in_one_vocabulary_unless_the_model_is_of_no_one_site():
