@@ -9,7 +9,7 @@ import yaml
 import ohdsi_rarefeat as rf
 from docs.generate import DOCS, generated
 from ohdsi_rarefeat.design import yaml_text
-from ohdsi_rarefeat.design.files import built_in
+from ohdsi_rarefeat.design.built_in_studies import built_in
 from ohdsi_rarefeat.design.plan import plan
 
 PAGES = sorted([*DOCS.parent.glob("*.md"), *DOCS.rglob("*.md")])

@@ -16,7 +16,7 @@ exec unshare --user --map-user=1000 --map-group=1000 "$@" """
 NAMESPACES = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 WHERE = """
 import sys, ohdsi_rarefeat as rf
-from ohdsi_rarefeat.design.files import built_in
+from ohdsi_rarefeat.design.built_in_studies import built_in
 rf.load_study("mci_ad")
 assert not {"sklearn", "scipy.stats", "numba"} & sys.modules.keys()
 import rarefeat_methods

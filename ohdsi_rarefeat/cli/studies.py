@@ -32,7 +32,7 @@ def init(
 ) -> None:
     """Write a commented study file to edit."""
     from ohdsi_rarefeat.core.files import write_text
-    from ohdsi_rarefeat.design.files import RECOMMENDED, built_in
+    from ohdsi_rarefeat.design.built_in_studies import RECOMMENDED, built_in
 
     if study is not None and path is None and Path(study).suffix:  # a mistyped name must not become a file
         path = Path(study)

@@ -12,19 +12,18 @@ from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_jsonable_python
 
 from ohdsi_rarefeat.core.errors import InputError, suggest
-from ohdsi_rarefeat.core.files import bundled, user_path
+from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.migrations import Format
 from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design import frozen, yaml_text
 from ohdsi_rarefeat.design.atlas_files import inline_atlas
+from ohdsi_rarefeat.design.built_in_studies import built_in
 from ohdsi_rarefeat.design.comparison import GIVEN, Comparison, is_comparison
 from ohdsi_rarefeat.design.primary import analysis_names
 from ohdsi_rarefeat.design.reading import MAX_FILE_BYTES, read_file
 from ohdsi_rarefeat.design.settings import Study
 
 StudyLike = Study | str | os.PathLike[str] | Mapping[str, Any]
-RECOMMENDED = Path(__file__).with_name("recommended.yaml")
-"""The study file that `rarefeat init` writes unless it is given a name."""
 
 
 def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
@@ -36,11 +35,6 @@ def _from_format_1(content: dict[str, Any]) -> dict[str, Any]:
 
 
 STUDY_FORMAT = Format[dict[str, Any]](2, {1: _from_format_1})
-
-
-def built_in() -> dict[str, Path]:
-    """The study files that come with the package, by name."""
-    return {path.stem: path for path in sorted(bundled("cohort_definitions").glob("*.yaml"))}
 
 
 def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = ()) -> Study:

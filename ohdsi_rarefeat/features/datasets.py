@@ -35,15 +35,18 @@ class DatasetBuilder:
         self.inventory = inventory
         self.coding = coding
 
-    def build(self, name: str, settings: DatasetSettings) -> Dataset:
-        """One data set. `name` is for warnings."""
+    def build(self, name: str, settings: DatasetSettings, *, is_only_counted: bool = False) -> Dataset:
+        """One data set. `name` is for warnings.
+
+        One that `is_only_counted` has the same matrix and rows, but may lack its codes' ancestors and names.
+        """
         book = self._codebook(settings)
         members = self.cohort.members
         spelled, member, day = self._spelled(settings, book)
         in_use = np.concatenate([_used(each) for each in spelled])
         links = book.links[np.isin(book.links.spelling, in_use)]
         _warn_of_empty_blocks(name, set(settings.blocks) - set(links.block))
-        to_columns, hierarchy = self._columns(book, links)
+        to_columns, hierarchy = self._columns(book, links, is_flat=is_only_counted and not settings.with_ancestors)
         to_columns, hierarchy = _widened(to_columns, hierarchy, settings)
         X, hierarchy = _in_columns(spelled, to_columns, hierarchy, settings)
         del spelled  # as large as X
@@ -81,18 +84,23 @@ class DatasetBuilder:
     def _follow_up(self) -> FollowUp:
         return FollowUp.fetch(self.cohort)
 
-    def _columns(self, book: Codebook, links: pd.DataFrame) -> tuple[sparse.csr_array, Hierarchy]:
+    def _columns(self, book: Codebook, links: pd.DataFrame, *, is_flat: bool) -> tuple[sparse.csr_array, Hierarchy]:
         """A matrix of spellings by columns, and the columns' hierarchy. Columns are in order of vocabulary and code."""
         links = links.sort_values([*KEY, "concept_id", "block"], ascending=[True, True, False, True], ignore_index=True)
         is_first = ~links.duplicated(KEY)
         column = is_first.cumsum().to_numpy() - 1
+        columns = links[is_first].reset_index(drop=True)
+        n_columns = len(columns)
+        to_columns = from_pairs(links.spelling, column, (len(book.spellings), n_columns))
+        if is_flat:
+            nodes = columns[[*KEY, "name", "concept_id", "block"]]
+            return to_columns, Hierarchy(nodes, sparse.csr_array((n_columns, n_columns), dtype=np.float32), n_columns)
         standards = book.spellings.iloc[links.spelling].reset_index(drop=True).assign(node=column)
         is_other = (standards.concept_id != 0) & (standards.concept_id != links.concept_id)
         standards = standards[is_other & (links.block != "atc")]
-        hierarchy = hierarchy_of(self.inventory.cdm, links[is_first].reset_index(drop=True), standards, self.coding)
+        hierarchy = hierarchy_of(self.inventory.cdm, columns, standards, self.coding)
         crosswalk = read_crosswalk(self.inventory.cdm, book, links)
-        hierarchy = replace(hierarchy, mappings=_mappings(standards), crosswalk=crosswalk)
-        return from_pairs(links.spelling, column, (len(book.spellings), hierarchy.n_columns)), hierarchy
+        return to_columns, replace(hierarchy, mappings=_mappings(standards), crosswalk=crosswalk)
 
 
 def _mappings(standards: pd.DataFrame) -> pd.DataFrame:

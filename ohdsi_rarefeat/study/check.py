@@ -191,7 +191,10 @@ class _Check(DatabaseCheck):
     def datasets(self) -> Iterator[Finding]:
         if len(self.cohort.members):
             builder = DatasetBuilder(self.cohort, self.inventory, self.study.codes)
-            datasets = {name: builder.build(name, settings) for name, settings in self.study.datasets.items()}
+            datasets = {
+                name: builder.build(name, settings, is_only_counted=not self.study.saved_models)
+                for name, settings in self.study.datasets.items()
+            }
             extraction = Extraction(self.cohort, datasets)
             has_codes = any(data.X.nnz for data in datasets.values())
             yield from (self._dataset(name, data, has_codes) for name, data in datasets.items())

@@ -101,7 +101,10 @@ def _sizes_by_sample(study: Study, cohort: Cohort, inventory: Inventory) -> dict
     builder = DatasetBuilder(sample, inventory, study.codes)
     scale = len(cohort.members) / len(sample.members)
     with warnings.catch_warnings(action="ignore", category=RarefeatWarning):  # the whole cohort's are given later
-        return {name: Size.of(builder.build(name, settings), scale) for name, settings in study.datasets.items()}
+        return {
+            name: Size.of(builder.build(name, settings, is_only_counted=True), scale)
+            for name, settings in study.datasets.items()
+        }
 
 
 def available_bytes() -> int:

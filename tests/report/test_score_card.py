@@ -10,7 +10,7 @@ from scipy.special import logit
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
-from ohdsi_rarefeat.design.files import RECOMMENDED
+from ohdsi_rarefeat.design.built_in_studies import RECOMMENDED
 from ohdsi_rarefeat.plugin import Selector
 from ohdsi_rarefeat.simulate import simulate
 from tests.support.coded_tables import coded_dataset
