@@ -57,7 +57,7 @@ def merge(
     ] = None,
     min_selection: Annotated[float, Option(help="The pooled frequency that puts a code in the consensus.")] = 0.5,
     min_coselection: Annotated[float, Option(help="The pooled frequency that joins two codes in a group.")] = 0.5,
-    max_groups: Annotated[int | None, Option(help="The most groups in the network score. By default, 40.")] = None,
+    max_groups: Annotated[int | None, Option(help="The most groups in the network score. By default, 50.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Pool the sites' results, and learn one score from their models."""

@@ -53,7 +53,7 @@ def merge(
     min_coselection : float, default 0.5
         The pooled frequency of being chosen together at which two codes share a group.
     max_groups : int, optional
-        The most groups in the network score. By default 40, or as many as the round before allowed.
+        The most groups in the network score. By default 50, or as many as the round before allowed.
     overwrite : bool, default False
         Replace files in `out` even if they were edited.
 

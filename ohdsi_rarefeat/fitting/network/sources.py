@@ -13,7 +13,7 @@ from ohdsi_rarefeat.core.settings import Settings
 MAX_LINES = 100_000
 MAX_SITES = 200
 MOST_GROUPS = 200
-DEFAULT_GROUPS = 40
+DEFAULT_GROUPS = 50
 
 Effect = Annotated[float, Field(ge=-1e4, le=1e4)]
 Count = Annotated[int, Field(ge=1, le=10**10)]
