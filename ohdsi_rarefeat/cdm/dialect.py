@@ -17,6 +17,7 @@ from ohdsi_rarefeat.core.files import bundled
 
 _ALIASES = {"postgres": "postgresql", "databricks": "spark", "mssql": "sql server", "sqlserver": "sql server"}
 _PARAMETER = re.compile(r"@([a-z_][a-z0-9_]*)")
+_SHORT_LIST = 100
 NEVER = "1 = 0"
 ALWAYS = "1 = 1"
 
@@ -70,11 +71,20 @@ class Dialect:
         literals = [self.literal(value) for value in sorted(set(values))]
         if not literals:
             return NEVER
+        if subquery := self._split_list(literals):
+            return f"{column} IN ({subquery})"
         length = self.traits.longest_list or len(literals)
-        if len(literals) > length and self.traits.splits_text and not literals[0].startswith("'"):
-            return self.render("among_many", column=column, ids=",".join(literals))
         lists = (", ".join(literals[start : start + length]) for start in range(0, len(literals), length))
         return any_of(f"{column} IN ({listed})" for listed in lists)
+
+    def _split_list(self, literals: Sequence[str]) -> str:
+        """A subquery for a long list, if the engine has a use for one."""
+        pattern = self.traits.split_codes if literals[0].startswith("'") else self.traits.split_ids
+        if not pattern or len(literals) <= (self.traits.longest_list or _SHORT_LIST):
+            return ""
+        text = ",".join(literals).replace("'", "")
+        has_own_commas = text.count(",") >= len(literals)
+        return "" if has_own_commas else pattern.format(text)
 
     def exact(self, text: str) -> str:
         """A text expression whose groups and distinct values are the same in every query."""

@@ -6,6 +6,7 @@ site check alike. Later queries only compare columns with the ids and values fou
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -137,13 +138,15 @@ def _readings(frame: pd.DataFrame, table: str, diagnosis_vocabularies: Sequence[
 
 def _set_aside(spellings: pd.DataFrame, contradicted: pd.Series) -> pd.DataFrame:
     """Blank these spellings' sources, so that nothing takes them for the disease, and note that beside the others."""
+    exceptions: list[tuple[int, ...]] = [()] * len(spellings)
+    if not contradicted.any():
+        return spellings.assign(is_set_aside=False, except_concepts=pd.Series(exceptions, dtype=object))
     by_id: defaultdict[int, set[int]] = defaultdict(set)
     by_value: defaultdict[str, set[int]] = defaultdict(set)
     for row in spellings[contradicted].itertuples():
         by_id[row.raw_source_id].add(row.concept_id)
         if row.is_found_by_value:
             by_value[row.raw_value].add(row.concept_id)
-    exceptions: list[tuple[int, ...]] = [()] * len(spellings)
     shares_source = spellings.raw_value.isin(by_value).where(
         spellings.is_found_by_value, spellings.raw_source_id.isin(by_id)
     )
@@ -154,18 +157,35 @@ def _set_aside(spellings: pd.DataFrame, contradicted: pd.Series) -> pd.DataFrame
     return spellings.assign(**blanked, is_set_aside=contradicted, except_concepts=pd.Series(exceptions, dtype=object))
 
 
+class _Source(NamedTuple):
+    """What a query needs to find a spelling's rows, under the names of the inventory's columns."""
+
+    raw_source_id: int
+    raw_value: str
+    raw_vocabulary: str
+    is_found_by_value: bool
+    except_concepts: tuple[int, ...]
+
+
 def source_test(dialect: Dialect, spellings: pd.DataFrame) -> str:
     """A test for the rows that have the source of one of these spellings, and mean the same by it."""
+    by_exceptions = defaultdict(list)
+    for source in map(_Source, *(spellings[column].tolist() for column in _Source._fields)):
+        by_exceptions[source.except_concepts].append(source)
     tests = []
-    for concepts, alike in spellings.groupby("except_concepts"):
+    for concepts, alike in sorted(by_exceptions.items()):
         test = any_of(_source_tests(dialect, alike))
         tests.append(f"({test} AND NOT ({dialect.among('COALESCE(concept_id, 0)', concepts)}))" if concepts else test)
     return any_of(tests)
 
 
-def _source_tests(dialect: Dialect, spellings: pd.DataFrame) -> Iterator[str]:
-    yield dialect.among("source_concept_id", spellings.raw_source_id[~spellings.is_found_by_value])
+def _source_tests(dialect: Dialect, sources: list[_Source]) -> Iterator[str]:
+    yield dialect.among("source_concept_id", (each.raw_source_id for each in sources if not each.is_found_by_value))
     # The same value beside another source concept may mean something else.
-    for _, rows in spellings[spellings.is_found_by_value].groupby("raw_vocabulary"):
-        beside = dialect.among("COALESCE(source_concept_id, 0)", rows.raw_source_id)
-        yield f"({beside} AND {dialect.among('source_value', rows.raw_value)})"
+    by_vocabulary = defaultdict(list)
+    for source in sources:
+        if source.is_found_by_value:
+            by_vocabulary[source.raw_vocabulary].append(source)
+    for _, alike in sorted(by_vocabulary.items()):
+        beside = dialect.among("COALESCE(source_concept_id, 0)", (each.raw_source_id for each in alike))
+        yield f"({beside} AND {dialect.among('source_value', (each.raw_value for each in alike))})"

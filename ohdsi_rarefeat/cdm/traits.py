@@ -21,12 +21,12 @@ class Traits:
     """Makes text that compares as equal also look the same."""
     all_digits: str = "CAST({} AS VARCHAR(100))"
     """A number as text, in OHDSI-SQL."""
-    row_filter: str = "{}"
-    """The quickest form of a test with long lists."""
     longest_list: int | None = None
     """The most values that one IN list is given."""
-    splits_text: bool = False
-    """Whether more ids than that travel as one text, which the engine splits."""
+    split_ids: str = ""
+    """A subquery for ids that are given as one text with commas. A long list of them is then one constant."""
+    split_codes: str = ""
+    """The same for codes."""
     temporary: str | None = "CREATE TEMPORARY TABLE {name} AS\n{select}"
     """None where a user who may only read has no temporary tables."""
     temporary_prefix: str = ""
@@ -45,8 +45,9 @@ _DATES_AS_NUMBERS = _COMMON_FUNCTIONS | {"DATEADD": "({2} + {1})", "DATEDIFF": "
 
 _DUCKDB = Traits(
     Syntax(_DATES_AS_NUMBERS, casts={"FLOAT": "CAST({0} AS DOUBLE)"}),
-    # Otherwise DuckDB compares a long list with the statistics of each block, which is slower than reading it.
-    row_filter="CASE WHEN {} THEN 1 ELSE 0 END = 1",
+    # It takes ten times as long to plan a list of thousands as to run it.
+    split_ids="SELECT CAST(UNNEST(STRING_SPLIT('{}', ',')) AS BIGINT)",
+    split_codes="SELECT UNNEST(STRING_SPLIT('{}', ','))",
 )
 _POSTGRESQL = Traits(
     Syntax(_DATES_AS_NUMBERS, casts={"FLOAT": "CAST({0} AS NUMERIC)"}),
@@ -73,7 +74,7 @@ _SQL_SERVER = Traits(
     all_digits="CONVERT(VARCHAR(100), {}, 3)",  # CAST keeps six digits of a float
     # A query with many thousands of constants fails with error 8623 or 8632.
     longest_list=1000,
-    splits_text=True,
+    split_ids="SELECT CAST(value AS BIGINT) FROM STRING_SPLIT('{}', ',')",
     temporary="{select}",
     temporary_prefix="#",
     keeps_matches=True,  # it would run a WITH query again for each use of its name

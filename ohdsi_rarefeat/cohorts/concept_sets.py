@@ -9,7 +9,7 @@ import pandas as pd
 
 from ohdsi_rarefeat.cdm import vocabulary
 from ohdsi_rarefeat.cdm.concept_details import concept_details
-from ohdsi_rarefeat.cdm.dialect import Dialect, any_of
+from ohdsi_rarefeat.cdm.dialect import NEVER, Dialect, any_of
 from ohdsi_rarefeat.cdm.inventory import Inventory, source_test
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, PROCEDURES, VISITS
 from ohdsi_rarefeat.cohorts.code_lists import (
@@ -66,10 +66,12 @@ class _Members:
     patterns: Sequence[CodePattern]
 
     def by_standard(self, spellings: pd.DataFrame) -> pd.Series:
-        return spellings.concept_id.isin(self.ids) | covered(self.patterns, spellings.vocabulary, spellings.code)
+        by_id = spellings.concept_id.isin(self.ids)
+        return by_id | covered(self.patterns, spellings.vocabulary, spellings.code) if self.patterns else by_id
 
     def by_source(self, spellings: pd.DataFrame) -> pd.Series:
-        return spellings.source_concept_id.isin(self.ids) | has_source_code(self.patterns, spellings)
+        by_id = spellings.source_concept_id.isin(self.ids)
+        return by_id | has_source_code(self.patterns, spellings) if self.patterns else by_id
 
 
 def resolve(sets: Mapping[str, ConceptSet], inventory: Inventory) -> dict[str, ResolvedSet]:
@@ -180,14 +182,18 @@ def _match(dialect: Dialect, spellings: pd.DataFrame, wanted: _Members, excluded
     """The SQL test for one table's rows, and their spellings."""
     by_standard = wanted.by_standard(spellings)
     matches = by_standard | wanted.by_source(spellings)
-    is_excluded = matches & excluded.by_source(spellings)
+    if not matches.any():
+        return NEVER, spellings[:0]
+    by_standard = by_standard[matches]
+    spellings = spellings[matches]
+    is_excluded = excluded.by_source(spellings)
     # A source that leads to a matching standard concept wherever it is used adds nothing to the test.
     test = any_of(
         [
             dialect.among("concept_id", spellings.concept_id[by_standard]),
-            source_test(dialect, spellings[matches & ~by_standard]),
+            source_test(dialect, spellings[~by_standard]),
         ]
     )
     if is_excluded.any():  # NOT would also drop the rows whose source is NULL
         test = f"({test} AND CASE WHEN {source_test(dialect, spellings[is_excluded])} THEN 1 ELSE 0 END = 0)"
-    return test, spellings[matches & ~is_excluded]
+    return test, spellings[~is_excluded]

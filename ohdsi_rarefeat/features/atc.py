@@ -14,6 +14,7 @@ from ohdsi_rarefeat.cdm.database import Cdm
 ATC = "ATC"
 OUTSIDE_ATC = "outside ATC, kept as their own concept"
 CODE_LENGTH = {1: 1, 2: 3, 3: 4, 4: 5, 5: 7}
+_READ = ["source_vocabulary", "source_code", "vocabulary", "code", "concept_id", "concept_class"]
 
 
 def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tuple[pd.DataFrame, pd.Series]:
@@ -22,7 +23,7 @@ def atc_classes(cdm: Cdm, spellings: pd.DataFrame, levels: Sequence[int]) -> tup
     index = []
     codes = []
     how = []
-    for row in spellings.itertuples():
+    for row in spellings[_READ].astype(object).itertuples():
         if ATC in (row.source_vocabulary, row.vocabulary):
             found = {row.source_code if row.source_vocabulary == ATC else row.code}
             route = "classed by their source code"
@@ -59,7 +60,7 @@ def _classes_by_concept(cdm: Cdm, drugs: set[int]) -> tuple[dict[int, set[str]],
     unclassed = above[~above.descendant.isin(own)]
     of_ancestor = _atc_codes(cdm, vocabulary.ancestors(cdm, unclassed.ancestor.tolist()))
     inherited: dict[int, set[str]] = {}
-    for ancestor, drug in unclassed.itertuples(index=False):
+    for ancestor, drug in unclassed.to_numpy().tolist():
         inherited.setdefault(drug, set()).update(of_ancestor.get(ancestor, ()))
     return own, inherited
 

@@ -126,7 +126,7 @@ def _standard_keys(rows: pd.DataFrame) -> pd.DataFrame:
     standard = rows.loc[rows.concept_id != 0, _KEY]
     keys = [
         (name, code_tree(name).spell(code)) if code else (UNNAMED, str(concept))
-        for name, code, concept in standard[["vocabulary", "code", "concept_id"]].itertuples(index=False)
+        for name, code, concept in standard[["vocabulary", "code", "concept_id"]].to_numpy().tolist()
     ]
     standard = standard.assign(vocabulary=[name for name, _ in keys], code=[code for _, code in keys])
     return standard.astype({"vocabulary": "str", "code": "str"})

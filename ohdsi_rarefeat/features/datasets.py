@@ -34,6 +34,7 @@ class DatasetBuilder:
         self.cohort = cohort
         self.inventory = inventory
         self.coding = coding
+        self._codebooks: dict[tuple[object, ...], Codebook] = {}
 
     def build(self, name: str, settings: DatasetSettings, *, is_only_counted: bool = False) -> Dataset:
         """One data set. `name` is for warnings.
@@ -63,8 +64,12 @@ class DatasetBuilder:
         return replace(data, background=others.matrix(settings, book, data.hierarchy, _window_names(settings)))
 
     def _codebook(self, settings: DatasetSettings) -> Codebook:
-        excluded = [self.cohort.rules.sources.resolved[name] for name in settings.exclude]
-        return codebook(self.inventory, settings, self.coding, excluded)
+        """Data sets that differ only in their windows, visits or covariates share one, as does the background."""
+        key = (settings.blocks, settings.atc_levels, settings.exclude)
+        if key not in self._codebooks:
+            excluded = [self.cohort.rules.sources.resolved[name] for name in settings.exclude]
+            self._codebooks[key] = codebook(self.inventory, settings, self.coding, excluded)
+        return self._codebooks[key]
 
     def _spelled(
         self, settings: DatasetSettings, book: Codebook

@@ -110,7 +110,7 @@ def _diagnoses_test(dialect: Dialect, spellings: pd.DataFrame) -> str:
     sources = spellings[["raw_source_id", "raw_value"]].drop_duplicates()
     if dialect.traits.longest_list and len(sources) > _MOST_LISTED:
         return ALWAYS
-    return dialect.traits.row_filter.format(source_test(dialect, spellings))
+    return source_test(dialect, spellings)
 
 
 def _visit_test(cdm: Cdm, settings: DatasetSettings) -> str:

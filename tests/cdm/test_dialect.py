@@ -12,7 +12,7 @@ from tests.support.emulation import EmulatedEngine
 
 SAME_EVERYWHERE = {"ABS", "CAST", "COALESCE", "COUNT", "DENSE_RANK", "LOWER", "MAX", "MIN", "NULLIF", "REPLACE"}
 SAME_EVERYWHERE |= {"ROW_NUMBER", "SUM", "UPPER"}
-FOR_ONE_ENGINE = r"(duckdb|oracle|postgres|redshift)_.*|among_many|engine_edition"
+FOR_ONE_ENGINE = r"(duckdb|oracle|postgres|redshift)_.*|engine_edition"
 
 
 def test_the_templates_use_only_what_is_translated():
@@ -59,3 +59,13 @@ def test_a_long_list_of_codes_is_cut_and_loses_none(name):
     rows = engine.dialect.constant_rows(["code"], [["0"], ["1500"], ["999"], ["2001"]])
     assert test.count(" IN ") == 3
     assert sorted(engine.texts(f"SELECT code FROM {rows} WHERE {test}", 1)) == [("0",), ("1500",), ("999",)]
+
+
+@pytest.mark.parametrize("odd", ["", " a ", "{0}", "1,2", "é", -(2**63), 2**63 - 1])
+def test_a_list_that_travels_as_one_text_keeps_each_value(odd):
+    values = [odd, *map(type(odd), range(10, 300))]
+    test = Dialect("duckdb").among("value", values)
+    assert ("STRING_SPLIT" in test) == (odd != "1,2")
+    rows = [*values, type(odd)(1), None]
+    found = duckdb.execute(f"SELECT value FROM (SELECT UNNEST(?) AS value) WHERE {test}", [rows]).fetchall()
+    assert sorted(value for (value,) in found) == sorted(values)

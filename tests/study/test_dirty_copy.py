@@ -1,6 +1,7 @@
 """A CDM with the faults of real ones gives the matrices of its clean original."""
 
 import shutil
+from functools import cache
 
 import duckdb
 import pandas as pd
@@ -82,8 +83,13 @@ def study(request):
 
 
 @pytest.fixture(scope="module")
-def from_dirty(study, dirty):
-    return extract_quietly(study, dirty)
+def extract_dirty(dirty):
+    return cache(lambda study: extract_quietly(study, dirty))
+
+
+@pytest.fixture(scope="module")
+def from_dirty(study, extract_dirty):
+    return extract_dirty(study)
 
 
 def test_only_ambiguous_codes_differ_and_they_are_counted(study, from_dirty, original):
@@ -96,8 +102,11 @@ def test_postgres_reads_the_dirty_copy_as_duckdb_does(study, from_dirty, postgre
     assert_same_extraction(extract_quietly(study, postgres.url, cdm_schema=dirty_schema), from_dirty)
 
 
-def test_against_the_untouched_original_the_ambiguous_codes_are_all_that_is_lost(simulated_cdm, dirty, ambiguous):
-    clean, soiled = (extract_quietly("mci_ad", path)["history"] for path in (simulated_cdm, dirty))
+def test_against_the_untouched_original_the_ambiguous_codes_are_all_that_is_lost(
+    simulated_cdm, extract_dirty, ambiguous
+):
+    clean = extract_quietly("mci_ad", simulated_cdm)["history"]
+    soiled = extract_dirty("mci_ad")["history"]
     lost = set().union(*(a - b for a, b in zip(code_sets(clean), code_sets(soiled), strict=True)))
     assert clean.X.nnz > 10_000
     assert {compact(key.partition(":")[2]) for key in lost} <= ambiguous

@@ -3,7 +3,7 @@
 It knows only the codes and concepts of `tests.support.generated`.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
@@ -113,11 +113,18 @@ class Site:
         self.cdm = cdm
         self.codes = {c["concept_id"]: f"{c['vocabulary_id']}:{c['concept_code']}" for c in cdm.rows("concept")}
         self.ancestry = set(cdm.tables.get("concept_ancestor", []))
+        self.descendants = defaultdict(set)
+        for above, below in self.ancestry:
+            self.descendants[above].add(below)
         self.persons = {row["person_id"]: row for row in cdm.rows("person")}
         self.visits = {(row["person_id"], row["visit_occurrence_id"]): row for row in cdm.rows("visit_occurrence")}
+        self.rows_of = defaultdict(list)
+        for table in EVENT_TABLES:
+            for row in cdm.tables.get(table, []):
+                self.rows_of[table, row[0]].append(row)
 
     def under(self, concepts):
-        return set(concepts) | {below for above, below in self.ancestry if above in concepts}
+        return set(concepts).union(*(self.descendants[concept] for concept in concepts))
 
     def sources_of(self, table, concept, value):
         written = (value or "").replace(" ", "").upper()
@@ -141,8 +148,8 @@ class Site:
         return Event(table, day, standard, value_concept, source, sources, is_diagnosis, visit)
 
     def events(self, person, tables=DIAGNOSIS_TABLES):
-        rows = ((table, row) for table in tables for row in self.cdm.tables.get(table, []))
-        return [self.event(table, *row) for table, row in rows if row[0] == person and row[1] is not None]
+        rows = ((table, row) for table in tables for row in self.rows_of[table, person])
+        return [self.event(table, *row) for table, row in rows if row[1] is not None]
 
     def is_among(self, event, concepts):
         return event.standard in concepts or (event.source_concept in self.codes and event.source_concept in concepts)

@@ -11,6 +11,9 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, Engine, first_line
 from ohdsi_rarefeat.core.errors import DatabaseError
 
+_KEPT_BYTES = 128 * 2**20
+"""So much of what was read may stay in memory, which spares the next query from reading it again."""
+
 
 class DuckDbFile(Engine):
     dialect = Dialect("duckdb")
@@ -42,6 +45,9 @@ class DuckDbFile(Engine):
 
     def _release_memory(self) -> None:
         """DuckDB would keep every block that it has read, until it held 80% of the machine's memory."""
+        [(held,)] = self.connection.execute("SELECT SUM(memory_usage_bytes) FROM duckdb_memory()").fetchall()
+        if held < _KEPT_BYTES:
+            return
         with suppress(duckdb.OutOfMemoryException):  # temp tables cannot be released
             self.connection.execute("SET memory_limit = '32MB'")
         self.connection.execute("SET memory_limit = ?", [self._memory_limit])

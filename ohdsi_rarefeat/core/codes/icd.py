@@ -124,7 +124,8 @@ class Icd(CodeTree):
         """The proper prefixes of the listed codes, from the category down."""
         prefixes: set[str] = set()
         level = set(self._codes)
-        while level := {code[:-1] for code in level if code != self.category_of(code)}:
+        # No category is longer than four characters, and most codes are.
+        while level := {code[:-1] for code in level if len(code) > 4 or code != self.category_of(code)}:
             prefixes |= level
         return prefixes
 
@@ -159,7 +160,8 @@ class Icd(CodeTree):
 def narrowest(code: str, ranges: Mapping[str, str]) -> str | None:
     """The narrowest range that holds a category or another range."""
     first, last = ends(code)
-    holders = [span for span in ranges if ends(span)[0] <= first and last <= ends(span)[1] and span != code]
+    spans = zip(ranges, map(ends, ranges), strict=True)
+    holders = [span for span, (start, end) in spans if start <= first and last <= end and span != code]
     latest_start_first = sorted(holders, key=lambda span: ends(span)[0], reverse=True)
     return min(latest_start_first, key=lambda span: ends(span)[1], default=None)
 

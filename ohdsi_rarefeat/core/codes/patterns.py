@@ -76,8 +76,8 @@ class CodeList:
     def matches(self, vocabulary: str, codes: Iterable[str]) -> dict[str, list[CodePattern]]:
         """What `matching` finds for each of many codes. Those that no pattern matches are left out."""
         if has_tree(vocabulary):  # most codes are ruled out by their first characters, which is much quicker
-            starts = tuple(self._starts)
-            codes = [code for code in codes if "+" in code or compact(code).startswith(starts)]
+            starts = "|".join("[. ]*".join(map(re.escape, start)) for start in self._starts)
+            codes = filter(re.compile(rf"[. ]*(?:{starts})|[^+]*\+", re.IGNORECASE).match, codes)
         return {code: found for code in codes if (found := self.matching(vocabulary, code))}
 
     def matching(self, vocabulary: str, code: str) -> list[CodePattern]:
