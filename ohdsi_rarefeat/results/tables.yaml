@@ -1,6 +1,7 @@
 # The results data model. A column is `name: [kind, description]`, and `key` lists the primary key.
 # Every table also has the keys database_id, design_hash and study_round.
-# The kinds are those of core/tables.py.
+# The kinds are those of core/tables.py. ResultModelManager needs that no key is empty text, and that no name is
+# a reserved word of SQL.
 
 database_meta_data:
   description: What the database says about itself.

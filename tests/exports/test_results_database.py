@@ -161,6 +161,9 @@ def test_wrong_input_is_named_and_makes_no_file(file):
         file.upload(results, prefix="x; --")
     with pytest.raises(InputError, match="Shorten the prefix"):
         file.upload(results, prefix="x" * 50)
+    (file.folder / "sites.csv").touch()
+    with pytest.raises(InputError, match="holds pooled results"):
+        rf.upload(file.folder, file.address)
     assert not file.address.exists()
 
 

@@ -88,7 +88,7 @@ def _checked_name(name: str | None, what: str) -> str:
 def _load(paths: list[PathLike]) -> list[_Source]:
     if not 1 <= len(paths) <= MAX_ZIPS:
         raise InputError(f"Name from 1 to {MAX_ZIPS} results zips. Upload any others with a further command.")
-    sources = [_Source(user_path(path), load_results(path)) for path in paths]
+    sources = [_source(user_path(path)) for path in paths]
     seen: dict[Run, Path] = {}
     for source in sources:
         if fault := next(_faults(source.results), None):
@@ -101,6 +101,12 @@ def _load(paths: list[PathLike]) -> list[_Source]:
                 )
             seen[run] = source.path
     return sources
+
+
+def _source(path: Path) -> _Source:
+    if any((folder / "sites.csv").is_file() for folder in (path, path / "results")):
+        raise InputError(f"{path} holds pooled results, which belong to no site. Name the sites' own zips.")
+    return _Source(path, load_results(path))
 
 
 def _faults(results: Results) -> Iterator[str]:
