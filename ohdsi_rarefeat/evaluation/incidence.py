@@ -11,7 +11,7 @@ from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import FittedSplit
 from ohdsi_rarefeat.report import run as report
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Panels, Text
-from ohdsi_rarefeat.report.figures.chart import PENS, Axis, Series, chart
+from ohdsi_rarefeat.report.figures.chart import GUIDES, PENS, Axis, Series, chart
 from ohdsi_rarefeat.results.schema import built_in
 
 INCIDENCE = built_in("cumulative_incidence")
@@ -113,7 +113,7 @@ def _figures(part: report.Part) -> Iterator[Figure]:
 
 def _figure(part: report.Part, name: str, caption: str, curves: dict[str, list[report.Row]]) -> Figure:
     series = [
-        Series(label, [(0, 0), *((row.risk_day, row.risk) for row in rows)], pen)
+        Series(label, [(0, 0), *((row.risk_day, row.risk) for row in rows)], GUIDES[0] if label == EVERYONE else pen)
         for (label, rows), pen in zip(curves.items(), PENS, strict=False)
     ]
     highest = max(each.points[-1][1] for each in series)

@@ -129,7 +129,7 @@ def _formula(score: Score, intercepts: dict[str, float]) -> str:
         number(value, ".4g") + (f" at {heading.lower()}" if score.age else "") for heading, value in intercepts.items()
     ]
     return (
-        "Add up all the points on the card, and find the total on the left. For a total between the rows, the risk is "
+        "Add up all the points on the card, and find the total on the left. To be exact, the risk is "
         f"1 / (1 + exp({MINUS}a {MINUS} {score.per_point:.4g} \N{MULTIPLICATION SIGN} total)), where a is "
         f"{', '.join(starts)}."
     )

@@ -98,9 +98,9 @@ class Names:
         """Covariates that came with a user's own data set keep their names."""
         return column if isinstance(self._study, Comparison) else covariate_name(column)
 
-    def baseline_kind(self, analysis: str) -> str:
+    def baseline_kind(self, analysis: str, dataset: str) -> str:
         """`covariates`, or the selector if that is a baseline. Empty for any other analysis."""
-        selection = _Steps.of(analysis).selection
+        selection = _Steps.of(analysis.rpartition(f".{dataset}.")[2].removesuffix(FINAL)).selection
         if selection == NO_SELECTION:
             return NO_SELECTION
         entry = installed().entries.get(("selector", self._selector_of(selection)))

@@ -60,9 +60,10 @@ def asset(name: str) -> str:
 
 @cache
 def _environment() -> Environment:
+    """Its optimiser is off, since that takes longer than the one page that most processes write."""
     loader = PackageLoader(__package__)
     environment = Environment(
-        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+        loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, optimized=False
     )
     environment.filters["kind"] = lambda block: type(block).__name__
     environment.filters["percent"] = lambda share: f"{share:.2%}"

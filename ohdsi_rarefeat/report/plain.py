@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -15,6 +16,15 @@ from ohdsi_rarefeat.report.formats import listed, plural, quoted
 DAYS_IN_YEAR = 365.25
 _NUMBERS = ("no", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
 _BLOCKS = {"atc": "drug classes", "measurements": "tests"}
+# The standard concepts of OMOP's Visit vocabulary that studies most often name.
+_VISITS = {
+    262: "emergency visits with admission",
+    9201: "inpatient visits",
+    9202: "outpatient visits",
+    9203: "emergency room visits",
+    581476: "home visits",
+    42898160: "stays in an institution other than a hospital",
+}
 # Each rule of the attrition table, and what is true of those who fail it. The first that matches applies.
 _REASONS = {
     r"Index date inside an observation period": "were not covered by the database at the time",
@@ -83,7 +93,7 @@ def in_100(share: float, beside: float = 1) -> str:
     ('5 in 100', '4 in 1,000', '54 in 1,000')
     """
     smallest = min(each for each in (share, beside, 1) if each > 0)
-    whole = max(100, 10 ** math.ceil(-math.log10(smallest)))
+    whole = max(100, 10 ** math.ceil(math.log10(0.9 / smallest)))
     return f"{round(share * whole):,} in {whole:,}"
 
 
@@ -115,9 +125,23 @@ def codes_in(settings: DatasetSettings) -> str:
     'diagnoses and drug classes from the year before'
     """
     kinds = listed([_BLOCKS.get(block, block) for block in settings.blocks])
+    if settings.visits:
+        kinds += f" of {visits_in(settings.visits)}"
+    if settings.except_visits:
+        kinds += f" outside {visits_in(settings.except_visits)}"
     if settings.record_days:
-        return f"{kinds} in stretches of {duration(settings.record_days)}"
+        return f"{kinds}, in stretches of {duration(settings.record_days)}"
     return f"{kinds} from {listed([_window(*each) for each in settings.windows])}"
+
+
+def visits_in(concepts: Iterable[int]) -> str:
+    """Kinds of visit by name.
+
+    >>> visits_in([9201, 262, 1])
+    'inpatient visits, emergency visits with admission and visits of concept 1'
+    """
+    names = [_VISITS.get(concept, f"visits of concept {concept}") for concept in concepts]
+    return listed(names, len(names))
 
 
 def _window(first: int | None, last: int) -> str:

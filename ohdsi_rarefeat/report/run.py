@@ -166,13 +166,17 @@ class Part:
 
     @cached_property
     def external(self) -> list[Row]:
-        """The models that other sites fitted and that have results, from those of the leading analysis."""
-        rows = self.rows("external_validation", status=OK)
-        return sorted(rows, key=lambda row: not row.analysis.endswith(f".{self.leading_name}"))
+        """The models that other sites fitted and that have results. Baselines come last, and the leader's first."""
+
+        def place(row: Row) -> tuple[bool, bool, bool]:
+            kind = self.baseline_kind(row)
+            return kind == NO_SELECTION, bool(kind), not row.analysis.endswith(f".{self.leading_name}")
+
+        return sorted(self.rows("external_validation", status=OK), key=place)
 
     def baseline_kind(self, analysis: Row) -> str:
         """What kind of baseline an analysis is, if any."""
-        return self.run.names.baseline_kind(analysis.analysis)
+        return self.run.names.baseline_kind(analysis.analysis, self.name)
 
     @cached_property
     def leader(self) -> Row | None:

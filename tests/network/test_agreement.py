@@ -114,7 +114,7 @@ def test_the_report_does_not_replace_a_primary_analysis_that_failed(merged):
     site = {"performance": [row | {"auroc": 0.9, "auroc_standard_error": 0.02} for row in rows]}
     results, page = merged(site, site)
     assert results.pooled_performance.analysis.tolist() == ["covariates+logistic"]
-    assert "The primary analysis, tgl, has no AUROC at any site" in page
+    assert "The primary analysis, groups chosen by tree-guided lasso, has no AUROC at any site" in page
 
 
 @pytest.mark.parametrize(("version", "n_missing", "status"), [(1, 5, "ok"), (1, 6, "not estimable"), (2, 6, "ok")])

@@ -52,6 +52,8 @@ def _note(part: Part, shown: list[Row], n_known: int, n_groups: int) -> str:
         f"Measured on the validation persons, allowing for {allows_for}. Right of the dashed line the risk is higher, "
         "and a long line means an uncertain ratio."
     )
+    if part.has_findings(shown[0].selection):
+        note += " Among so many, some lines miss 1 by chance, so only the confirmed ones count."
     if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
         note += " An arrow marks an interval that leaves the axis."
     if len(shown) < n_known:

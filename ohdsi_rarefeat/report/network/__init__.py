@@ -8,8 +8,9 @@ from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.report import formats
 from ohdsi_rarefeat.report.blocks import Block, Fold, Heading, Section, Table, Text
-from ohdsi_rarefeat.report.formats import number, plural, whole
+from ohdsi_rarefeat.report.formats import capital, number, plural, whole
 from ohdsi_rarefeat.report.groups import codes_of
+from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.network.estimates import performance_blocks, risk_blocks
 from ohdsi_rarefeat.report.network.summary import summary
 from ohdsi_rarefeat.report.page import page_files
@@ -23,14 +24,19 @@ _NEXT_ROUND = "These groups are not findings yet. The file second_round.yaml has
 
 def report_files(results: NetworkResults, study: Study, thresholds: Thresholds) -> dict[str, bytes]:
     """`report.html` and its figures."""
+    names = Names(study)
     sections = [
         Section("summary", "Summary", summary(results, study)),
         Section("sites", "Sites", _sites(results)),
-        Section("performance", "Performance", performance_blocks(results, "internal")),
-        Section("external", "External validation", [*performance_blocks(results, "external"), _coverage(results)]),
-        Section("risk", "Risk ratios", risk_blocks(results, primary_of(study))),
-        Section("agreement", "Agreement", _agreement(results)),
-        Section("consensus", "Consensus groups", _consensus(results, thresholds)),
+        Section("performance", "Performance", performance_blocks(results, names, "internal")),
+        Section(
+            "external",
+            "External validation",
+            [*performance_blocks(results, names, "external"), _coverage(results, names)],
+        ),
+        Section("risk", "Risk ratios", risk_blocks(results, names, primary_of(study))),
+        Section("agreement", "Agreement", _agreement(results, names)),
+        Section("consensus", "Consensus groups", _consensus(results, names, thresholds)),
         Section("methods", "Methods", _methods()),
     ]
     about = ["Network report", plural(len(results.sites), "site"), f"Design {study.design_hash[:12]}"]
@@ -64,12 +70,12 @@ def _sites(results: NetworkResults) -> Iterator[Block]:
     )
 
 
-def _coverage(results: NetworkResults) -> Table:
+def _coverage(results: NetworkResults, names: Names) -> Table:
     return Table.of(
         "The saved models' codes that a site lacks",
         rows_of(results.model_coverage.query("n_codes > 0").sort_values(["dataset", "analysis", "database_id"])),
         {
-            "Saved model": lambda row: row.analysis,
+            "Saved model": lambda row: capital(names.analysis(row.analysis, row.dataset)),
             "Site": lambda row: row.database_id,
             "Codes": lambda row: whole(row.n_codes),
             "Missing": lambda row: whole(row.n_missing_codes),
@@ -82,9 +88,12 @@ def _coverage(results: NetworkResults) -> Table:
     )
 
 
-def _agreement(results: NetworkResults) -> Iterator[Block]:
+def _agreement(results: NetworkResults, names: Names) -> Iterator[Block]:
     pairs = results.agreement
-    columns: Columns = {"Data set": lambda row: row.dataset, "Selection": lambda row: row.selection}
+    columns: Columns = {
+        "Selection": lambda row: capital(names.selection(row.selection)),
+        "Data set": lambda row: row.dataset,
+    }
     ranges = pairs.groupby(["dataset", "selection"], as_index=False, sort=False).jaccard.agg(["median", "min", "max"])
     yield Table.of(
         "How far two sites select the same codes",
@@ -105,7 +114,7 @@ def _agreement(results: NetworkResults) -> Iterator[Block]:
         yield Fold("Each pair of sites", [Table.of("", rows_of(pairs), columns | details)])
 
 
-def _consensus(results: NetworkResults, thresholds: Thresholds) -> Iterator[Block]:
+def _consensus(results: NetworkResults, names: Names, thresholds: Thresholds) -> Iterator[Block]:
     groups = results.consensus_groups
     if len(results.code_frequency):
         yield Text(
@@ -115,8 +124,8 @@ def _consensus(results: NetworkResults, thresholds: Thresholds) -> Iterator[Bloc
             + (_NEXT_ROUND if len(groups) else "The sites agree on no code.")
         )
     for (dataset, selection), codes in groups.groupby(["dataset", "selection"], sort=False):
-        yield Heading(f"{selection}, {dataset}")
-        yield from _groups(codes, f"The consensus groups of {selection} on {dataset}")
+        yield Heading(f"{capital(names.selection(selection))} ({dataset} data set)")
+        yield from _groups(codes, "The consensus groups")
 
 
 def _groups(codes: pd.DataFrame, caption: str) -> Iterator[Block]:

@@ -7,8 +7,9 @@ import pandas as pd
 from ohdsi_rarefeat.design.primary import Primary
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Heading, Table, Text
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
-from ohdsi_rarefeat.report.formats import Number, number, p_value, plural, whole
+from ohdsi_rarefeat.report.formats import Number, capital, number, p_value, plural, quoted, whole
 from ohdsi_rarefeat.report.groups import verdict_of
+from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.run import Columns, Row, rows_of
 from ohdsi_rarefeat.results.network import NetworkResults
 from ohdsi_rarefeat.results.schema import COVARIATES
@@ -30,7 +31,7 @@ _LEADS = {
 }
 
 
-def performance_blocks(results: NetworkResults, validation: str) -> Iterator[Block]:
+def performance_blocks(results: NetworkResults, names: Names, validation: str) -> Iterator[Block]:
     pooled, by_site = (
         results[name].query("validation == @validation", local_dict={"validation": validation})
         for name in ("pooled_performance", "site_performance")
@@ -42,22 +43,26 @@ def performance_blocks(results: NetworkResults, validation: str) -> Iterator[Blo
             yield Heading(dataset)
         for measure in (each for each in _MEASURES if (rows.measure == each).any()):
             of_sites = by_site[(by_site.dataset == dataset) & (by_site.measure == measure)]
-            blocks = _measure(f"{validation} {dataset} {measure}", rows[rows.measure == measure], of_sites, measure)
+            name = f"{validation} {dataset} {measure}"
+            blocks = _measure(name, rows[rows.measure == measure], of_sites, measure, names)
             yield from blocks if measure == "auroc" else [Fold(_MEASURES[measure][0], blocks)]
 
 
-def _measure(name: str, pooled: pd.DataFrame, by_site: pd.DataFrame, measure: str) -> list[Block]:
+def _measure(name: str, pooled: pd.DataFrame, by_site: pd.DataFrame, measure: str, names: Names) -> list[Block]:
+    def analysis(row: Row) -> str:
+        return capital(names.analysis(row.analysis, row.dataset))
+
     label, reference, form = _MEASURES[measure]
-    lines, note = _lines(pooled, by_site, "analysis", lambda row: row.analysis, form)
+    lines, note = _lines(pooled, by_site, "analysis", analysis, form)
     drawing = Forest(lines, label, f"{label} (95% CI)", reference).drawing()
-    columns = {"Analysis": lambda row: row.analysis} | _columns(label, form)
+    columns = {"Analysis": analysis} | _columns(label, form)
     return [
         Table.of(f"{label}, pooled", rows_of(pooled), columns),
         Figure(name, f"{label} at each site, and pooled", drawing, note),
     ]
 
 
-def risk_blocks(results: NetworkResults, primary: Primary) -> Iterator[Block]:
+def risk_blocks(results: NetworkResults, names: Names, primary: Primary) -> Iterator[Block]:
     by_site = results.site_relative_risk
     pooled = results.pooled_relative_risk
     is_primary = (pooled.dataset == primary.dataset) & (pooled.selection == primary.selection)
@@ -70,12 +75,14 @@ def risk_blocks(results: NetworkResults, primary: Primary) -> Iterator[Block]:
         )
     for (dataset, selection), rows in pooled.groupby(["dataset", "selection"], sort=False):
         if (shown := rows[rows.n_sites > 0]).empty:
-            yield Text(f"No site could share a risk ratio for the {plural(len(rows), 'group')} of {selection}.")
+            groups = f"{plural(len(rows), 'group')} of {quoted(names.selection(selection))}"
+            yield Text(f"No site could share a risk ratio for the {groups}.")
             continue
-        what = "the covariates" if selection == COVARIATES else f"the groups of {selection}"
+        what = "the covariates" if selection == COVARIATES else quoted(names.selection(selection))
         of_sites = by_site[(by_site.dataset == dataset) & (by_site.selection == selection)]
-        blocks = _ratios(f"risk {dataset} {selection}", f"{what} on {dataset}", shown, of_sites, len(rows) - len(shown))
-        yield from [Fold(f"The covariates on {dataset}", blocks)] if selection == COVARIATES else blocks
+        what += f" ({dataset} data set)"
+        blocks = _ratios(f"risk {dataset} {selection}", what, shown, of_sites, len(rows) - len(shown))
+        yield from [Fold(f"The covariates ({dataset} data set)", blocks)] if selection == COVARIATES else blocks
 
 
 def _ratios(name: str, what: str, pooled: pd.DataFrame, by_site: pd.DataFrame, n_withheld: int) -> list[Block]:

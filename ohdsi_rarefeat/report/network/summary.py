@@ -8,6 +8,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Text, Tiles
 from ohdsi_rarefeat.report.formats import capital, plural, quoted, whole
 from ohdsi_rarefeat.report.groups import DIRECTIONS
+from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.network.estimates import pooled_estimate
 from ohdsi_rarefeat.report.run import Row, rows_of
 from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS
@@ -20,7 +21,7 @@ MOST_SAVED_MODELS = 3
 def summary(results: NetworkResults, study: Study) -> Iterator[Block]:
     primary = primary_of(study)
     if primary.selection:
-        yield from _findings(results, primary)
+        yield from _findings(results, primary, Names(study))
     yield Tiles(list(_tiles(results, primary)))
     outcome = study.outcome
     yield Text(
@@ -41,10 +42,10 @@ def _of_primary(results: NetworkResults, table: str, primary: Primary) -> list[R
     return rows_of(rows[(rows.dataset == primary.dataset) & (rows.selection == primary.selection)])
 
 
-def _findings(results: NetworkResults, primary: Primary) -> Iterator[Block]:
+def _findings(results: NetworkResults, primary: Primary, names: Names) -> Iterator[Block]:
     groups = _of_primary(results, "pooled_relative_risk", primary)
     confirmed = [row for row in groups if row.confirmed]
-    subject = f"the primary selection, {quoted(primary.selection or '')}"
+    subject = f"the primary selection, {quoted(names.selection(primary.selection or ''))}"
     if groups:
         text = f"The sites measured {plural(len(groups), 'group')} of {subject}, alike. {WHAT_CONFIRMED_MEANS}"
     else:
@@ -68,15 +69,17 @@ def _tiles(results: NetworkResults, primary: Primary) -> Iterator[tuple[str, str
     yield whole(done.persons.clip(lower=0).sum()), "persons in their cohorts"
     if _of_primary(results, "code_frequency", primary):
         n_groups = len({row.group_id for row in _of_primary(results, "consensus_groups", primary)})
-        yield whole(n_groups), f"consensus groups of {primary.selection}"
+        yield whole(n_groups), "groups that the sites agree on"
 
 
 def _performance(results: NetworkResults, study: Study, dataset: str) -> Iterator[Text]:
     pooled = results.pooled_performance
     rows = rows_of(pooled[(pooled.dataset == dataset) & (pooled.measure == "auroc") & pooled.estimate.notna()])
+    names = Names(study)
     name = leading_analysis(study, dataset)
     if name is not None:
-        subject = f"The {'primary' if name == primary_of(study).analysis else 'first'} analysis, {name},"
+        role = "primary" if name == primary_of(study).analysis else "first"
+        subject = f"The {role} analysis, {names.analysis(name, dataset)},"
         lead = f"{capital(dataset)}, internal validation."
         own = [row for row in rows if row.validation == "internal" and row.analysis == name]
         if own:
@@ -87,7 +90,7 @@ def _performance(results: NetworkResults, study: Study, dataset: str) -> Iterato
     of_primary = [row for row in saved if row.analysis.endswith(f".{name}")]
     lead = f"{capital(dataset)}, external validation."
     for row in (of_primary or saved)[:MOST_SAVED_MODELS]:
-        yield Text(f"The saved model {row.analysis} {_reached(row)}", lead, "external")
+        yield Text(f"The saved model {quoted(names.analysis(row.analysis, dataset))} {_reached(row)}", lead, "external")
 
 
 def _reached(row: Row) -> str:

@@ -7,13 +7,14 @@ import numpy as np
 
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Text
 from ohdsi_rarefeat.report.figures.curves import Bands
-from ohdsi_rarefeat.report.formats import number, quoted
+from ohdsi_rarefeat.report.formats import number
 from ohdsi_rarefeat.report.plain import in_100, times_in_100
 from ohdsi_rarefeat.report.run import OK, Part, Row, Run
 from ohdsi_rarefeat.report.wording import in_prose, is_clear, p_equals
 
 HIGH_SHARE = 0.1
 LOW_SHARE = 0.5
+MOST_BASELINES = 3
 
 
 class RiskSpread(NamedTuple):
@@ -25,10 +26,17 @@ class RiskSpread(NamedTuple):
     low_risk: float
 
 
-def risk_spread(part: Part) -> RiskSpread | None:
-    """Of the leading analysis. The shares are the nearest to a tenth and a half that the shared bands allow."""
-    bands = Bands.of(part.rows("risk_strata", analysis=part.leading_name))
-    if not (part.leader and bands.is_shared and len(bands.cases) > 1):
+def leading_spread(part: Part) -> RiskSpread | None:
+    """Of the saved model that was tested here, or else of the leading analysis."""
+    if part.external:
+        return _risk_spread(part.rows("external_strata", analysis=part.external[0].analysis))
+    return _risk_spread(part.rows("risk_strata", analysis=part.leading_name)) if part.leader else None
+
+
+def _risk_spread(strata: list[Row]) -> RiskSpread | None:
+    """The shares are the nearest to a tenth and a half that the shared bands allow."""
+    bands = Bands.of(strata)
+    if not (bands.is_shared and len(bands.cases) > 1):
         return None
     sizes = bands.cases + bands.non_cases
     above = sizes.cumsum()[:-1] / sizes.sum()
@@ -44,13 +52,11 @@ def risk_spread(part: Part) -> RiskSpread | None:
 
 def external_headline(part: Part) -> Iterator[Text]:
     for saved in (row for row in part.external[:1] if row.auroc is not None):
-        name = part.run.names.analysis(saved.analysis, part.name)
         text = (
-            f"It is the model {quoted(name)}, used unchanged. "
             f"Take a person who {part.run.question.had} and one who did not: it gave the first the higher risk "
             f"{times_in_100(saved.auroc)}, where a coin toss would manage 50."
         )
-        yield Text(text, f"A model made at {saved.fitted_at} was tested here.", headline=True)
+        yield Text(text, f"Tested here: {part.run.names.analysis(saved.analysis, part.name)}.", headline=True)
 
 
 def findings(run: Run) -> Iterator[Block]:
@@ -70,24 +76,28 @@ def _performance(part: Part) -> Iterator[Block]:
         return
     lead = _lead(part, planned.analysis)
     role = "the primary analysis" if planned.analysis == part.run.primary.analysis else "this data set's first analysis"
+    if part.external:
+        role = "a model made here, for comparison"
     if planned.status != OK:
         text = f"This is {role}, and it has no result ({planned.status}). No other takes its place."
         yield Text(text, lead, "missing", warning=True)
     elif planned.auroc is not None:
-        text = f"This is {role}. {_spread(part)}Its AUROC is {in_prose(planned, 'auroc')}."
+        spread = _spread(part, part.rows("risk_strata", analysis=planned.analysis))
+        text = f"This is {role}. {spread}Its AUROC is {in_prose(planned, 'auroc')}."
         yield Text(text, lead)
         if part.baselines:
             yield Bullets([_against(part, planned, baseline) for baseline in part.baselines])
 
 
-def _spread(part: Part) -> str:
-    spread = risk_spread(part)
+def _spread(part: Part, strata: list[Row]) -> str:
+    spread = _risk_spread(strata)
     if spread is None:
         return ""
+    high = in_100(spread.high_risk, beside=spread.low_risk)
+    low = in_100(spread.low_risk, beside=spread.high_risk)
     return (
-        f"Of the {spread.high_share:.0%} of {part.units} to which it gave the highest risks, about "
-        f"{in_100(spread.high_risk, spread.low_risk)} had the outcome. Of the {spread.low_share:.0%} with the lowest, about "
-        f"{in_100(spread.low_risk)} did. "
+        f"Of the {spread.high_share:.0%} of {part.units} to which it gave the highest risks, about {high} had the "
+        f"outcome. Of the {spread.low_share:.0%} with the lowest, about {low} did. "
     )
 
 
@@ -97,7 +107,9 @@ def _against(part: Part, leader: Row, baseline: Row) -> Text:
     test = part.paired("auroc", leader.analysis, baseline.analysis)
     if test is None or test.p_value is None:
         return Text(f"({auroc}): the difference could not be tested.", f"Against {name}")
-    verdict = ("Better than" if test.difference > 0 else "Worse than") if is_clear(test) else "No clear difference from"
+    verdict = "It does not clearly differ from"
+    if is_clear(test):
+        verdict = "It predicts better than" if test.difference > 0 else "It predicts worse than"
     return Text(f"({auroc}; {p_equals(test.p_value)}).", f"{verdict} {name}")
 
 
@@ -108,9 +120,14 @@ def _cross_validated(part: Part) -> Iterator[Text]:
         yield Text(f"In cross-validation{part.suffix}, the mean AUROC of {name} was {in_prose(folds, 'mean')}.")
 
 
-def _external(part: Part) -> Iterator[Text]:
+def _external(part: Part) -> Iterator[Block]:
+    """The first saved model, beside the baselines that came from its site."""
     for saved in (row for row in part.external[:1] if row.auroc is not None):
-        text = f"Used unchanged, its AUROC here is {in_prose(saved, 'auroc')}."
+        spread = _spread(part, part.rows("external_strata", analysis=saved.analysis))
+        text = f"It was used unchanged. {spread}Its AUROC here is {in_prose(saved, 'auroc')}."
         if saved.n_missing_codes:
             text += f" Of its {saved.n_codes:,} codes, {saved.n_missing_codes:,} are absent or very rare here."
         yield Text(text, _lead(part, saved.analysis), "external")
+        others = [row for row in part.external[1:] if row.fitted_at == saved.fitted_at and part.baseline_kind(row)]
+        lines = [Text(f"AUROC {number(row.auroc)}.", f"{part.name_of(row.analysis)}:") for row in others if row.auroc]
+        yield from [Bullets(lines[:MOST_BASELINES])] if lines else []

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Text
-from ohdsi_rarefeat.report.formats import listed, plural
+from ohdsi_rarefeat.report.formats import exact_count, listed, plural
 from ohdsi_rarefeat.report.run import OK, Row, Run, grouped
 from ohdsi_rarefeat.report.wording import analyses
 
@@ -50,8 +50,9 @@ def _few_cases(run: Run) -> Iterator[Text]:
             f"from or to check with{''.join(tiny)}. More persons are needed."
         )
         yield Text(text, "Too few persons.", warning=True)
+    count = run.rounded if run.settings.censors else exact_count
     few = [
-        f"{'about ' * run.settings.censors}{part.validation.cases:,} of the {part.units}{part.suffix}"
+        f"{count(part.validation.cases)} of the {part.units}{part.suffix}"
         for part in parts
         if part.validation and part.validation.cases < ENOUGH_CASES
     ]
@@ -63,6 +64,8 @@ def _few_cases(run: Run) -> Iterator[Text]:
     )
     if few:
         text = f"Only {listed(few)} who were set aside for checking had the outcome, so the figures are rough."
+        if any(part.external for part in parts):
+            text += " That does not hold for the saved models, which were tested on everyone who was new to them."
         yield Text(text, f"Fewer than {ENOUGH_CASES} cases to check with.", warning=True, aside=remedy)
 
 
@@ -79,7 +82,8 @@ def _leaders(run: Run) -> list[tuple[str, Row]]:
 def _chance(run: Run) -> Iterator[Text]:
     names = [name for name, row in _leaders(run) if row.auroc_lower is not None and row.auroc_lower <= 0.5]
     if names:
-        yield Text(f"{'; '.join(names)}.", "Not clearly better than a coin toss.", warning=True)
+        text = f"{'; '.join(names)}: these data do not show that it tells who will have the outcome."
+        yield Text(text, "Not clearly better than a coin toss.", warning=True)
 
 
 def _calibration(run: Run) -> Iterator[Text]:
@@ -101,7 +105,8 @@ def _calibration(run: Run) -> Iterator[Text]:
                 f"{name}: these data cannot show whether the predicted risks come true.", "The risks are unsure."
             )
         else:
-            yield Text(f"{name}: the predicted risks do not clearly differ from what happened.", "The risks hold up.")
+            text = f"{name}: the predicted risks do not clearly differ from what happened."
+            yield Text(text, "No clear error in the risks.")
 
 
 def _off(

@@ -2,20 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
+from ohdsi_rarefeat.cohorts.events import label_of
 from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Table, Text
 from ohdsi_rarefeat.report.figures.flow import flow
 from ohdsi_rarefeat.report.formats import (
     DASH,
-    MINUS,
     Number,
     bounds,
     capital,
     exact_count,
+    listed,
     number,
     quoted,
     span,
     whole,
 )
+from ohdsi_rarefeat.report.plain import codes_in
 from ohdsi_rarefeat.report.run import Part, Row, Run, grouped
 from ohdsi_rarefeat.report.sections.covariates import missing_values
 
@@ -75,12 +77,25 @@ def data(run: Run) -> Iterator[Block]:
     if not run.parts:
         return
     for part in run.parts:
-        yield Text(f"{part.about.description}.".replace(" -", f" {MINUS}"), f"The codes{part.suffix}.")
+        yield Text(_described(part), f"The codes{part.suffix}.")
     sizes = [dict(_sizes(part)) for part in run.parts]
     rows = [[label, *(each[label] for each in sizes)] for label in sizes[0] if any(each[label] for each in sizes)]
     yield Fold("Size of the data", [Table("", ["Data set", *(part.name for part in run.parts)], rows, sortable=False)])
     yield from _missing_data(run)
     yield from (_commonest(part) for part in run.parts if part.rows("common_codes"))
+
+
+def _described(part: Part) -> str:
+    settings = part.run.settings.datasets[part.name]
+    if not part.run.has_database:
+        return f"{part.about.description}."
+    text = f"{capital(codes_in(settings))}."
+    if settings.with_ancestors:
+        text += " Each code also counts for the broader codes above it."
+    if settings.exclude:
+        labels = [label_of(name, part.run.settings.concept_sets) for name in settings.exclude]
+        text += f" The codes of {listed(labels, len(labels))} were left out."
+    return text
 
 
 def _missing_data(run: Run) -> Iterator[Block]:

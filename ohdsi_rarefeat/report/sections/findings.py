@@ -11,7 +11,7 @@ from ohdsi_rarefeat.report.sections import accuracy, population, reconstruction
 from ohdsi_rarefeat.report.sections.cautions import cautions
 from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS
 
-MOST_NAMED = 10
+MOST_NAMED = 12
 COMMON_SHARE = 0.4
 """From this share of the persons up, those with a group's codes may be more than half of the validation persons."""
 
@@ -58,7 +58,8 @@ def _verdict(part: Part, selection: Row) -> Text:
     groups = part.groups(selection.selection)
     confirmed = [group for group in groups if group.finding]
     if not confirmed:
-        lead = f"No {'code' if _noun(groups) == 'code' else 'group of codes'} is confirmed to matter."
+        where = " at this site" if part.external else ""
+        lead = f"No {'code' if _noun(groups) == 'code' else 'group of codes'} is confirmed to matter{where}."
         return Text(_nothing_confirmed(part, selection), lead, headline=True)
     things = plural(len(groups), "code") if _noun(groups) == "code" else f"{plural(len(groups), 'group')} of codes"
     lead = f"{len(confirmed):,} of {things} {'is' if len(confirmed) == 1 else 'are'} confirmed to matter."
@@ -79,16 +80,16 @@ def _nothing_confirmed(part: Part, selection: Row) -> str:
     if selection.status != OK:
         return f"The search for codes has no result ({selection.status}). No other takes its place."
     if not groups:
-        found = "The search found none that stood out from chance."
+        found = "Nothing stood out from chance."
     elif not part.rows("relative_risk", selection=selection.selection):
-        return f"The search kept {plural(len(groups), _noun(groups))}, but there were too few persons to check them."
+        return f"There were too few persons to check the {plural(len(groups), _noun(groups))} that the study kept."
     else:
-        found = f"The search kept {plural(len(groups), _noun(groups))}, but these may be chance."
+        found = f"It checked {plural(len(groups), _noun(groups))}, but what it saw may be chance."
     question = part.run.question
     persons = f"persons {question.who}".strip()
     return (
-        f"This study could not show that any one marks the {persons} who will {question.to_have}. {found} A larger "
-        "study might still find some."
+        f"This study could not single out one that tells which {persons} will {question.to_have}. {found} A larger "
+        "study might."
     )
 
 
@@ -96,10 +97,10 @@ def _tiles(run: Run) -> Iterator[tuple[str, str]]:
     if run.has_database:
         yield exact_count(run.n_members), "persons were studied" + " (rounded)" * run.is_one_of_several
     for part in run.parts[:1]:
-        unit = "" if part.about.unit == "person" else f"of the {part.units}{part.suffix}: "
+        unit = "" if part.about.unit == "person" else f", counting {part.units}{part.suffix}"
         if (risk := population.overall_risk(part)) is not None:
-            yield in_100(risk), unit + run.question.had
-        if spread := accuracy.risk_spread(part):
+            yield in_100(risk), run.question.had + unit
+        if spread := accuracy.leading_spread(part):
             yield in_100(spread.high_risk), f"did so among the {spread.high_share:.0%} with the highest predicted risk"
     for part, selection in primary_selection(run):
         if groups := part.groups(selection.selection):
@@ -117,7 +118,7 @@ def _confirmed_groups(run: Run) -> Iterator[Block]:
         first, *others = confirmed[:MOST_NAMED]
         yield Bullets([finding_line(first, run.question.to_have), *map(finding_line, others)])
         if len(confirmed) > MOST_NAMED:
-            yield Text(f"{len(confirmed) - MOST_NAMED:,} more are confirmed.", see="groups")
+            yield Text(f"These are the first {MOST_NAMED} of {len(confirmed):,}.", see="groups")
         rest = f" The other {_noun(groups)}s may be chance." if len(groups) > len(confirmed) else ""
         yield Text(WHAT_CONFIRMED_MEANS + rest)
 

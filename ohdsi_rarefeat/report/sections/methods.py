@@ -1,7 +1,7 @@
 """What was done, with which settings, and where a TRIPOD+AI checklist can point."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
 
@@ -12,6 +12,7 @@ from ohdsi_rarefeat.plugin.registry import description_of
 from ohdsi_rarefeat.report.blocks import Block, Fold, Listing, Section, Table, Text
 from ohdsi_rarefeat.report.formats import capital, plural
 from ohdsi_rarefeat.report.page import asset
+from ohdsi_rarefeat.report.plain import visits_in
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections.covariates import definitions
 
@@ -120,10 +121,11 @@ def _event_table(run: Run) -> Table:
 
 def _concepts(event: ConceptSet) -> str:
     kinds = {"with descendants": event.concepts, "alone": event.exact_concepts, "excluded": event.excluded_concepts}
-    return "; ".join(f"{_joined(concepts)} ({kind})" for kind, concepts in kinds.items() if concepts)
+    named = visits_in if event.domain == "visit" else _joined
+    return "; ".join(f"{named(concepts)} ({kind})" for kind, concepts in kinds.items() if concepts)
 
 
-def _joined(values: Collection[Any]) -> str:
+def _joined(values: Iterable[Any]) -> str:
     return ", ".join(map(str, values))
 
 

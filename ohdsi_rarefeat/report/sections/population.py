@@ -41,7 +41,7 @@ def _subjects(run: Run) -> str:
     if not run.has_database:
         return "The data was given as a table of codes, with an outcome."
     source = run.site.cdm_source_name or f"the database {run.site.database_id}"
-    codes = listed(list(dict.fromkeys(codes_in(run.settings.datasets[part.name]) for part in run.parts)))
+    codes = "; and at their ".join(dict.fromkeys(codes_in(run.settings.datasets[part.name]) for part in run.parts))
     text = f"The study followed {_about(run, run.n_members or 0)} persons {run.question.who} in {source}"
     text += f", and looked at their {codes}." if codes else "."
     if run.settings.has_records:

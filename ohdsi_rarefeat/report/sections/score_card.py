@@ -29,8 +29,10 @@ def _card(part: Part, name: str) -> Iterator[Block]:
     text = "The points work only together, so they do not measure what one group does alone."
     if not all(group.finding for group in groups):
         text += " A group that is not confirmed may help the prediction, but by itself it may be chance."
-    where = f"The saved model is the file in results/models whose name ends in {part.name}.{name}.json."
-    yield Text(text, aside=where if file else "")
+    aside = "The counts are of the persons whom the score was learned from."
+    if file:
+        aside += f" The saved model is the file in results/models whose name ends in {part.name}.{name}.json."
+    yield Text(text, aside=aside)
 
 
 def _ages(run: Run) -> list[int]:

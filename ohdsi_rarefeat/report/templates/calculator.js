@@ -44,6 +44,9 @@ function showRisk(card) {
 }
 
 for (const card of document.querySelectorAll(".card[data-intercept]")) {
-  card.addEventListener("input", () => showRisk(card));
+  card.addEventListener("input", () => {
+    card.classList.add("in-use");
+    showRisk(card);
+  });
   addEventListener("pageshow", () => showRisk(card)); // by then the browser has restored any earlier answers
 }
