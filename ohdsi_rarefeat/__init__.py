@@ -18,6 +18,7 @@ _HOMES = {
     "check": "study.check",
     "compare": "study.compare",
     "connect": "cdm.connect",
+    "export": "study.exporting",
     "extract": "study.extraction",
     "from_sklearn": "plugin.adapters",
     "load_model": "study.scoring",

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from ohdsi_rarefeat import __version__
-from ohdsi_rarefeat.cli import concepts, databases, network, plugins, studies, uploads
+from ohdsi_rarefeat.cli import concepts, databases, exports, network, plugins, studies, uploads
 from ohdsi_rarefeat.core.errors import RarefeatError
 
 # Typer's own tracebacks show local variables, which may be passwords; its rich help takes too long to import.
@@ -32,6 +32,8 @@ for command in (
     network.package,
     network.merge,
     uploads.upload,
+    exports.export,
+    exports.score,
     databases.load,
     databases.simulate,
 ):

@@ -15,10 +15,10 @@ from ohdsi_rarefeat.design.plan import plan, recipes_of
 from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.cohort import described
+from ohdsi_rarefeat.exports.cohort_files import ExportedCohort
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.network.carried_groups import PARAMETER, given_groups
 from ohdsi_rarefeat.network.requirements import Software
-from ohdsi_rarefeat.study.atlas_export import ExportedCohort
 
 TEMPLATES = {
     "README.md": "readme.md.jinja",

@@ -1,10 +1,7 @@
 """Writes a study package: a folder that is ready to be an OHDSI study repository."""
 
-import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext
-
-import pandas as pd
 
 from ohdsi_rarefeat.cdm.connect import connect
 from ohdsi_rarefeat.cdm.database import Cdm
@@ -13,7 +10,8 @@ from ohdsi_rarefeat.core.folders import write_folder
 from ohdsi_rarefeat.design import frozen
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study, parse_study
 from ohdsi_rarefeat.design.settings import Study
-from ohdsi_rarefeat.exports.plp import glm_table
+from ohdsi_rarefeat.exports.cohort_files import cohort_files, in_folder
+from ohdsi_rarefeat.exports.plp import plp_model
 from ohdsi_rarefeat.fitting.saved_models import SavedModel, shipped_models
 from ohdsi_rarefeat.network.documents import documents
 from ohdsi_rarefeat.network.folders import PathLike, as_paths
@@ -24,7 +22,7 @@ from ohdsi_rarefeat.results.bundle import SPECIFICATION, STUDY
 from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.outcomes import with_outcome_key
 from ohdsi_rarefeat.results.schema import built_in_specification
-from ohdsi_rarefeat.study.atlas_export import ExportedCohort, export_cohorts
+from ohdsi_rarefeat.study.atlas_export import export_cohorts
 
 
 def package(
@@ -58,7 +56,8 @@ def package_files(study: Study, cdm: Cdm | PathLike | None) -> dict[str, bytes]:
         cohorts = export_cohorts(study, database)
     for_plp = dict(_plp_files(saved))
     texts = _frozen(study) | requirement_files(needed) | documents(study, cohorts, saved, needed, bool(for_plp))
-    files = {name: text.encode("utf-8") for name, text in texts.items()} | _cohort_files(cohorts) | for_plp
+    files = {name: text.encode("utf-8") for name, text in texts.items()} | for_plp
+    files |= in_folder("inst", cohort_files(cohorts))
     model = built_in_specification()
     files[f"inst/{SPECIFICATION}"] = to_csv(with_outcome_key(model) if study.outcomes else model)
     files |= module_files()
@@ -73,29 +72,11 @@ def _frozen(study: Study) -> dict[str, str]:
     return {STUDY: text, frozen.HASH_FILE: f"{study.design_hash}\n"}
 
 
-def _cohort_files(cohorts: list[ExportedCohort]) -> dict[str, bytes]:
-    listed = [
-        {
-            "atlas_id": each.cohort_id,
-            "cohort_id": each.cohort_id,
-            "cohort_name": each.name,
-            "logic_description": each.logic_description,
-            "generate_stats": False,
-        }
-        for each in cohorts
-    ]
-    files = {"inst/Cohorts.csv": to_csv(pd.DataFrame(listed))}
-    for each in cohorts:
-        files[f"inst/cohorts/{each.cohort_id}.json"] = json.dumps(each.definition, indent=2).encode()
-        files[f"inst/sql/sql_server/{each.cohort_id}.sql"] = each.sql.encode("utf-8")
-    return files
-
-
 def _plp_files(saved: Mapping[str, SavedModel]) -> Iterator[tuple[str, bytes]]:
     """For the models that PatientLevelPrediction can express."""
     for name, model in saved.items():
         try:
-            table = glm_table(model)
+            files = plp_model(model).files()
         except InputError:
             continue
-        yield from ((f"inst/plp/{name}/{file}", content) for file, content in table.files().items())
+        yield from in_folder(f"inst/plp/{name}", files).items()

@@ -1,38 +1,19 @@
 """A study's target and outcome as ATLAS cohorts, for a network study package."""
 
-import json
 from contextlib import nullcontext
-from dataclasses import dataclass
-from typing import Any
 
 from ohdsi_rarefeat.cdm.catalog import Catalog
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import Engine
-from ohdsi_rarefeat.cohorts.atlas.compiler import compile_definition
 from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.atlas.export import DefinitionWriter
 from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.design.files import StudyLike, load_study
 from ohdsi_rarefeat.design.settings import Study
-
-TARGET_ID = 1
-OUTCOME_ID = 2
-
-
-@dataclass(frozen=True)
-class ExportedCohort:
-    cohort_id: int
-    name: str
-    logic_description: str
-    definition: dict[str, Any]
-    """The JSON that ATLAS imports."""
-    sql: str
-    """The OHDSI-SQL that Circe compiles from `definition`."""
-    limits: tuple[str, ...]
-    """A sentence for each way in which the definition differs from the study."""
+from ohdsi_rarefeat.exports.cohort_files import OUTCOME_ID, TARGET_ID, ExportedCohort
 
 
 def export_cohorts(study: StudyLike, cdm: CdmLike | None = None) -> list[ExportedCohort]:
@@ -73,14 +54,13 @@ def _target_and_outcome(study: Study, vocabulary: Vocabulary, n_before: int, suf
     steps = "; ".join(rules.descriptions)
     each_day = f"Each day with a record of {event}."
     return [
-        _exported(n_before + TARGET_ID, f"Target: {entry}{suffix}", f"{steps}.", target.target(), target.limits),
-        _exported(n_before + OUTCOME_ID, f"Outcome: {event}{suffix}", each_day, outcome.outcome(), outcome.limits),
+        ExportedCohort.compiled(
+            n_before + TARGET_ID, f"Target: {entry}{suffix}", f"{steps}.", target.target(), target.limits
+        ),
+        ExportedCohort.compiled(
+            n_before + OUTCOME_ID, f"Outcome: {event}{suffix}", each_day, outcome.outcome(), outcome.limits
+        ),
     ]
-
-
-def _exported(cohort_id: int, name: str, logic: str, definition: dict[str, Any], limits: list[str]) -> ExportedCohort:
-    unshared = json.loads(json.dumps(definition))  # one criterion can stand in several rules
-    return ExportedCohort(cohort_id, name, logic, unshared, compile_definition(unshared), tuple(dict.fromkeys(limits)))
 
 
 def _unresolved_rules(study: Study) -> Rules:

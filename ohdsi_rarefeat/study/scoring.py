@@ -1,17 +1,19 @@
 """Loads a saved model for use on new patients."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 
 from ohdsi_rarefeat.cdm.connect import CdmLike, opened
+from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path, write_text
+from ohdsi_rarefeat.core.matrices import group_matrix, presence
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
-from ohdsi_rarefeat.exports.plp import GlmTable, glm_table
+from ohdsi_rarefeat.exports.plp import PlpModel, plp_model
 from ohdsi_rarefeat.fitting.model_files import Recalibration
 from ohdsi_rarefeat.fitting.recalibration import recalibration
 from ohdsi_rarefeat.fitting.saved_covariates import covariates_for
@@ -19,6 +21,7 @@ from ohdsi_rarefeat.fitting.saved_models import SavedModel, parse_model
 from ohdsi_rarefeat.fitting.splitter import Splitter
 from ohdsi_rarefeat.study.extraction import extract
 
+MAX_MEMBERSHIP_CELLS = 500_000_000
 FOR_NEW_PATIENTS: dict[str, object] = {
     "cohort.index_end": None,
     "cohort.sample": None,
@@ -31,7 +34,9 @@ FOR_NEW_PATIENTS: dict[str, object] = {
 class LoadedModel(SavedModel):
     """What `load_model` returns: a saved model that can also read a database."""
 
-    def score(self, cdm: CdmLike, overrides: Mapping[str, Any] | None = None) -> pd.DataFrame:
+    def score(
+        self, cdm: CdmLike, overrides: Mapping[str, Any] | Iterable[str] | None = None, *, groups: bool = False
+    ) -> pd.DataFrame:
         """Score everyone in a database who enters the model's cohort.
 
         New patients have no follow-up yet, so neither that nor the end of the study period is asked of them.
@@ -40,16 +45,30 @@ class LoadedModel(SavedModel):
         ----------
         cdm : Cdm, str, path or SparkSession
             The database, open or by its address.
-        overrides : mapping, optional
-            Further settings of the study to change, by dotted key, such as `cohort.entry`.
+        overrides : mapping or iterable of str, optional
+            Further settings of the study to change, as for `load_study`, such as `cohort.entry`.
+        groups : bool, default False
+            Add a column of 0 and 1 for each of the model's groups, named "group NUMBER: NAME".
 
         Returns
         -------
         DataFrame
             The person_id, index_date and risk of each row. It is patient-level.
         """
-        data = extract(load_study(self.file.design, FOR_NEW_PATIENTS | dict(overrides or {})), cdm)[self.dataset]
-        return data.rows[["person_id", "index_date"]].assign(risk=self.predict(data))
+        study = load_study(load_study(self.file.design, FOR_NEW_PATIENTS), overrides or ())
+        data = extract(study, cdm)[self.dataset]
+        scores = data.rows[["person_id", "index_date"]].assign(risk=self.predict(data))
+        return scores.join(self._memberships(data)) if groups else scores
+
+    def _memberships(self, data: Dataset) -> pd.DataFrame:
+        if len(self.groups) * len(data.rows) > MAX_MEMBERSHIP_CELLS:
+            raise InputError(
+                f"The model {self.name} has {len(self.groups):,} groups, too many to list for {len(data.rows):,} rows. "
+                "Ask for the risks alone, with --no-groups."
+            )
+        has_group = presence(self.code_matrix(data) @ group_matrix(self.groups, len(self.codes)))
+        names = [f"group {n}: {self.inputs.expression_of(group).name}" for n, group in enumerate(self.groups, 1)]
+        return pd.DataFrame(has_group.astype("int8").toarray(), data.rows.index, names)
 
     def recalibrated(self, cdm: CdmLike, *, slope: bool = True, min_cell_count: int = 5) -> "LoadedModel":
         """A copy whose risks fit another database. Its ranking of persons stays the same.
@@ -98,9 +117,20 @@ class LoadedModel(SavedModel):
         """Write the model as JSON, for `load_model` or `rarefeat package --models`."""
         write_text(user_path(path), self.file.model_dump_json())
 
-    def to_plp(self) -> GlmTable:
-        """The model as PatientLevelPrediction's `createGlmModel` takes it. Raises if that cannot express it."""
-        return glm_table(self)
+    def to_plp(self) -> PlpModel:
+        """The model for PatientLevelPrediction, with its covariates and population settings.
+
+        Returns
+        -------
+        PlpModel
+            Its `write(folder)` writes the files.
+
+        Raises
+        ------
+        InputError
+            If the model is not linear, or scores records.
+        """
+        return plp_model(self)
 
 
 def load_model(path: str | os.PathLike[str]) -> LoadedModel:

@@ -4,13 +4,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.special import expit
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.evaluation.external import external_pieces
 from ohdsi_rarefeat.plugin.fits import FittedSplit
+from tests.support.exported_sql import covariates_on_duckdb
 
 ELSEWHERE = {"database_id": "away", "cdm_source_name": "Away", "cdm_holder": ""}
 
@@ -113,26 +113,6 @@ def test_data_of_other_windows_is_refused(out, study, cdm):
         rf.load_model(path_of(out)).predict(other)
 
 
-@pytest.mark.parametrize("analysis", ["given+sum+logistic", "given+individual+logistic", "covariates+logistic"])
-def test_the_plp_table_gives_the_same_risks_from_feature_extractions_covariates(out, data, tmp_path, analysis):
-    model = rf.load_model(path_of(out, analysis))
-    model.to_plp().write(tmp_path)
-    rows, columns = data.X.nonzero()
-    codes = pd.DataFrame({"row": rows, "covariateId": data.features.concept_id.to_numpy()[columns] * 1000 + 102})
-    known = data.covariates
-    others = {1002: data.rows.age, 1903: known.chads2 * 6, 1904: known.cha2ds2_vasc * 9, 8532001: known.female}
-    others |= {8527004: known.white, 8516004: known.black, 38003563005: known.hispanic}
-    long = pd.DataFrame(others).rename_axis("row").melt(var_name="covariateId", ignore_index=False).reset_index()
-    # predictGlm joins the covariates to the coefficients, sums the products by row and adds the intercept.
-    joined = pd.concat([codes.assign(value=1), long]).merge(pd.read_csv(tmp_path / "coefficients.csv"))
-    script = (tmp_path / "createModel.R").read_text()
-    intercept = float(script.split("intercept = ")[1].split(",")[0])
-    risks = expit((joined.value * joined.coefficient).groupby(joined.row).sum() + intercept)
-    np.testing.assert_allclose(risks, model.predict(data), rtol=1e-9)
-    assert "longTermStartDays = -365,\n    endDays = -1" in script
-    assert ("useConditionOccurrenceLongTerm = TRUE" in script) == analysis.startswith("given")
-
-
 def edited(out, tmp_path, change, analysis="given+sum+logistic"):
     content = json.loads(path_of(out, analysis).read_text())
     change(content)
@@ -140,20 +120,19 @@ def edited(out, tmp_path, change, analysis="given+sum+logistic"):
     return tmp_path / "model.json"
 
 
-@pytest.mark.parametrize(
-    ("analysis", "change", "reason"),
-    [
-        ("given+union+logistic", dict, "not sums of codes"),
-        ("given+sum+xgboost", dict, "not a linear model"),
-        ("above+individual+logistic", dict, "ancestors"),
-        ("given+sum+logistic", lambda m: m["design"].update(codes="source"), "standard concepts only"),
-        ("given+sum+logistic", lambda m: m["design"]["datasets"]["history"].update(visits=[9201]), "all visits"),
-        ("given+sum+logistic", lambda m: m.update(covariates=["age_cubed", *m["covariates"][1:]]), "no age_cubed"),
-    ],
-)
-def test_what_plp_cannot_express_is_refused(out, tmp_path, analysis, change, reason):
-    with pytest.raises(InputError, match=reason):
-        rf.load_model(edited(out, tmp_path, change, analysis)).to_plp()
+def test_a_runs_zip_is_exported_without_what_is_not_linear(out, tmp_path):
+    made = rf.export(out / "results_home.zip", "plp", tmp_path / "plp")
+    assert len(made.names) == 5
+    assert "not a linear model" in made.skipped["history.given+sum+xgboost"]
+    assert all((tmp_path / "plp" / name / "cohorts/1.json").is_file() for name in made.names)
+
+
+def test_a_runs_groups_mark_the_same_persons_as_covariates(out, data, simulated_cdm, tmp_path):
+    assert rf.export(out, "covariates", tmp_path, only="given").names == ["history.given"]
+    model = rf.load_model(path_of(out, "given+union+logistic"))
+    ours = model.inputs.features(model.code_matrix(data)).toarray()
+    assert ours.any(axis=0).all()
+    np.testing.assert_array_equal(covariates_on_duckdb(tmp_path / "history.given", simulated_cdm, data.rows), ours)
 
 
 @pytest.mark.parametrize(

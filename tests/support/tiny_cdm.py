@@ -109,7 +109,8 @@ class TinyCdm:
 
     def write(self, path, *statements):
         """Write a DuckDB file, run any further SQL on it, and return its path."""
-        with duckdb.connect(str(path), config={"default_block_size": 16384, "threads": 1}) as database:
+        config = {"default_block_size": 16384, "threads": 1, "storage_compatibility_version": "v1.2.0"}  # R opens that
+        with duckdb.connect(str(path), config=config) as database:
             database.begin()
             for table in self.tables:
                 schema = pa.schema({column: _arrow_type(column) for column in COLUMNS[table].split()})

@@ -27,6 +27,10 @@ class Vocabulary:
         self.concepts = concept_details(cdm, ids.union(BARE_CONTEXTS, GENDER_CONCEPTS.values()), names)
         self.has_database = cdm is not None
 
+    def learn(self, concepts: pd.DataFrame) -> None:
+        """Add rows like those of `concept_details`."""
+        self.concepts = pd.concat([self.concepts, concepts[~concepts.index.isin(self.concepts.index)]])
+
     def standard_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
         """What a row's standard concept is compared with. Some codes, such as CPT4's, are standard concepts."""
         patterns = patterns_of(concept_set)

@@ -41,7 +41,8 @@ class DefinitionWriter:
         )
         if cohort.sample:
             self.limits.append(f"ATLAS selects everyone. The study draws at most {cohort.sample:,} of those persons.")
-        definition = self._definition(entry, "All" if cohort.repeats else "First", prior_days=cohort.washout_period)
+        limit = "All" if cohort.repeats else "First"
+        definition = _definition(entry, self.records.concept_sets, limit, prior_days=cohort.washout_period)
         definition["InclusionRules"] = [{"name": name, "expression": rule} for name, rule in inclusion]
         return definition | _ONE_DAY if cohort.repeats else definition
 
@@ -52,13 +53,13 @@ class DefinitionWriter:
             self.limits.append(f"The definition holds neither the censoring nor the competing events ({competing}).")
         if not isinstance(outcome.event, str):
             return self._as_given(outcome.event)
-        definition = self._definition(self.records.criteria(outcome.event), "All")
+        definition = every_day_with(self.records.criteria(outcome.event), self.records.concept_sets)
         if not outcome.censors:
             what = "deaths" if outcome.event == DEATH else "records"
             self.limits.append(
                 f"ATLAS leaves out {what} that lie outside every observation period. The study counts them."
             )
-        return definition | _ONE_DAY
+        return definition
 
     def _as_given(self, event: AtlasCohort | CohortTable) -> Json:
         if isinstance(event, AtlasCohort):
@@ -68,24 +69,7 @@ class DefinitionWriter:
             "Each site must fill that table before it runs the study."
         )
         nothing = self.records.add_set(self.rules.sources.label(event), [])
-        return self._definition([{"ConditionOccurrence": {"CodesetId": nothing}}], "First")
-
-    def _definition(self, entry: list[Json], limit: str, prior_days: int = 0) -> Json:
-        return {
-            "cdmVersionRange": ">=5.0.0",
-            "ConceptSets": self.records.concept_sets,
-            "PrimaryCriteria": {
-                "CriteriaList": entry,
-                "ObservationWindow": {"PriorDays": prior_days, "PostDays": 0},
-                "PrimaryCriteriaLimit": {"Type": limit},
-            },
-            "QualifiedLimit": {"Type": limit},
-            "ExpressionLimit": {"Type": limit},
-            "InclusionRules": [],
-            "CensoringCriteria": [],
-            "CollapseSettings": {"CollapseType": "ERA", "EraPad": 0},
-            "CensorWindow": {},
-        }
+        return _definition([{"ConditionOccurrence": {"CodesetId": nothing}}], self.records.concept_sets, "First")
 
     def _entry(self, event: str) -> list[Json]:
         cohort = self.rules.cohort
@@ -167,6 +151,29 @@ class DefinitionWriter:
 
     def _leave_out(self, rule: str) -> None:
         self.limits.append(f'ATLAS cannot refer to another cohort, so the rule "{rule}" is left out.')
+
+
+def every_day_with(criteria: list[Json], concept_sets: list[Json]) -> Json:
+    """The definition of a cohort with an entry for each day on which a record meets any of the criteria."""
+    return _definition(criteria, concept_sets, "All") | _ONE_DAY
+
+
+def _definition(entry: list[Json], concept_sets: list[Json], limit: str, prior_days: int = 0) -> Json:
+    return {
+        "cdmVersionRange": ">=5.0.0",
+        "ConceptSets": concept_sets,
+        "PrimaryCriteria": {
+            "CriteriaList": entry,
+            "ObservationWindow": {"PriorDays": prior_days, "PostDays": 0},
+            "PrimaryCriteriaLimit": {"Type": limit},
+        },
+        "QualifiedLimit": {"Type": limit},
+        "ExpressionLimit": {"Type": limit},
+        "InclusionRules": [],
+        "CensoringCriteria": [],
+        "CollapseSettings": {"CollapseType": "ERA", "EraPad": 0},
+        "CensorWindow": {},
+    }
 
 
 def _with(criterion: Json, more: Json) -> Json:

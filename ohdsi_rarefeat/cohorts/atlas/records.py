@@ -1,7 +1,7 @@
 """Writes the ATLAS criteria that find the records of a study's concept sets."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ohdsi_rarefeat.cdm.contexts import CONTEXTS
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DRUGS, PROCEDURES, VISITS
@@ -12,7 +12,7 @@ from ohdsi_rarefeat.cohorts.events import EventSources
 from ohdsi_rarefeat.cohorts.settings import DEATH
 
 # By table, ATLAS's name for its records and for their source concept.
-_KINDS = {
+KINDS = {
     CONDITIONS: ("ConditionOccurrence", "ConditionSourceConcept"),
     PROCEDURES: ("ProcedureOccurrence", "ProcedureSourceConcept"),
     DRUGS: ("DrugExposure", "DrugSourceConcept"),
@@ -26,25 +26,13 @@ _CONTEXT_LIMIT = (
 )
 
 
-class RecordWriter:
+class CriteriaWriter:
     """Collects one definition's `concept_sets`, and in `limits` the ways in which they differ from the study's."""
 
-    def __init__(self, sources: EventSources, vocabulary: Vocabulary, limits: list[str]) -> None:
-        self.sources = sources
+    def __init__(self, vocabulary: Vocabulary, limits: list[str]) -> None:
         self.vocabulary = vocabulary
         self.limits = limits
         self.concept_sets: list[Json] = []
-        self._criteria: dict[str, list[Json]] = {DEATH: [{"Death": {}}]}
-
-    def criteria(self, event: str) -> list[Json]:
-        """Criteria of which a record of the event meets at least one."""
-        if event not in self._criteria:
-            concept_set = self.sources.sets[event]
-            standard = self.vocabulary.standard_items(concept_set)
-            source = self.vocabulary.source_items(concept_set)
-            self._criteria[event] = [*self._by_standard(event, standard), *self._by_source(event, source)]
-            self.limits += self._code_limits(event, is_empty=not (standard or source))
-        return self._criteria[event]
 
     def add_set(self, name: str, items: list[Json]) -> int:
         """The id of a concept set with these items. Sets with the same items are written once."""
@@ -54,19 +42,18 @@ class RecordWriter:
         self.concept_sets.append({"id": len(self.concept_sets), "name": name[:255], "expression": {"items": items}})
         return len(self.concept_sets) - 1
 
-    def _kinds(self, event: str) -> list[tuple[str, str]]:
-        return [_KINDS[table] for table in TABLES_OF_DOMAIN[self.sources.sets[event].domain]]
+    def by_standard(self, name: str, items: list[Json], tables: Sequence[str]) -> list[Json]:
+        """Criteria for the records whose standard concept is among the items."""
+        codeset = self.add_set(name, items)
+        return [{KINDS[table][0]: {"CodesetId": codeset}} for table in tables]
 
-    def _by_standard(self, event: str, items: list[Json]) -> list[Json]:
-        codeset = self.add_set(self.sources.label(event), items)
-        return [{kind: {"CodesetId": codeset}} for kind, _ in self._kinds(event)]
-
-    def _by_source(self, event: str, items: list[Json]) -> Iterator[Json]:
+    def by_source(self, label: str, items: list[Json], tables: Sequence[str]) -> Iterator[Json]:
+        """Criteria for the records whose source concept is among the items."""
         if not items:
             return
-        name = f"{self.sources.label(event)} (source codes)"
+        name = f"{label} (source codes)"
         codeset = self.add_set(name, items)
-        for kind, column in self._kinds(event):
+        for kind, column in (KINDS[table] for table in tables):
             filters: Json = {column: codeset}
             if kind == "Observation":  # the domain of history and the other contexts
                 filters["CorrelatedCriteria"] = none(list(self._contradictions(name, items)), 0, 0)
@@ -88,6 +75,27 @@ class RecordWriter:
         for concepts, alike in by_contexts.items():
             contexts = self.add_set("Not the disease itself", self.vocabulary.items(concepts, descendants=True))
             yield {"Observation": {"CodesetId": contexts, "ObservationSourceConcept": self.add_set(name, alike)}}
+
+
+class RecordWriter(CriteriaWriter):
+    """Writes the criteria of a study's concept sets, by their names."""
+
+    def __init__(self, sources: EventSources, vocabulary: Vocabulary, limits: list[str]) -> None:
+        super().__init__(vocabulary, limits)
+        self.sources = sources
+        self._criteria: dict[str, list[Json]] = {DEATH: [{"Death": {}}]}
+
+    def criteria(self, event: str) -> list[Json]:
+        """Criteria of which a record of the event meets at least one."""
+        if event not in self._criteria:
+            concept_set = self.sources.sets[event]
+            label = self.sources.label(event)
+            tables = TABLES_OF_DOMAIN[concept_set.domain]
+            standard = self.vocabulary.standard_items(concept_set)
+            source = self.vocabulary.source_items(concept_set)
+            self._criteria[event] = [*self.by_standard(label, standard, tables), *self.by_source(label, source, tables)]
+            self.limits += self._code_limits(event, is_empty=not (standard or source))
+        return self._criteria[event]
 
     def _code_limits(self, event: str, *, is_empty: bool) -> Iterator[str]:
         concept_set = self.sources.sets[event]

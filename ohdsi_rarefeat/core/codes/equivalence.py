@@ -17,7 +17,7 @@ from functools import cache
 from importlib.resources import files
 
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, WHO_EDITIONS, Standing, code_tree, compact
-from ohdsi_rarefeat.core.codes.icd import mapping_file
+from ohdsi_rarefeat.core.codes.icd import Icd, mapping_file
 from ohdsi_rarefeat.core.codes.icd10 import is_denied
 
 Meaning = Mapping[str, float]
@@ -185,6 +185,19 @@ def _gem(vocabulary: str) -> dict[str, list[list[str]]]:
             lists[code].setdefault(choice_list, []).append(other)
     # List 0 holds the codes that say it alone.
     return {code: [own["0"]] if "0" in own else list(own.values()) for code, own in lists.items()}
+
+
+def linked_categories(vocabulary: str) -> set[tuple[str, str]]:
+    """Each category of ICD-9-CM or ICD-10-CM, paired with every category of the other that the GEM leads it to."""
+    ours = code_tree(vocabulary)
+    theirs = code_tree(ICD10CM if vocabulary == ICD9 else ICD9)
+    assert isinstance(ours, Icd) and isinstance(theirs, Icd)
+    return {
+        (ours.category_of(code), theirs.category_of(other))
+        for code, choices in _gem(vocabulary).items()
+        for others in choices
+        for other in others
+    }
 
 
 def _in_other_edition(vocabulary: str, code: str, target: str) -> list[Meaning]:

@@ -54,7 +54,7 @@ class AgeBand(Covariate):
         return Values(flags)
 
     def definition(self) -> str:
-        others = [name for name in self._names if name != self._reference]
+        others = [name for name in self.band_names if name != self._reference]
         return f"1 or 0 for {', '.join(others)}, against {self._reference}"
 
     def characteristics(self, data: Dataset) -> Iterator[Characteristic]:
@@ -62,18 +62,19 @@ class AgeBand(Covariate):
             yield Characteristic(name, flag.astype(np.float64))
 
     @property
-    def _names(self) -> list[str]:
+    def band_names(self) -> list[str]:
+        """From the youngest, with the reference."""
         inner = (f"age_{first}_{following - 1}" for first, following in pairwise(self.cuts))
         return [f"age_under_{self.cuts[0]}", *inner, f"age_{self.cuts[-1]}_plus"]
 
     @property
     def _reference(self) -> str:
-        return self._names[np.searchsorted(self.cuts, CENTRAL_AGE, side="right")]
+        return self.band_names[np.searchsorted(self.cuts, CENTRAL_AGE, side="right")]
 
     def flags(self, age: np.ndarray) -> dict[str, np.ndarray]:
         """A mask for each band, the reference among them."""
         band = np.searchsorted(self.cuts, age, side="right")
-        return {name: band == number for number, name in enumerate(self._names)}
+        return {name: band == number for number, name in enumerate(self.band_names)}
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,13 @@ class _Scale(NamedTuple):
     offset: float = 0.0
 
 
+class Conversion(NamedTuple):
+    """A value becomes `value * factor + shift`."""
+
+    factor: float
+    shift: float = 0.0
+
+
 _PREFIXES = {"k": 1e3, "": 1.0, "d": 1e-1, "c": 1e-2, "m": 1e-3, "u": 1e-6, "n": 1e-9, "p": 1e-12, "f": 1e-15}
 _METRIC = {
     "g": "mass",
@@ -60,7 +67,7 @@ _SIMPLE = {
 }
 _TEMPERATURES = {"Cel": _Scale("temperature", 1.0), "[degF]": _Scale("temperature", 5 / 9, -160 / 9)}
 # An extract's concept table often lacks the units, so the commonest are known by their ids.
-_COMMON_UNITS = {
+COMMON_UNITS = {
     8541: "/min",
     8554: "%",
     8582: "cm",
@@ -111,9 +118,27 @@ def converted(values: np.ndarray, unit: str, target: str) -> np.ndarray | None:
     return np.round(exact * scale) / scale
 
 
+def conversions_to(target: str) -> dict[str, Conversion]:
+    """Every unit that `converted` can turn into `target`, by its code.
+
+    >>> conversions_to("kg")["g"]
+    Conversion(factor=0.001, shift=0.0)
+    """
+    conversions = {}
+    if theirs := _scale_of(target):
+        ratios = (f"{above}/{below}" for above in ["", *_SIMPLE] for below in _SIMPLE if "/" in target)
+        for unit in [*_SIMPLE, *_TEMPERATURES, *ratios]:
+            ours = _scale_of(unit)
+            if ours and ours.kind == theirs.kind:
+                conversions[unit] = Conversion(
+                    ours.factor / theirs.factor, (ours.offset - theirs.offset) / theirs.factor
+                )
+    return conversions | {target: Conversion(1.0)}
+
+
 def unit_codes(cdm: Cdm, concept_ids: Iterable[int]) -> dict[int, str]:
     """The code of each unit concept. One that the vocabulary lacks goes by its id."""
     ids = set(concept_ids)
-    found = vocabulary.concepts(cdm, ids - _COMMON_UNITS.keys())
-    codes = dict(zip(found.concept_id.tolist(), found.code.tolist(), strict=True)) | _COMMON_UNITS
+    found = vocabulary.concepts(cdm, ids - COMMON_UNITS.keys())
+    codes = dict(zip(found.concept_id.tolist(), found.code.tolist(), strict=True)) | COMMON_UNITS
     return {each: codes.get(each, f"concept {each}") for each in ids}
