@@ -45,7 +45,7 @@ outcome:
   risk_window_end: 90
   require_time_at_risk: false        # deaths are taken to be fully registered
 
-codes: source                        # `standard` uses standard concepts, which travel between sites
+codes: source                        # `standard` uses standard concepts in place of source codes
 source_vocabularies: [ICD9CM, ICD10CM]   # how to read rows that have only a source value
 
 # A record is one of a person's consecutive windows of `record_days` days.

@@ -33,7 +33,7 @@ outcome:
   require_time_at_risk: true         # observed for the whole risk window
   include_all_outcomes: false        # true keeps cases who were observed for less
 
-codes: source                        # `standard` uses standard concepts, which travel between sites
+codes: source                        # `standard` uses standard concepts in place of source codes
 source_vocabularies: [ICD9CM, ICD10CM]   # how to read rows that have only a source value
 
 datasets:
