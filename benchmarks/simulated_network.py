@@ -19,8 +19,10 @@ from benchmarks.network_score import OWN_SCORE, SITE_ROWS
 from benchmarks.real_tasks import load_task
 from benchmarks.studies import command
 from benchmarks.survey_cdm import STUDY, write_cdm
-from ohdsi_rarefeat.design.files import RECOMMENDED, StudyLike
+from ohdsi_rarefeat.design.built_in_studies import RECOMMENDED
+from ohdsi_rarefeat.design.files import StudyLike
 from ohdsi_rarefeat.fitting.splitter import Splitter
+from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.simulate import simulate
 from ohdsi_rarefeat.simulate.truth import dementia_groups
 from ohdsi_rarefeat.stats import auroc
@@ -32,7 +34,7 @@ SHUFFLED_ROWS = 1_000
 Figures = Iterator[tuple[str, float]]
 
 
-def one_round(study: StudyLike, cdms: Mapping[str, Path], out: Path) -> rf.Results:
+def one_round(study: StudyLike, cdms: Mapping[str, Path], out: Path) -> Results:
     for name, cdm in cdms.items():
         rf.run(study, cdm, out / name, database_id=name, n_jobs=1)
     return rf.merge([out / name for name in cdms], out / "merged")

@@ -79,7 +79,7 @@ def merge(
             selection_pieces(sites, design, thresholds),
             scores.pieces(sites),
         )
-        parts[name] = NetworkResults.of(pieces)
+        parts[name] = NetworkResults.of(pieces, design)
         pages = report_files(parts[name], design, thresholds) | scores.files()
         pages |= later_round_files(parts[name], sites, design, scores.newest)
         files |= {f"{name}/{path}" if name else path: content for path, content in pages.items()}

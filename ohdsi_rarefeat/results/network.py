@@ -12,10 +12,11 @@ import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.tables import Table
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.results.bundle import SPECIFICATION, Results
 from ohdsi_rarefeat.results.csv_files import to_csv
 from ohdsi_rarefeat.results.gate import Gate
-from ohdsi_rarefeat.results.schema import specification, tables_from_yaml
+from ohdsi_rarefeat.results.schema import specification, tables_from_yaml, with_study_keys
 
 FORMAT_VERSION = 2
 
@@ -42,14 +43,15 @@ class NetworkResults(Results):
     """What `merge` returns: the pooled tables as DataFrames, such as `pooled_performance` and `consensus_groups`."""
 
     @classmethod
-    def of(cls, pieces: Iterable[tuple[str, pd.DataFrame]]) -> NetworkResults:
+    def of(cls, pieces: Iterable[tuple[str, pd.DataFrame]], study: Study) -> NetworkResults:
         parts: dict[str, list[pd.DataFrame]] = defaultdict(list)
         for name, rows in pieces:
             parts[name] += [rows.astype(object)] if len(rows) else []
-        written = {SPECIFICATION: to_csv(specification(network_tables().values()))}
+        written = {SPECIFICATION: to_csv(specification(map(with_study_keys, network_tables().values())))}
         for name, table in network_tables().items():
             # The sites have protected every count. Here the gate only checks keys and types.
-            written[f"{name}.csv"] = to_csv(Gate(1).release(table, pd.concat(parts[name] or [pd.DataFrame()])))
+            rows = Gate(1).release(table, pd.concat(parts[name] or [pd.DataFrame()]))
+            written[f"{name}.csv"] = to_csv(rows.assign(design_hash=study.design_hash, study_round=study.round))
         return cls(written)
 
     def _summary(self) -> tuple[str, pd.DataFrame]:

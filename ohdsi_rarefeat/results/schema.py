@@ -82,11 +82,16 @@ def _table(name: str, described: Mapping[str, Any]) -> Table:
 
 
 def with_run_keys(table: Table) -> Table:
-    """A table as a run writes it. The design and the round come last, unless the table has a place for them."""
+    """A table as a run writes it."""
+    return replace(table, columns=(DATABASE_ID, *with_study_keys(table).columns))
+
+
+def with_study_keys(table: Table) -> Table:
+    """The design and the round come last, unless the table has a place for them."""
     keys = {column.name: column for column in (DESIGN_HASH, STUDY_ROUND)}
     own = [keys.get(column.name, column) for column in table.columns]
     added = [column for column in keys.values() if column not in own]
-    return replace(table, columns=(DATABASE_ID, *own, *added))
+    return replace(table, columns=(*own, *added))
 
 
 def built_in_specification() -> pd.DataFrame:

@@ -45,7 +45,7 @@ def network(tmp_path_factory):
 def lone_effects(model, vocabulary):
     """Each diagnosis's log-odds in a person who has nothing else."""
     codes = [each[vocabulary == "ICD9CM"] for each in DIAGNOSES.values()]
-    ids = range(len(codes) + 1)
+    ids = pd.Index(np.arange(len(codes) + 1) + 1, name="id")
     covariates = pd.DataFrame({"age": 0.0, "female": 0.0}, ids)
     data = rf.Dataset.from_long(
         pd.DataFrame({"id": ids[1:], "code": codes}),
@@ -116,7 +116,8 @@ def test_the_network_confirms_the_planted_groups_and_beats_the_covariates(networ
     lines = lines.merge(confirmed, on=["group_id", "group_name"])
     assert set(lines.group_id) == set(confirmed.group_id)
     assert lines.code.str.startswith(("I50", "428")).any()
-    assert lines.groupby("group_id").code.agg(lambda codes: codes.str.match("I50|428|K7|571").any()).all()
+    is_planted_or_above = lines.code.str.match("I50|I30|I00|428|420|390|K00|K7|571|570|520")
+    assert is_planted_or_above.groupby(lines.group_id).any().all()
     assert merged.pooled_comparisons.set_index("analysis").estimate["covariates+logistic"] > 0.05
 
 
@@ -152,6 +153,7 @@ def test_a_refresh_between_rounds_gives_no_small_difference(network, tmp_path):
         [
             again.attrition.persons.dropna(),
             again.cohort_characteristics.persons.dropna(),
+            again.risk_strata[["cases", "non_cases"]].to_numpy(int).ravel(),
             again.splits[["cases", "non_cases"]].to_numpy(int).ravel(),
         ]
     )
@@ -175,7 +177,8 @@ def test_the_next_package_is_frozen_and_remembers_every_site(network):
 def test_every_merged_table_has_the_design_and_the_round_in_its_key(network):
     model = network.merged.specification
     for column in ("design_hash", "study_round"):
-        assert set(model.table_name[(model.column_name == column) & (model.primary_key == "Yes")]) == set(network.merged)
+        keys = model[(model.column_name == column) & (model.primary_key == "Yes")]
+        assert set(keys.table_name) == set(network.merged)
     assert set(network.merged.score_groups.study_round) == {2}
 
 

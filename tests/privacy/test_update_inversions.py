@@ -24,7 +24,8 @@ def solved_cases(update, *flags):
     X = np.column_stack(flags)
     risk = expit(update.fit.intercept)
     centred = X - X.mean(axis=0)
-    hessian = risk * (1 - risk) * centred.T @ centred + np.diag(PRECISION * (100 * X.mean(axis=0)) ** PRECISION_EXPONENT)
+    precision = PRECISION * (100 * X.mean(axis=0)) ** PRECISION_EXPONENT
+    hessian = risk * (1 - risk) * centred.T @ centred + np.diag(precision)
     return hessian @ update.effects + risk * X.sum(axis=0)
 
 

@@ -56,7 +56,7 @@ class Gate:
         for name in table.names_of("remark"):
             out[name] = self._screened_remarks(out[name])
         self._apply_rule(table, out)
-        for name in table.names_of("exact_count") if self.rounds_every_count else ():
+        for name in table.names_of("exact_count", "derived_count") if self.rounds_every_count else ():
             out[name] = out[name] // self.min_cell_count * self.min_cell_count
         return out[~self._names_a_rare_code(table, out)].reset_index(drop=True)
 
