@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import PackageNotFoundError, distribution, packages_distributions
 
 from packaging.requirements import Requirement
@@ -18,6 +19,7 @@ from ohdsi_rarefeat.plugin.registry import Entry, installed
 PROJECT = "ohdsi-rarefeat"
 _XGBOOST_BUILDS = ("xgboost", "xgboost-cpu")
 _GPU_LIBRARIES = ("nvidia-", "cuda-", "triton")
+_requirement = cache(Requirement)
 
 
 @dataclass(frozen=True)
@@ -82,15 +84,21 @@ def _xgboost_versions() -> dict[str, str]:
 def _with_dependencies(names: list[str]) -> dict[str, str]:
     """The installed versions. GPU libraries are left out: a CUDA build of torch pins its own."""
     wanted = [(name, "") for name in names]
+    installed_as = cache(_version_and_requirements)
     versions = {}
     for name, extra in wanted:  # the list grows as dependencies are found
         try:
-            found = distribution(name)
+            versions[name], requirements = installed_as(name)
         except PackageNotFoundError:
             continue
-        versions[name] = Version(found.version).public  # a build such as torch's +cpu still matches
-        for needed in map(Requirement, found.requires or ()):
+        for needed in requirements:
             if needed.marker is None or needed.marker.evaluate({"extra": extra}):
                 asked = [(str(canonicalize_name(needed.name)), each) for each in ("", *needed.extras)]
                 wanted += [each for each in asked if each not in wanted and not each[0].startswith(_GPU_LIBRARIES)]
     return versions
+
+
+def _version_and_requirements(name: str) -> tuple[str, list[Requirement]]:
+    metadata = distribution(name).metadata  # read and parsed anew on each access
+    version = Version(metadata["Version"]).public  # a build such as torch's +cpu still matches
+    return version, [_requirement(line) for line in metadata.get_all("Requires-Dist", [])]

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import InputError
+from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.design.files import parse_study
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.network.repeats import SharedCounts
@@ -88,19 +89,11 @@ def load_site(path: Path) -> dict[str, Site]:
 
 def _faults(site: Site) -> Iterator[str]:
     columns = ["table_name", "column_name", "data_type"]
-    expected = built_in_specification()[columns]
-    given = set(site.results.specification.reindex(columns=columns).itertuples(index=False, name=None))
-    yield from (
-        f"it lacks {row[0]}.{row[1]}" for row in expected.itertuples(index=False, name=None) if row not in given
-    )
-    for name, table in built_in_tables().items():
-        rows = site[name]
-        if rows.duplicated(["database_id", *table.keys]).any() or rows[table.keys].isna().any(axis=None):
-            yield f"the rows of {name} are not told apart by their key"
-        if (rows.database_id != site.id).any():
-            yield f"{name} holds another site's rows"
-        if not all(rows[key].isin([site.run[key]]).all() for key in RUN_KEYS):
-            yield f"{name} holds rows of another design or round"
+    expected = built_in_specification()[columns].to_numpy().tolist()
+    given = set(map(tuple, site.results.specification.reindex(columns=columns).to_numpy().tolist()))
+    yield from (f"it lacks {row[0]}.{row[1]}" for row in expected if tuple(row) not in given)
+    for table in built_in_tables().values():
+        yield from _key_faults(site, table)
     for name in ("selection_frequency", "coselection"):
         if not site[name].frequency.between(0, 1).all():
             yield f"{name} has a frequency outside 0 to 1"
@@ -110,6 +103,20 @@ def _faults(site: Site) -> Iterator[str]:
         yield "it does not state its format and threshold"
     if not site.id or len(site["database_meta_data"]) != 1 or STUDY not in site.results.files:
         yield "it does not describe its site and study"
+
+
+def _key_faults(site: Site, table: Table) -> Iterator[str]:
+    rows = site[table.name]
+    if rows.empty:
+        return
+    values = {key: rows[key].to_numpy(dtype=object, na_value=None).tolist() for key in (*RUN_KEYS, *table.keys)}
+    keys = set(zip(*(values[key] for key in ("database_id", *table.keys)), strict=True))
+    if len(keys) < len(rows) or any(None in values[key] for key in table.keys):
+        yield f"the rows of {table.name} are not told apart by their key"
+    if set(values["database_id"]) != {site.id}:
+        yield f"{table.name} holds another site's rows"
+    if any(set(values[key]) != {site.run[key]} for key in RUN_KEYS):
+        yield f"{table.name} holds rows of another design or round"
 
 
 def load_sites(paths: Sequence[Path], study: Study | None) -> dict[str, tuple[list[Site], Study]]:

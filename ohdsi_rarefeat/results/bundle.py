@@ -10,6 +10,7 @@ import os
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -82,10 +83,11 @@ class Results(Mapping[str, pd.DataFrame]):
 
     @cached_property
     def _tables(self) -> dict[str, pd.DataFrame]:
-        stored = {
-            str(name): from_csv(self.files[f"{name}.csv"], dict(zip(rows.column_name, rows.data_type, strict=True)))
-            for name, rows in self._stored_specification.groupby("table_name", sort=False)
-        }
+        model = self._stored_specification[["table_name", "column_name", "data_type"]]
+        sql_types: dict[str, dict[str, str]] = defaultdict(dict)
+        for table, column, sql_type in model.to_numpy().tolist():
+            sql_types[table][column] = sql_type
+        stored = {table: from_csv(self.files[f"{table}.csv"], types) for table, types in sql_types.items()}
         return RESULTS_FORMAT.upgraded(stored, self.format_version, "The results")
 
     @cached_property
@@ -98,7 +100,7 @@ class Results(Mapping[str, pd.DataFrame]):
         """The format that the files were written in. The tables are always in the present one."""
         return json.loads(self.files[MANIFEST])["format_version"] if MANIFEST in self.files else FORMAT_VERSION
 
-    @property
+    @cached_property
     def database_id(self) -> str:
         return str(self["study"].database_id[0])
 

@@ -1,20 +1,25 @@
 """Tables as CSV files that a spreadsheet opens safely and that read back unchanged."""
 
+import csv
 import io
+import re
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 # A spreadsheet runs a cell that starts like a formula. A leading quote keeps it text.
 # A negative whole number is no formula. It needs no quote, and may be the database id that Strategus gave a site.
-_STARTS = r"^(?!-[0-9]+\Z)(?=\s*[=+\-@]|['\t\r])"
+_STARTS = re.compile(r"(?!-[0-9]+\Z)(\s*[=+\-@]|['\t\r])")
 # ResultModelManager reads a column as text only if its type is varchar. It would turn the code 250.00 into a number.
 TEXT = "varchar"
 # On DuckDB, SqlRender turns float into a type with three decimals, in which a small p value is 0.
 NUMBER = "double precision"
 DTYPES = {TEXT: "str", "bigint": "Int64", "int": "Int64", NUMBER: "float64"}
+_ARROW_TYPES = {TEXT: pa.large_string(), "bigint": pa.int64(), "int": pa.int64(), NUMBER: pa.float64()}
 UNBOUNDED = 1e300
 """Stands for infinity, as in an interval without an upper limit. ResultModelManager reads `inf` as text and fails."""
 
@@ -25,9 +30,23 @@ def to_csv(frame: pd.DataFrame) -> bytes:
     >>> to_csv(pd.DataFrame({"name": ["=1+1"], "n": [-5]}))
     b"name,n\\r\\n'=1+1,-5\\r\\n"
     """
-    texts = [name for name in frame if pd.api.types.is_string_dtype(frame[name])] if len(frame) else []
-    quoted = {name: frame[name].astype(object).str.replace(_STARTS, "'", regex=True) for name in texts}
-    return without_infinities(frame).assign(**quoted).to_csv(index=False, lineterminator="\r\n").encode("utf-8")
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\r\n")
+    writer.writerow(frame.columns)
+    writer.writerows(zip(*(_cells(column) for _, column in frame.items()), strict=True))
+    return text.getvalue().encode("utf-8")
+
+
+def _cells(column: pd.Series) -> list[object]:
+    """Plain Python values. For the small tables of a study, pandas' own writer takes several times as long."""
+    if column.dtype == np.float64:
+        values = np.clip(column.to_numpy(), -UNBOUNDED, UNBOUNDED).astype(object)
+    elif column.dtype.kind in "fM":  # as Python objects, short floats would gain digits and dates a time
+        return column.astype("str").fillna("").tolist()
+    else:
+        values = column.to_numpy(dtype=object)
+    values = np.where(pd.isna(values), "", values)
+    return [f"'{value}" if isinstance(value, str) and _STARTS.match(value) else value for value in values]
 
 
 def without_infinities(frame: pd.DataFrame) -> pd.DataFrame:
@@ -44,10 +63,17 @@ def from_csv(content: bytes, sql_types: Mapping[str, str]) -> pd.DataFrame:
     """What `to_csv` wrote. Raises `ValueError` or `KeyError` if it does not have these columns and types."""
     if content == header_only(sql_types):  # most tables of a study are empty, and pandas is slow for each column
         return _empty(tuple(sql_types.items())).copy(deep=False)
-    frame = pd.read_csv(io.BytesIO(content), dtype="str", keep_default_na=False)
-    if list(frame.columns) != list(sql_types):
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1),  # a row must lie within one block
+        pyarrow.csv.ParseOptions(newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types={name: _ARROW_TYPES[kind] for name, kind in sql_types.items()}, null_values=[""]
+        ),
+    )
+    if table.column_names != list(sql_types):
         raise ValueError("its columns are not those of the data model")
-    return pd.DataFrame({name: _typed(frame[name], kind) for name, kind in sql_types.items()})
+    return pd.DataFrame({name: _typed(table[name], kind) for name, kind in sql_types.items()}, copy=False)
 
 
 def header_only(columns: Iterable[str]) -> bytes:
@@ -55,14 +81,13 @@ def header_only(columns: Iterable[str]) -> bytes:
     return f"{','.join(columns)}\r\n".encode()
 
 
-def _typed(cells: pd.Series, sql_type: str) -> pd.Series:
+def _typed(cells: pa.ChunkedArray, sql_type: str) -> pd.api.extensions.ExtensionArray | np.ndarray:
     if sql_type == TEXT:
-        return cells.str.removeprefix("'")
-    values = cells.replace("", None).astype(DTYPES[sql_type])
-    if sql_type != NUMBER:
-        return values
-    numbers = values.to_numpy()
-    return pd.Series(np.where(np.abs(numbers) >= UNBOUNDED, np.copysign(np.inf, numbers), numbers), cells.index)
+        return pd.array([text.removeprefix("'") for text in cells.to_pylist()], "str")
+    if sql_type == NUMBER:
+        numbers = cells.to_numpy()
+        return np.where(np.abs(numbers) >= UNBOUNDED, np.copysign(np.inf, numbers), numbers)
+    return pd.arrays.IntegerArray(cells.fill_null(0).to_numpy(), cells.is_null().to_numpy(), copy=True)
 
 
 @lru_cache(maxsize=256)

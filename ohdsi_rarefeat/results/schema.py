@@ -96,6 +96,11 @@ def with_study_keys(table: Table) -> Table:
 
 def built_in_specification() -> pd.DataFrame:
     """The data model of a run with one outcome and no plugin."""
+    return _built_in_specification().copy(deep=False)
+
+
+@cache
+def _built_in_specification() -> pd.DataFrame:
     return specification(map(with_run_keys, built_in_tables().values()))
 
 

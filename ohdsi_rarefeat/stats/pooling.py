@@ -88,7 +88,7 @@ def _usable_sites(values: ArrayLike, standard_errors: ArrayLike) -> tuple[np.nda
 
 
 def _weighted_squares(values: np.ndarray, weights: np.ndarray) -> float:
-    return float((weights * (values - np.average(values, weights=weights)) ** 2).sum())
+    return float((weights * (values - (values * weights).sum() / weights.sum()) ** 2).sum())
 
 
 def _reml(values: np.ndarray, variances: np.ndarray) -> float:
@@ -98,12 +98,14 @@ def _reml(values: np.ndarray, variances: np.ndarray) -> float:
         weights = 1 / (variances + tau_squared)
         return math.log(weights.sum()) - np.log(weights).sum() + _weighted_squares(values, weights)
 
-    def gradient(tau_squared: float) -> float:
-        weights = 1 / (variances + tau_squared)
-        residuals = values - np.average(values, weights=weights)
-        return weights.sum() - (weights**2).sum() / weights.sum() - ((weights * residuals) ** 2).sum()
+    def gradient(tau_squared: ArrayLike) -> np.ndarray:
+        """At one point or at many."""
+        weights = 1 / np.add.outer(tau_squared, variances)
+        total = weights.sum(axis=-1)
+        residuals = values - ((weights * values).sum(axis=-1) / total)[..., None]
+        return total - (weights**2).sum(axis=-1) / total - ((weights * residuals) ** 2).sum(axis=-1)
 
     grid = np.append(0, np.geomspace(variances.min() / 100, 10 * (np.ptp(values) ** 2 + variances.max()), 100))
-    falling = np.array([gradient(point) < 0 for point in grid])
+    falling = gradient(grid) < 0
     turns = np.flatnonzero(falling[:-1] & ~falling[1:])
     return min([0.0, *(brentq(gradient, grid[i], grid[i + 1], xtol=grid[1] * 1e-12) for i in turns)], key=deviance)

@@ -52,13 +52,15 @@ class Gate:
             out[name] = self._rounded(out[name], frame.get(total_of(name)))
         if derived := table.names_of(*_DERIVED):
             is_large_enough = frame[SMALLEST_CELL].fillna(0) >= self.min_cell_count
-            out.loc[~is_large_enough, derived] = None
+            if not is_large_enough.all():
+                out.loc[~is_large_enough, derived] = None
         for name in table.names_of("remark"):
             out[name] = self._screened_remarks(out[name])
         self._apply_rule(table, out)
         for name in table.names_of("exact_count", "derived_count") if self.rounds_every_count else ():
             out[name] = out[name] // self.min_cell_count * self.min_cell_count
-        return out[~self._names_a_rare_code(table, out)].reset_index(drop=True)
+        is_unsafe = self._names_a_rare_code(table, out)
+        return out[~is_unsafe].reset_index(drop=True) if is_unsafe.any() else out
 
     def _apply_rule(self, table: Table, out: pd.DataFrame) -> None:
         if table.rule == "chain":
@@ -83,7 +85,9 @@ class Gate:
         found = np.zeros(len(out), dtype=bool)
         for name in table.names_of("text"):
             if name not in ("dataset", "selection", "analysis"):  # the study file gives these names
-                found |= out[name].isin(find(out[name].unique())).to_numpy()
+                texts = out[name].to_numpy().tolist()
+                if unsafe := find(set(texts)):
+                    found |= [text in unsafe for text in texts]
         return found
 
     def is_small(self, count: Any) -> Any:
@@ -152,13 +156,16 @@ def _check_declared(table: Table, frame: pd.DataFrame) -> None:
 
 
 def _typed(table: Table, column: Column, frame: pd.DataFrame) -> pd.Series:
-    values = frame[column.name] if column.name in frame else pd.Series(None, frame.index, dtype=object)
+    dtype = DTYPES.get(column.kind, "Int64")
+    if column.name not in frame:
+        return pd.Series("" if dtype == "str" else None, frame.index, dtype=dtype)
+    values = frame[column.name]
     if pd.api.types.infer_dtype(values) in ("date", "datetime", "datetime64"):
         raise InputError(f"The column {column.name!r} of {table.name!r} holds dates, which never leave a site.")
     try:
-        values = values.astype(DTYPES.get(column.kind, "Int64"))
+        values = values if values.dtype == dtype else values.astype(dtype)
     except (TypeError, ValueError):
         raise InputError(f"The column {column.name!r} of {table.name!r} is not of the kind {column.kind}.") from None
-    if column.kind in ("text", "remark"):
-        return values.fillna("")
+    if dtype == "str":
+        return values.fillna("") if values.hasnans else values
     return pd.Series(significant(values.to_numpy(), DIGITS), values.index) if column.kind in DTYPES else values
