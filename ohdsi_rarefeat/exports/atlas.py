@@ -9,7 +9,7 @@ import pandas as pd
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.tables import DRUGS
 from ohdsi_rarefeat.cohorts.atlas.export import every_day_with
-from ohdsi_rarefeat.cohorts.atlas.groups import Json
+from ohdsi_rarefeat.cohorts.atlas.groups import Json, none
 from ohdsi_rarefeat.cohorts.atlas.records import KINDS, CriteriaWriter
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.expressions import Expression, Item
@@ -26,6 +26,7 @@ from ohdsi_rarefeat.results.csv_files import to_csv
 FIRST_COHORT_ID = 1001
 """The ids below it are left to a study's targets and outcomes."""
 MAX_COHORTS = 2_000
+_OBSERVATIONS = "observation"
 _OUTSIDE_OBSERVATION = "ATLAS leaves out records that lie outside every observation period. rarefeat counts them."
 
 
@@ -101,7 +102,8 @@ class _GroupWriter:
         if any(not item.excluded for item in others):
             is_by_source = self.columns.study.codes == "source" and self.settings.blocks != ("atc",)
             yield from self._by_other_source(others) if is_by_source else self._by_standard(others, self.tables)
-        for item in valued:
+        # To exclude a value takes nobody out of a group, since its records also count as their concept alone.
+        for item in Expression(tuple(valued)).included:
             yield from self._by_value(item)
 
     def _by_tree(self, expression: Expression) -> Iterator[Json]:
@@ -140,11 +142,26 @@ class _GroupWriter:
             f"{self.name} (other source codes)", mapped + self.concepts.vocabulary.items(with_trees, excluded=True)
         )
         yield from ({kind: {column: sources}} for kind, column in map(KINDS.__getitem__, self.tables))
+        if _OBSERVATIONS in self.tables:
+            yield from self._by_context(items)
+
+    def _by_context(self, items: Sequence[Item]) -> Iterator[Json]:
+        """A record of family history or the like is known by that concept, unless its ICD code says the same.
+
+        A criterion cannot rule out source concepts, so it asks that the day has no record with such a code.
+        """
+        contexts = [item for item in items if self.concepts.is_context(item)]
+        included = [item for item in contexts if not item.excluded]
+        if not included:
+            return
+        filters: Json = {"CodesetId": self.writer.add_set(f"{self.name} (context)", self._set_items(contexts))}
+        if agreeing := [concept for item in included for concept in self.concepts.tree_codes_mapped_under(item)]:
+            codes = self.writer.add_set("Codes that say the context", self.concepts.vocabulary.items(agreeing))
+            filters["CorrelatedCriteria"] = none([{"Observation": filters | {"ObservationSourceConcept": codes}}], 0, 0)
+            self.limits.append(f"ATLAS passes over a record of {self.name} on a day whose ICD code says the same.")
+        yield {"Observation": filters}
 
     def _by_value(self, item: Item) -> Iterator[Json]:
-        if item.excluded:
-            self.limits.append(f"ATLAS cannot take a single value out of a concept, so {self.name} keeps {item.code}.")
-            return
         value = self.concepts.vocabulary.concept(code_and_value(item)[1] or NO_CONCEPT)
         codeset = self.writer.add_set(item.name or item.code, self._set_items([item]))
         self.limits.append(f"A concept set cannot hold a value, so only the cohort of {self.name} has {item.code}.")

@@ -1,10 +1,12 @@
 """The concepts behind a group's items, which ATLAS needs by their ids."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import pandas as pd
 
 from ohdsi_rarefeat.cdm.concept_details import DETAILS, concept_details, concepts_where
+from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.tables import RELATIONSHIPS
 from ohdsi_rarefeat.cdm.vocabulary import concepts_by_code, descendants
@@ -70,6 +72,14 @@ class ItemConcepts:
     def with_descendants(self, concepts: Sequence[int]) -> list[int]:
         """Without a database, the concepts alone."""
         return [*concepts, *(descendants(self.cdm, concepts).descendant.tolist() if self.cdm else ())]
+
+    def is_context(self, item: Item) -> bool:
+        """Whether an item stands for a past, suspected, family or ruled-out disease."""
+        return not self._contexts.isdisjoint(self.of_code(item))
+
+    @cached_property
+    def _contexts(self) -> set[int]:
+        return set(self.with_descendants(list(BARE_CONTEXTS)))
 
     def _codes_of(self, item: Item) -> pd.Series:
         return self._codes.get(item.vocabulary, pd.Series(dtype="str"))

@@ -51,6 +51,7 @@ _RECORDS = [
     (0, "SNOMED:100003", "condition_occurrence", "left heart failure"),
     ("ICD10CM:D3A.00", 0, "condition_occurrence", None),
     ("ICD10CM:Z95.1", "SNOMED:400001", "observation", None),
+    ("ICD10CM:Z82.49", "SNOMED:3", "observation", None),
     ("ICD9Proc:37.22", "SNOMED:500001", "procedure_occurrence", None),
     ("CPT4:93458", "CPT4:93458", "procedure_occurrence", None),
     ("NDC:00378003201", "RxNorm:11", "drug_exposure", None),
@@ -160,6 +161,7 @@ _SOURCE_GROUPS = [
     ["RxNorm:10 and below", "except RxNorm:12"],
     ["ATC:C and below"],
     [f"SNOMED:4={HEART_FAILURE}"],
+    ["SNOMED:3 and below", f"except SNOMED:3={HEART_FAILURE}"],
 ]
 _STANDARD_GROUPS = [
     ["SNOMED:200001 and below", "except SNOMED:200003"],
