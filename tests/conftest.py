@@ -56,6 +56,7 @@ LONG_TESTS = (
     "tests/test_manual.py::test_a_page_works_as_written[tutorials/selector.md]",
     "tests/test_install.py::test_the_demo_runs",
     "tests/test_install.py::test_it_installs_from_a_git_url",
+    "tests/cdm/engines/test_spark.py::test_a_live_session_gives_duckdbs_matrices",
     "tests/cdm/engines/test_spark.py::test_spark_connect",
     "tests/cdm/engines/test_spark.py::test_a_server_that_does_not_answer",
     "tests/cohorts/atlas/test_runner.py::test_the_phenotype_library_is_equal_on_both_engines",

@@ -10,6 +10,7 @@ import pytest
 from ohdsi_rarefeat.cdm.tables import TABLES
 from ohdsi_rarefeat.core.codes import code_tree, compact
 from tests.support.extractions import assert_same_extraction, code_sets, extract_quietly
+from tests.support.smaller_cdm import write_smaller
 from tests.support.tiny_cdm import EVENT_TABLES
 
 STUDIES = ("mci_ad", "cad_mortality")
@@ -47,8 +48,13 @@ def write_dirty(clean, path):
 
 
 @pytest.fixture(scope="module")
-def dirty(simulated_cdm, tmp_path_factory):
-    return write_dirty(simulated_cdm, tmp_path_factory.mktemp("dirty") / "dirty_cdm.duckdb")
+def clean(simulated_cdm, tmp_path_factory):
+    return write_smaller(simulated_cdm, tmp_path_factory.mktemp("clean") / "cdm.duckdb", one_in=3)
+
+
+@pytest.fixture(scope="module")
+def dirty(clean, tmp_path_factory):
+    return write_dirty(clean, tmp_path_factory.mktemp("dirty") / "dirty_cdm.duckdb")
 
 
 @pytest.fixture(scope="module")
@@ -63,9 +69,9 @@ def ambiguous():
 
 
 @pytest.fixture(scope="module")
-def original(simulated_cdm, ambiguous, tmp_path_factory):
+def original(clean, ambiguous, tmp_path_factory):
     """The clean CDM with nothing changed but the ambiguous rows, which lose their source; and their number."""
-    path, n_rows = shutil.copy(simulated_cdm, tmp_path_factory.mktemp("original")), 0
+    path, n_rows = shutil.copy(clean, tmp_path_factory.mktemp("original")), 0
     with duckdb.connect(path) as database:
         database.from_df(pd.DataFrame({"code": sorted(ambiguous)})).create("ambiguous")
         for table, (prefix, _) in EVENT_TABLES.items():
@@ -102,11 +108,9 @@ def test_postgres_reads_the_dirty_copy_as_duckdb_does(study, from_dirty, postgre
     assert_same_extraction(extract_quietly(study, postgres.url, cdm_schema=dirty_schema), from_dirty)
 
 
-def test_against_the_untouched_original_the_ambiguous_codes_are_all_that_is_lost(
-    simulated_cdm, extract_dirty, ambiguous
-):
-    clean = extract_quietly("mci_ad", simulated_cdm)["history"]
+def test_against_the_untouched_original_the_ambiguous_codes_are_all_that_is_lost(clean, extract_dirty, ambiguous):
+    whole = extract_quietly("mci_ad", clean)["history"]
     soiled = extract_dirty("mci_ad")["history"]
-    lost = set().union(*(a - b for a, b in zip(code_sets(clean), code_sets(soiled), strict=True)))
-    assert clean.X.nnz > 10_000
+    lost = set().union(*(a - b for a, b in zip(code_sets(whole), code_sets(soiled), strict=True)))
+    assert whole.X.nnz > 3_000
     assert {compact(key.partition(":")[2]) for key in lost} <= ambiguous

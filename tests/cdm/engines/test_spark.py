@@ -13,11 +13,11 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.cdm.engines.spark import Spark, SparkConnect
 from ohdsi_rarefeat.cdm.tables import TABLES
 from ohdsi_rarefeat.core.errors import DatabaseError, InputError
-from ohdsi_rarefeat.simulate import simulate
 from tests.support.atlas import definition, rule, start_dates
 from tests.support.cancelling import assert_cancellable
 from tests.support.extractions import assert_same_extraction
 from tests.support.programs import free_port, require
+from tests.support.smaller_cdm import write_smaller
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pandas:FutureWarning")
 FRUGAL = {
@@ -47,10 +47,8 @@ def needs_spark():
 
 
 @pytest.fixture(scope="module")
-def file(tmp_path_factory):
-    path = tmp_path_factory.mktemp("spark") / "cdm.duckdb"
-    simulate(path, 400, 5)
-    return path
+def file(simulated_cdm, tmp_path_factory):
+    return write_smaller(simulated_cdm, tmp_path_factory.mktemp("spark") / "cdm.duckdb", one_in=10)
 
 
 @pytest.fixture(scope="module")
@@ -93,10 +91,21 @@ def assert_same_as_duckdb(study, cdm, file):
     assert cdm.describe() == described
 
 
-def test_a_live_session_gives_duckdbs_matrices(spark, file):
-    with rf.connect(spark, cdm_schema="OMOP") as cdm:
-        assert_same_as_duckdb("mci_ad", cdm, file)
+def test_a_live_session_reads_tables_as_duckdb_does_and_stays_open(spark, file):
+    deaths = "SELECT person_id, DATEDIFF(DAY, DATEFROMPARTS(1970, 1, 1), death_date) FROM @death d ORDER BY 1, 2"
+    found = []
+    for address, schema in ((spark, "OMOP"), (file, None)):
+        with rf.connect(address, cdm_schema=schema) as cdm:
+            sql = cdm.catalog.dialect.fill(deaths, death=cdm.catalog.view("death"))
+            found.append((cdm.describe(), cdm.engine.texts(sql, 2)))
+    assert found[0] == found[1]
+    assert len(found[0][1]) > 10
     assert spark.sql("SELECT 1").count() == 1
+
+
+def test_a_live_session_gives_duckdbs_matrices(spark, file):
+    with rf.connect(spark, cdm_schema="omop") as cdm:
+        assert_same_as_duckdb("mci_ad", cdm, file)
 
 
 def test_the_self_test_passes(spark):

@@ -66,6 +66,15 @@ def test_a_callers_engine_is_used_read_only_and_gets_nothing_back(can_copy, post
     engine.dispose()
 
 
+@pytest.mark.parametrize(("edition", "name"), [(3, "sql server"), (6, "synapse")])
+def test_synapse_is_told_from_sql_server_and_neither_opens_a_transaction(edition, name, postgres):
+    postgres.execute(f"CREATE OR REPLACE FUNCTION serverproperty(text) RETURNS int AS 'SELECT {edition}' LANGUAGE sql")
+    source = engine_for(sqlalchemy.make_url(postgres.url), Dialect("postgresql"))
+    with closing(Server(source, Dialect("sql server"))) as engine:
+        assert engine.dialect.name == name
+        assert engine.connection.driver_connection.autocommit
+
+
 def test_a_running_query_can_be_cancelled(server):
     assert_cancellable(server, "SELECT pg_sleep(600)")
 
