@@ -37,7 +37,7 @@ def later_round_files(
     if not (carried or score):
         return {}
     if obstacle := _obstacle(sites, study):
-        warnings.warn(f"No further round was written. {obstacle}", RarefeatWarning, stacklevel=3)
+        warnings.warn(f"No further round was written. {obstacle}", RarefeatWarning, stacklevel=4)
         return {}
     design = _next_design(sites, study)
     files = _next_round(design, score) if score else {}
@@ -84,6 +84,6 @@ def _next_round(design: Study, score: SavedModel) -> dict[str, bytes]:
             raise RarefeatError(f"The study has a selection named {NETWORK_SCORE}. Rename it.")
         files = package_files(load_study(frozen.with_model_files(named, {NETWORK: content}, Path())), None)
     except RarefeatError as error:
-        warnings.warn(f"The package {NEXT_ROUND} was not written. {error}", RarefeatWarning, stacklevel=4)
+        warnings.warn(f"The package {NEXT_ROUND} was not written. {error}", RarefeatWarning, stacklevel=5)
         return {}
     return {f"{NEXT_ROUND}/{name}": each for name, each in files.items()}

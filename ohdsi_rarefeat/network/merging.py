@@ -9,15 +9,17 @@ import pandas as pd
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.core.folders import write_folder
 from ohdsi_rarefeat.design.files import StudyLike, load_study
+from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.fitting.network.sources import MOST_GROUPS
 from ohdsi_rarefeat.network.consensus import selection_pieces
 from ohdsi_rarefeat.network.folders import PathLike, as_paths
-from ohdsi_rarefeat.network.later_rounds import later_round_files
+from ohdsi_rarefeat.network.later_rounds import NEXT_ROUND, later_round_files
 from ohdsi_rarefeat.network.pooling import comparison_pieces, performance_pieces
 from ohdsi_rarefeat.network.risk_pooling import risk_pieces
-from ohdsi_rarefeat.network.scores import scores_of
+from ohdsi_rarefeat.network.scores import Scores, scores_of
 from ohdsi_rarefeat.network.sites import Pieces, Site, load_sites, results_of, stacked
 from ohdsi_rarefeat.report.network import report_files
+from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.results.network import FORMAT_VERSION, NetworkResults, Thresholds, network_tables
 from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.results.schema import RUN_KEYS
@@ -80,13 +82,27 @@ def merge(
             scores.pieces(sites),
         )
         parts[name] = NetworkResults.of(pieces, design)
-        pages = report_files(parts[name], design, thresholds) | scores.files()
-        pages |= later_round_files(parts[name], sites, design, scores.newest)
+        pages = _outcome_files(parts[name], sites, design, scores, thresholds)
         files |= {f"{name}/{path}" if name else path: content for path, content in pages.items()}
     results = parts[""] if "" in parts else NetworkResults(joined_files(parts))
     files |= {f"results/{name}": content for name, content in results.files.items()}
     write_folder(out, files, overwrite=overwrite)
     return results
+
+
+def _outcome_files(
+    results: NetworkResults, sites: Sequence[Site], study: Study, scores: Scores, thresholds: Thresholds
+) -> dict[str, bytes]:
+    """The report, the scores and the later rounds."""
+    later = later_round_files(results, sites, study, scores.newest)
+    merged = Merged(
+        results,
+        study,
+        validated=scores.validated.file if scores.validated else None,
+        newest=scores.newest.file if scores.newest else None,
+        has_next_round=any(path.startswith(f"{NEXT_ROUND}/") for path in later),
+    )
+    return report_files(merged, thresholds) | scores.files() | later
 
 
 def _warn_of_mixtures(sites: Sequence[Site]) -> None:

@@ -37,6 +37,7 @@ from ohdsi_rarefeat.report.sections import (
     groups,
     methods,
     models,
+    network_score,
     prediction,
     score_card,
 )
@@ -63,7 +64,7 @@ def _site_page(run: Run) -> dict[str, bytes]:
     table_1 = list(characteristics.by_outcome(run))
     sections = [
         Section("findings", "Findings", findings.findings(run)),
-        Section("score", "Score card", score_card.score_cards(run)),
+        Section("score", "Score card", [*network_score.network_cards(run), *score_card.score_cards(run)]),
         Section("groups", "Selected codes" if run.rows("selections") else "Covariates", groups.groups(run)),
         Section("external", "External validation", prediction.external(run)),
         Section("prediction", "Performance", prediction.prediction(run, evaluated.pop("Performance", []))),

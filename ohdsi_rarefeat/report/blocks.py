@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 from markupsafe import Markup
@@ -164,6 +164,8 @@ class Calculator:
     fields: Sequence[Field]
     outcome: str
     """Follows "about 5 in 100 such persons"."""
+    sites: Mapping[str, float] = field(default_factory=dict)
+    """For a network score, what choosing each site adds to the log-odds."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """A score of whole points as a card: a calculator on screen, and on paper a table to work out a risk by hand."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from math import ceil, floor
 
 from scipy.special import expit, logit
@@ -48,8 +48,9 @@ def score_card(
         return
     to_have = Question.of(file.design).to_have
     fields = [score.age, *score.fields] if score.age else score.fields
-    yield Card(rows, Calculator(score.intercept, score.per_point, fields, f"will {to_have}"))
-    tables = list(_risk_tables(score, points, ages, to_have))
+    shifts = _site_shifts(file)
+    yield Card(rows, Calculator(score.intercept, score.per_point, fields, f"will {to_have}", shifts))
+    tables = [*_risk_tables(score, points, ages, to_have), _site_points(shifts, score.per_point)]
     yield Fold("The risk at each total, to work it out by hand", tables, printed=printed)
 
 
@@ -64,6 +65,17 @@ def groups_of_model(file: ModelFile, anchor: str = "group") -> list[ShownGroup]:
         points = round(model.coef_[at] / model.log_odds_per_point) if model.log_odds_per_point else None
         groups.append(ShownGroup(at + 1, expression.name, members, f"{anchor}-{at + 1}", points=points))
     return groups
+
+
+def _site_shifts(file: ModelFile) -> dict[str, float]:
+    """Of a network score that has not been given one site's intercept."""
+    sites = file.network.sites if file.network and not file.recalibration else {}
+    return {name: shift for name, shift in sites.items() if shift is not None}
+
+
+def _site_points(shifts: Mapping[str, float], per_point: float) -> Table:
+    columns = {"Site": str, "Points": lambda name: number(shifts[name] / per_point, "+.2f")}
+    return Table.of("What to add to the total for a site's own level of risk", list(shifts), columns, sortable=False)
 
 
 def _instructions(groups: Sequence[ShownGroup], *, has_risks: bool) -> str:

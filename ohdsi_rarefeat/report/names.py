@@ -9,10 +9,12 @@ from ohdsi_rarefeat.design.primary import analysis_names
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.formats import listed, quoted
+from ohdsi_rarefeat.results.schema import LEFT_OUT, NETWORK_SCORE
 
 NO_SELECTION = "covariates"
 FINAL = ".final"
 MOST_COVARIATES = 3
+NETWORK_SCORES = {NETWORK_SCORE: "the network's score", LEFT_OUT: "a score from the other sites alone"}
 _COVARIATES = {
     "age_squared": "age, squared",
     "age_cubed": "age, cubed",
@@ -71,6 +73,8 @@ class Names:
 
         It names the aggregator and the model only where the selection has several analyses.
         """
+        if name in NETWORK_SCORES:
+            return NETWORK_SCORES[name]
         site, separator, own = name.partition(f".{dataset}.")
         if separator:
             everyone = ", fitted to everyone" if own.endswith(FINAL) else ""
@@ -84,6 +88,8 @@ class Names:
 
     def selection(self, name: str) -> str:
         """Its selector's plain name, with whatever tells it from the study's other selections."""
+        if name in NETWORK_SCORES:
+            return NETWORK_SCORES[name]
         plain = _plain_name("selector", self._selector_of(name))
         if not plain:
             return name

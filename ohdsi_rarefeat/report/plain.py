@@ -97,9 +97,12 @@ def in_100(share: float, beside: float = 1) -> str:
     return f"{round(share * whole):,} in {whole:,}"
 
 
-def times_in_100(auroc: float) -> str:
-    """An AUROC, as how often the case of a pair got the higher risk."""
-    return f"{round(100 * auroc)} times in 100"
+def in_pairs(auroc: float, had: str = "did") -> str:
+    """An AUROC, as how often the case of a pair got the higher risk. `had` follows "a person who"."""
+    return (
+        f"Take a person who {had} and one who did not: it gave the first the higher risk {round(100 * auroc)} times in "
+        "100, where a coin toss would manage 50."
+    )
 
 
 def why_left_out(rule: str) -> str:
@@ -116,6 +119,14 @@ def why_left_out(rule: str) -> str:
 
 def _in_years(days: re.Match[str]) -> str:
     return duration(int(days[1].replace(",", "")))
+
+
+def held_out(study: Study) -> str:
+    """Who is held out for validation."""
+    validation = study.validation
+    if validation.test_from:
+        return f"the persons who entered on or after {validation.test_from}"
+    return f"a random {validation.test_fraction:.0%} of the persons"
 
 
 def codes_in(settings: DatasetSettings) -> str:

@@ -11,16 +11,19 @@ import pandas as pd
 from ohdsi_rarefeat.design.comparison import Comparison, GivenDataset
 from ohdsi_rarefeat.design.files import parse_design
 from ohdsi_rarefeat.design.primary import leading_analysis, primary_of
+from ohdsi_rarefeat.fitting.model_files import ModelFile, parse_model_file
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.blocks import Block, Fold, with_content
+from ohdsi_rarefeat.report.card import groups_of_model
 from ohdsi_rarefeat.report.formats import Number, capital, rounded_count
 from ohdsi_rarefeat.report.groups import Member, Ratio, ShownGroup
 from ohdsi_rarefeat.report.names import NO_SELECTION, Names
-from ohdsi_rarefeat.report.plain import Question
+from ohdsi_rarefeat.report.plain import Question, held_out
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.items import item_of
+from ohdsi_rarefeat.results.schema import NETWORK_SCORE
 from ohdsi_rarefeat.results.verdicts import with_verdicts
 
 FEATURED = 5  # more curves than this cannot be told apart in one panel
@@ -101,10 +104,7 @@ class Run:
     @property
     def held_out(self) -> str:
         """Who was held out for validation."""
-        validation = self.settings.validation
-        if validation.test_from:
-            return f"the persons who entered on or after {validation.test_from}"
-        return f"a random {validation.test_fraction:.0%} of the persons"
+        return held_out(self.settings)
 
     @property
     def horizon(self) -> str:
@@ -184,6 +184,19 @@ class Part:
         return self.one("performance", analysis=self.leading_name, status=OK)
 
     @cached_property
+    def network_score(self) -> Row | None:
+        """In a network's later round, how the network's score did here, if it has results."""
+        is_later_round = self.run.settings.round > 1
+        return self.one("performance", analysis=NETWORK_SCORE, status=OK) if is_later_round else None
+
+    @cached_property
+    def network_file(self) -> ModelFile | None:
+        """That score, with this site's intercept."""
+        path = f"models/{self.name}.{NETWORK_SCORE}.json"
+        content = self.run.results.files.get(path) if self.network_score else None
+        return parse_model_file(content, path) if content else None
+
+    @cached_property
     def baselines(self) -> list[Row]:
         """One analysis of each kind of baseline but the leader's own: the plainest, with the leader's model if any."""
         leader = self.leader
@@ -201,7 +214,7 @@ class Part:
     def featured(self) -> list[Row]:
         """The analyses in the figures: the leader and its baselines, and the others too if all of them fit."""
         rows = self.rows("performance", status=OK)
-        first = [self.leader, *self.baselines] if self.leader else []
+        first = [row for row in (self.leader, self.network_score, *self.baselines) if row] if self.leader else []
         others = rows if len(rows) <= FEATURED or not first else []
         return list({row.analysis: row for row in first + others}.values())[:FEATURED]
 
@@ -209,7 +222,8 @@ class Part:
     def selections(self) -> list[Row]:
         """The selections whose codes are listed: the leading one, then the others in the study's order."""
         leading = self.run.primary.selection if self.is_primary else self.leader and self.leader.selection
-        listed = (row for row in self.rows("selections") if self.rows("selected_groups", selection=row.selection))
+        own = (row for row in self.rows("selections") if not (self.network_file and row.selection == NETWORK_SCORE))
+        listed = (row for row in own if self.rows("selected_groups", selection=row.selection))
         return sorted(listed, key=lambda row: row.selection != leading)
 
     def has_findings(self, selection: str) -> bool:
@@ -229,6 +243,8 @@ class Part:
 
     def groups(self, selection: str) -> list[ShownGroup]:
         """In the selector's order. They have anchors unless one table lists them all."""
+        if selection == NETWORK_SCORE and self.network_file and selection not in self._groups:
+            self._groups[selection] = groups_of_model(self.network_file, "network")
         if selection not in self._groups:
             every = list(grouped(self.rows("selected_groups", selection=selection), "group_id").values())
             has_several_codes = any(sum(not row.duplicate_of for row in rows) > 1 for rows in every)

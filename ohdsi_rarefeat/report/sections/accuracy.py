@@ -8,9 +8,10 @@ import numpy as np
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Text
 from ohdsi_rarefeat.report.figures.curves import Bands
 from ohdsi_rarefeat.report.formats import number
-from ohdsi_rarefeat.report.plain import in_100, times_in_100
+from ohdsi_rarefeat.report.plain import in_100, in_pairs
 from ohdsi_rarefeat.report.run import OK, Part, Row, Run
 from ohdsi_rarefeat.report.wording import in_prose, is_clear, p_equals
+from ohdsi_rarefeat.results.schema import LEFT_OUT
 
 HIGH_SHARE = 0.1
 LOW_SHARE = 0.5
@@ -27,7 +28,9 @@ class RiskSpread(NamedTuple):
 
 
 def leading_spread(part: Part) -> RiskSpread | None:
-    """Of the saved model that was tested here, or else of the leading analysis."""
+    """Of the network's score or the saved model that was tested here, or else of the leading analysis."""
+    if part.network_score:
+        return _risk_spread(part.rows("risk_strata", analysis=part.network_score.analysis))
     if part.external:
         return _risk_spread(part.rows("external_strata", analysis=part.external[0].analysis))
     return _risk_spread(part.rows("risk_strata", analysis=part.leading_name)) if part.leader else None
@@ -52,15 +55,19 @@ def _risk_spread(strata: list[Row]) -> RiskSpread | None:
 
 def external_headline(part: Part) -> Iterator[Text]:
     for saved in (row for row in part.external[:1] if row.auroc is not None):
-        text = (
-            f"Take a person who {part.run.question.had} and one who did not: it gave the first the higher risk "
-            f"{times_in_100(saved.auroc)}, where a coin toss would manage 50."
-        )
+        text = in_pairs(saved.auroc, part.run.question.had)
         yield Text(text, f"Tested here: {part.run.names.analysis(saved.analysis, part.name)}.", headline=True)
+
+
+def network_headline(part: Part) -> Iterator[Text]:
+    score = part.network_score
+    if score and score.auroc is not None:
+        yield Text(in_pairs(score.auroc, part.run.question.had), "The network's score was tested here.", headline=True)
 
 
 def findings(run: Run) -> Iterator[Block]:
     for part in run.parts:
+        yield from _network_score(part)
         yield from _external(part)
         yield from _performance(part)
         yield from _cross_validated(part)
@@ -76,7 +83,7 @@ def _performance(part: Part) -> Iterator[Block]:
         return
     lead = _lead(part, planned.analysis)
     role = "the primary analysis" if planned.analysis == part.run.primary.analysis else "this data set's first analysis"
-    if part.external:
+    if part.external or part.network_score:
         role = "a model made here, for comparison"
     if planned.status != OK:
         text = f"This is {role}, and it has no result ({planned.status}). No other takes its place."
@@ -103,6 +110,8 @@ def _spread(part: Part, strata: list[Row]) -> str:
 
 def _against(part: Part, leader: Row, baseline: Row) -> Text:
     name = part.run.names.analysis(baseline.analysis, part.name)
+    if baseline is part.leader:
+        name += ", fitted here"
     auroc = f"AUROC {number(baseline.auroc)}"
     test = part.paired("auroc", leader.analysis, baseline.analysis)
     if test is None or test.p_value is None:
@@ -111,6 +120,21 @@ def _against(part: Part, leader: Row, baseline: Row) -> Text:
     if is_clear(test):
         verdict = "It predicts better than" if test.difference > 0 else "It predicts worse than"
     return Text(f"({auroc}; {p_equals(test.p_value)}).", f"{verdict} {name}")
+
+
+def _network_score(part: Part) -> Iterator[Block]:
+    score = part.network_score
+    if score is None or score.auroc is None:
+        return
+    spread = _spread(part, part.rows("risk_strata", analysis=score.analysis))
+    text = f"It was tested on the persons who were set aside here. {spread}Its AUROC is {in_prose(score, 'auroc')}."
+    yield Text(text, _lead(part, score.analysis), "score")
+    if part.leader:
+        yield Bullets([_against(part, score, other) for other in (part.leader, *part.baselines)])
+    left_out = part.one("performance", analysis=LEFT_OUT, status=OK)
+    if left_out and left_out.auroc is not None:
+        text = f"This shows what a site that took no part would get. Its AUROC is {in_prose(left_out, 'auroc')}."
+        yield Text(text, _lead(part, LEFT_OUT))
 
 
 def _cross_validated(part: Part) -> Iterator[Text]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Text
 from ohdsi_rarefeat.report.formats import exact_count, listed, plural
+from ohdsi_rarefeat.report.names import NETWORK_SCORES
 from ohdsi_rarefeat.report.run import OK, Row, Run, grouped
 from ohdsi_rarefeat.report.wording import analyses
 
@@ -62,6 +63,8 @@ def _few_cases(run: Run) -> Iterator[Text]:
         if run.study.cv_repeats
         else f"To rank methods, the analyst should run the study again with {setting}."
     )
+    if any(part.network_score for part in parts):
+        remedy = "The network's report pools the sites, so its figures are surer."
     if few:
         text = f"Only {listed(few)} who were set aside for checking had the outcome, so the figures are rough."
         if any(part.external for part in parts):
@@ -74,7 +77,7 @@ def _leaders(run: Run) -> list[tuple[str, Row]]:
     return [
         (part.name_of(row.analysis) + part.suffix, row)
         for part in run.parts
-        for row in (*part.external[:1], part.leader)
+        for row in (part.network_score, *part.external[:1], part.leader)
         if row
     ]
 
@@ -119,7 +122,8 @@ def _off(
 
 
 def _exploratory(run: Run) -> Iterator[Text]:
-    if any(len(part.ranked) > 1 + len(part.baselines) for part in run.parts):
+    n_own = {part: sum(row.analysis not in NETWORK_SCORES for row in part.ranked) for part in run.parts}
+    if any(n > 1 + len(part.baselines) for part, n in n_own.items()):
         yield Text(
             "The primary analysis was fixed before any result was seen. Whichever other one looks best further down is "
             "flattered by being picked.",

@@ -38,6 +38,7 @@ def headlines(run: Run) -> Iterator[Text]:
         yield Text(run.study.reason, "The study could not be run on this database.", "cohort", warning=True)
         return
     for part in run.parts[:1]:
+        yield from accuracy.network_headline(part)
         yield from accuracy.external_headline(part)
         yield from reconstruction.headline(part)
     for part, selection in primary_selection(run):
@@ -58,10 +59,12 @@ def _verdict(part: Part, selection: Row) -> Text:
     groups = part.groups(selection.selection)
     confirmed = [group for group in groups if group.finding]
     if not confirmed:
-        where = " at this site" if part.external else ""
+        where = " at this site" if part.external or part.network_score else ""
         lead = f"No {'code' if _noun(groups) == 'code' else 'group of codes'} is confirmed to matter{where}."
         return Text(_nothing_confirmed(part, selection), lead, headline=True)
     things = plural(len(groups), "code") if _noun(groups) == "code" else f"{plural(len(groups), 'group')} of codes"
+    if part.network_score:
+        things = f"this site's own {things}"
     lead = f"{len(confirmed):,} of {things} {'is' if len(confirmed) == 1 else 'are'} confirmed to matter."
     return Text(_example(part, confirmed[0]), lead, headline=True)
 

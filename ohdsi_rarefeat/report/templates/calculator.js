@@ -32,7 +32,8 @@ function showRisk(card) {
     output.textContent = askFor(wrong);
     return;
   }
-  const risk = 1 / (1 + Math.exp(-Number(card.dataset.intercept) - sumOfEffects(inputs)));
+  const intercept = Number(card.dataset.intercept) + Number(card.querySelector("select")?.value ?? 0);
+  const risk = 1 / (1 + Math.exp(-intercept - sumOfEffects(inputs)));
   const points = sumOfEffects(inputs.filter((input) => !input.dataset.byValue)) / card.dataset.perPoint;
   const figure = document.createElement("strong");
   figure.textContent = `Risk ${(100 * risk).toFixed(risk < 0.01 ? 2 : 1)}%`;

@@ -1,0 +1,102 @@
+"""How far to trust a network's findings."""
+
+from collections.abc import Iterator
+
+from ohdsi_rarefeat.report.blocks import Text
+from ohdsi_rarefeat.report.formats import capital, listed, number, plural
+from ohdsi_rarefeat.report.network.accuracy import leader
+from ohdsi_rarefeat.report.network.estimates import I2
+from ohdsi_rarefeat.report.network.merged import Merged
+from ohdsi_rarefeat.report.run import Row
+from ohdsi_rarefeat.report.sections.cautions import FAIR_INTERCEPTS, FAIR_SLOPES, TOO_CLOSE, TOO_EXTREME
+
+ENOUGH_SITES = 5
+DISAGREEMENT = 0.5
+"""The I squared above which the sites are said to differ."""
+# For each measure: its ideal, the range in which a miss matters little, and what lying below or above that means.
+_CALIBRATION = {
+    "calibration_slope": (1, FAIR_SLOPES, (TOO_EXTREME, TOO_CLOSE)),
+    "calibration_intercept": (0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
+}
+
+
+def cautions(merged: Merged) -> Iterator[Text]:
+    """The warnings, then what holds for any such study."""
+    found = list(_missing_results(merged))
+    if row := leader(merged):
+        found += [*_chance(merged, row), *_spread(merged, row), *_calibration(merged, row)]
+    found += _reuse(merged)
+    yield from sorted(found, key=lambda text: not text.warning)
+    if merged.judged_selection:
+        yield Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
+
+
+def _missing_results(merged: Merged) -> Iterator[Text]:
+    if rows := merged.rows("missing_results"):
+        names = listed(list(dict.fromkeys(row.database_id for row in rows)))
+        text = f"{capital(plural(len(rows), 'result'))} from {names} could not be pooled."
+        yield Text(text, "Some results are missing.", "sites", warning=True)
+
+
+def _subject(merged: Merged, row: Row) -> str:
+    return capital(merged.name_of(row))
+
+
+def _chance(merged: Merged, row: Row) -> Iterator[Text]:
+    """The pooled interval of a few sites can reach a coin toss although most of the sites' own do not."""
+    is_clear = [(site.lower or 0) > 0.5 for site in merged.at_sites(row) if site.weight is not None]
+    if row.lower is not None and row.lower <= 0.5 and 2 * sum(is_clear) <= len(is_clear):
+        text = f"{_subject(merged, row)}: these data do not show that it tells who will have the outcome."
+        yield Text(text, "Not clearly better than a coin toss.", warning=True)
+
+
+def _spread(merged: Merged, row: Row) -> Iterator[Text]:
+    if row.n_sites == 1:
+        yield Text("The results may not hold at another.", "The figures rest on one site.", warning=True)
+        return
+    if row.i_squared > DISAGREEMENT:
+        text = (
+            f"{_subject(merged, row)}: it predicts better at some than at others ({I2} {number(row.i_squared, '.0%')})."
+        )
+        yield Text(text, "The sites differ.", "performance", warning=True)
+    if row.n_sites < ENOUGH_SITES:
+        text = "So few say little about how sites vary, which makes the intervals wide."
+        yield Text(text, f"Only {row.n_sites} sites.")
+
+
+def _calibration(merged: Merged, auroc: Row) -> Iterator[Text]:
+    subject = _subject(merged, auroc)
+    measures = {name: merged.pooled(auroc.analysis, auroc.dataset, name) for name in _CALIBRATION}
+    faults = [fault for name, row in measures.items() if row for fault in _faults(merged, name, row)]
+    if faults:
+        text = f"{subject}: the predicted risks are {', and '.join(faults)}."
+        yield Text(f"{text} Have them corrected before you quote one to a patient.", "The risks are off.", warning=True)
+    elif any(measures.values()):
+        text = f"{subject}: at no site are the predicted risks clearly far from what happened."
+        yield Text(text, "No large error was seen in the risks.")
+
+
+def _faults(merged: Merged, measure: str, pooled: Row) -> Iterator[str]:
+    """Misses that are both large and clear, over all sites or else at single ones."""
+    ideal, (least, most), meanings = _CALIBRATION[measure]
+
+    def misses(row: Row, *, is_above: bool) -> bool:
+        if None in (row.estimate, row.lower, row.upper):
+            return False
+        return (row.lower > ideal and row.estimate > most) if is_above else (row.upper < ideal and row.estimate < least)
+
+    for is_above, meaning in zip((False, True), meanings, strict=True):
+        if misses(pooled, is_above=is_above):
+            yield meaning
+        elif names := [site.database_id for site in merged.at_sites(pooled) if misses(site, is_above=is_above)]:
+            yield f"{meaning} at {listed(names, 3)}"
+
+
+def _reuse(merged: Merged) -> Iterator[Text]:
+    if not merged.score_auroc:
+        return
+    text = "The outcome may be commoner or rarer there, and its codes may be used in other ways."
+    yield Text(text, "A new site should test the score, and set its own level of risk.")
+    if merged.study.round > 2:
+        text = "Keep the last round's score. Whichever round looks best is flattered by being picked."
+        yield Text(text, "Every round is checked on the same persons.")
