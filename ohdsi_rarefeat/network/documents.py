@@ -16,9 +16,11 @@ from ohdsi_rarefeat.design.primary import primary_of
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.evaluation.cohort import described
 from ohdsi_rarefeat.exports.cohort_files import ExportedCohort
+from ohdsi_rarefeat.fitting.network.score_files import groups_of
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.network.carried_groups import PARAMETER, given_groups
 from ohdsi_rarefeat.network.requirements import Software
+from ohdsi_rarefeat.results.schema import NETWORK
 
 TEMPLATES = {
     "README.md": "readme.md.jinja",
@@ -57,7 +59,9 @@ def documents(
         "plans": plan(study),
         "primary": primary_of(study),
         "given": {name: groups for name in study.selections if (groups := given_groups(study, name))},
-        "saved": saved,
+        "saved": {name: model for name, model in saved.items() if name != NETWORK},
+        "score": saved.get(NETWORK),
+        "score_groups": groups_of(saved[NETWORK]) if NETWORK in saved else [],
         "software": needed,
         "has_plp": has_plp,
         "version": __version__,

@@ -1,6 +1,7 @@
 """A score of whole points as a card: a calculator on screen, and on paper a table to work out a risk by hand."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from math import ceil, floor
 
 from scipy.special import expit, logit
@@ -58,10 +59,12 @@ def groups_of_model(file: ModelFile, anchor: str = "group") -> list[ShownGroup]:
     """A saved score's groups, from its file alone. Their anchors are `anchor` and their numbers."""
     model = LinearScore.from_json(file.fitted)
     inputs = ModelInputs([code.as_expression() for code in file.codes], [list(each) for each in file.groups], None)
+    [settings] = file.design.datasets.values()
+    has_one_window = len(settings.windows) == 1
     groups = []
     for at, parts in enumerate(inputs.groups):
         expression = inputs.expression_of(parts)
-        members = [Member(item) for item in expression.items]
+        members = [Member(replace(item, window="") if has_one_window else item) for item in expression.items]
         points = round(model.coef_[at] / model.log_odds_per_point) if model.log_odds_per_point else None
         groups.append(ShownGroup(at + 1, expression.name, members, f"{anchor}-{at + 1}", points=points))
     return groups

@@ -157,7 +157,7 @@ def test_every_table_loads_into_postgresql_by_the_shipped_data_model(first, seco
 
 
 @pytest.mark.parametrize(
-    ("name", "width", "section"), [("merged", 1280, "Consensus groups"), ("merged_2", 375, "External validation")]
+    ("name", "width", "section"), [("merged", 1280, "Score card"), ("merged_2", 375, "External validation")]
 )
 def test_the_network_report_opens_offline_without_errors(first, second, browse, name, width, section):
     with browse(first.root / name / "report.html", width) as page:

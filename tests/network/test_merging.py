@@ -193,13 +193,25 @@ def test_a_sites_text_stays_text(tmp_path, browse):
     assert "\x1b[2J" not in done.stdout
     with browse(tmp_path / "out/report.html") as page:
         assert page.locator("main script, main img").count() == 0
-        for section in ("summary", "sites", "performance", "risk", "consensus"):
+        page.get_by_role("button", name="Expand all").click()
+        for section in ("findings", "sites", "performance", "risk", "consensus"):
             assert MARKUP in page.locator(f"#{section}").inner_text()
     for path in (tmp_path / "out/results").glob("*.csv"):
         assert not [cell for row in csv.reader(path.read_text().splitlines()) for cell in row if cell.startswith("=")]
     second = rf.package(tmp_path / "out/second_round.yaml", tmp_path / "package")
     assert list(second.selections["consensus_tgl"].groups) == [f"1. {MARKUP}"]
     assert "<script" not in (tmp_path / "package/documents/protocol.md").read_text()
+
+
+def test_the_report_of_two_sites_that_disagree_prints_no_absurd_number(tmp_path):
+    zips = [
+        write_site(tmp_path, name, performance=performance(auroc), relative_risk=[ratio(value)], **selected(["ab"]))
+        for name, auroc, value in (("a", 0.55, 0.1), ("b", 0.85, 90))
+    ]
+    assert rf.merge(zips, tmp_path / "out").pooled_relative_risk.upper[0] > 1e15
+    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
+    assert "3.00 (too wide to tell)" in page
+    assert "No network score was learned." in page
 
 
 def test_a_second_merge_keeps_an_edited_file(tmp_path):

@@ -14,7 +14,9 @@ import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning
 from ohdsi_rarefeat.fitting.network.learning import learn_score
 from ohdsi_rarefeat.fitting.splitter import Splitter
+from tests.support.browser import clipped_labels, overflow
 from tests.support.networks import DIAGNOSES, STUDY, TinySite
+from tests.support.reports import Report
 
 SITES = {
     "north": TinySite(900, 1),
@@ -188,3 +190,57 @@ def test_a_score_whose_sources_name_a_missing_line_is_refused(network, tmp_path)
     (tmp_path / "score.json").write_text(json.dumps(document))
     with pytest.raises(InputError, match="does not list"):
         rf.load_model(tmp_path / "score.json")
+
+
+def test_the_first_report_says_that_the_score_is_not_validated(network):
+    first, second = ((network.root / f"merged_{n}/report.html").read_text(encoding="utf-8") for n in (1, 2))
+    assert "The score is not yet validated." in first
+    assert "raises risk" not in first
+    assert "The score is not yet validated." not in second
+    assert "Nothing came from east in this round." in second
+
+
+def test_the_report_leads_with_the_validated_score_and_its_calculator_gives_a_sites_risks(network, browse):
+    score = rf.load_model(network.root / "merged_2/models/validated.json")
+    data = held_out(network, "south")
+    has_group = score.inputs.features(score.code_matrix(data)).toarray() > 0
+    row = has_group.sum(axis=1).argmax()
+    pooled = network.merged.pooled_performance.query("measure == 'auroc'").set_index("validation")
+    left_out = pooled.loc["left_out"]
+    with browse(network.root / "merged_2/report.html", width=375) as page:
+        findings = page.locator("#findings").inner_text()
+        assert f"the higher risk {100 * pooled.estimate['network']:.0f} times in 100" in findings
+        assert f"expect between {left_out.prediction_lower:.2f} and {left_out.prediction_upper:.2f}" in findings
+
+        card = page.locator("#score > .card")
+        card.get_by_label("Age", exact=True).fill(str(data.rows.age.iloc[row]))
+        card.get_by_label("Female", exact=True).set_checked(bool(data.covariates.female.iloc[row]))
+        for group in np.flatnonzero(has_group[row]):
+            card.locator(f"input:has(+ #group-{group + 1})").check()
+        for site, model in {"The network as a whole": score, "south": score.at_site("south")}.items():
+            card.locator("select").select_option(label=site)
+            assert float(card.locator("output").get_attribute("data-risk")) == pytest.approx(model.predict(data)[row])
+
+        page.get_by_role("button", name="Expand all").click()
+        assert (overflow(page), clipped_labels(page)) == (0, [])
+        assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
+
+
+def test_a_sites_report_says_how_the_network_score_does_there(network):
+    report = Report(network.second["south"])
+    auroc = network.second["south"].performance.set_index("analysis").auroc
+    assert "The network's score was tested here." in report.sections["findings"]
+    for analysis in ("network_score", "network_score_left_out"):
+        assert f"Its AUROC is {auroc[analysis]:.3f}" in report.sections["findings"]
+    assert "network_score" not in report.sections["findings"] + report.sections["prediction"]
+
+
+def test_a_later_package_tells_a_site_what_is_new(network):
+    readme, protocol = (
+        (network.root / "merged_1/next_round" / name).read_text(encoding="utf-8")
+        for name in ("README.md", "documents/protocol.md")
+    )
+    assert "These ids have taken part: east, north, south." in readme
+    assert "network_update.csv" in readme
+    assert "## The network score" in protocol
+    assert "## External validation" not in protocol

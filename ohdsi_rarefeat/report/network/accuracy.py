@@ -76,7 +76,7 @@ def _against(merged: Merged, score: Row, other: Row) -> Text:
     theirs = {site.database_id: site.estimate for site in merged.at_sites(other)}
     pairs = [(site.estimate, theirs.get(site.database_id)) for site in merged.at_sites(score)]
     is_ahead = [ours > others for ours, others in pairs if ours is not None and others is not None]
-    ahead = f" The network's score is ahead at {sum(is_ahead)} of {plural(len(is_ahead), 'site')}." if is_ahead else ""
+    ahead = f" It is ahead at {sum(is_ahead)} of {plural(len(is_ahead), 'site')}." if is_ahead else ""
     return Text(f"(AUROC {number(other.estimate)}).{ahead}", f"{verdict} {merged.name_of(other)}")
 
 

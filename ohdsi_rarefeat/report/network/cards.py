@@ -8,6 +8,7 @@ from ohdsi_rarefeat.report.card import groups_of_model, score_card
 from ohdsi_rarefeat.report.formats import plural
 from ohdsi_rarefeat.report.groups import ShownGroup
 from ohdsi_rarefeat.report.network.merged import Merged
+from ohdsi_rarefeat.report.plain import codes_in
 
 _TOGETHER = "The points work only together, so they do not measure what one group does alone."
 
@@ -17,7 +18,7 @@ def cards(merged: Merged) -> Iterator[Block]:
         if not merged.score_auroc:
             yield _untested()
         yield from _card(list(merged.judged_groups.values()), merged.validated, printed=True)
-    if merged.newest is None:
+    if merged.newest is None or merged.has_settled:
         return
     groups = groups_of_model(merged.newest, "newest")
     blocks = [_untested(), *_card(groups, merged.newest, printed=False)]
@@ -36,6 +37,8 @@ def _card(groups: Sequence[ShownGroup], file: ModelFile, *, printed: bool) -> It
     if not groups:
         yield Text("The sites' results gave no group of codes any points, so there is nothing to add up.")
         return
+    [settings] = file.design.datasets.values()
+    yield Text(f"The score reads a person's {codes_in(settings)}.")
     yield from score_card(groups, file, printed=printed)
     text = f"{_TOGETHER} A group also stands for the same codes in other vocabularies, such as ICD-9 and ICD-10."
     if any(group.finding for group in groups) and not all(group.finding for group in groups):

@@ -11,6 +11,8 @@ from ohdsi_rarefeat.report.run import Row
 from ohdsi_rarefeat.report.sections.cautions import FAIR_INTERCEPTS, FAIR_SLOPES, TOO_CLOSE, TOO_EXTREME
 
 ENOUGH_SITES = 5
+CHANCE_MISSES = 0.1
+"""The share of the sites whose calibration may look wrong by chance."""
 DISAGREEMENT = 0.5
 """The I squared above which the sites are said to differ."""
 # For each measure: its ideal, the range in which a miss matters little, and what lying below or above that means.
@@ -22,13 +24,20 @@ _CALIBRATION = {
 
 def cautions(merged: Merged) -> Iterator[Text]:
     """The warnings, then what holds for any such study."""
-    found = list(_missing_results(merged))
+    found = [*_untested(merged), *_missing_results(merged)]
     if row := leader(merged):
-        found += [*_chance(merged, row), *_spread(merged, row), *_calibration(merged, row)]
+        found += [*_chance(merged, row), *_spread(merged, row)]
+        if row.validation != "internal":  # the page offers none of the sites' own models
+            found += _calibration(merged, row)
     found += _reuse(merged)
     yield from sorted(found, key=lambda text: not text.warning)
     if merged.judged_selection:
         yield Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
+
+
+def _untested(merged: Merged) -> Iterator[Text]:
+    if (merged.newest or merged.validated) and not merged.score_auroc:
+        yield Text("No figure on this page measures it.", "The network's score has not been tested.", warning=True)
 
 
 def _missing_results(merged: Merged) -> Iterator[Text]:
@@ -70,14 +79,16 @@ def _calibration(merged: Merged, auroc: Row) -> Iterator[Text]:
     faults = [fault for name, row in measures.items() if row for fault in _faults(merged, name, row)]
     if faults:
         text = f"{subject}: the predicted risks are {', and '.join(faults)}."
-        yield Text(f"{text} Have them corrected before you quote one to a patient.", "The risks are off.", warning=True)
+        yield Text(
+            f"{text} Have them corrected before you quote one to a patient.", "Some risks are off.", warning=True
+        )
     elif any(measures.values()):
-        text = f"{subject}: at no site are the predicted risks clearly far from what happened."
+        text = f"{subject}: the predicted risks are not clearly far from what happened."
         yield Text(text, "No large error was seen in the risks.")
 
 
 def _faults(merged: Merged, measure: str, pooled: Row) -> Iterator[str]:
-    """Misses that are both large and clear, over all sites or else at single ones."""
+    """Misses that are both large and clear, over all sites or else at more of them than chance would explain."""
     ideal, (least, most), meanings = _CALIBRATION[measure]
 
     def misses(row: Row, *, is_above: bool) -> bool:
@@ -86,9 +97,10 @@ def _faults(merged: Merged, measure: str, pooled: Row) -> Iterator[str]:
         return (row.lower > ideal and row.estimate > most) if is_above else (row.upper < ideal and row.estimate < least)
 
     for is_above, meaning in zip((False, True), meanings, strict=True):
+        names = [site.database_id for site in merged.at_sites(pooled) if misses(site, is_above=is_above)]
         if misses(pooled, is_above=is_above):
             yield meaning
-        elif names := [site.database_id for site in merged.at_sites(pooled) if misses(site, is_above=is_above)]:
+        elif len(names) > CHANCE_MISSES * pooled.n_sites:
             yield f"{meaning} at {listed(names, 3)}"
 
 

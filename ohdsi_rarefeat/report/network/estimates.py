@@ -39,16 +39,23 @@ def as_ratio(value: float | None) -> str:
     return f"<{SMALLEST_RATIO}" if value is not None and value < SMALLEST_RATIO else as_number(value)
 
 
+def _span(lower: float | None, upper: float | None, form: Form) -> str:
+    if lower is None or upper is None:
+        return ""
+    is_boundless = upper > LARGEST_SHOWN and lower < SMALLEST_RATIO
+    return "too wide to tell" if is_boundless else f"{form(lower)} to {form(upper)}"
+
+
 def with_interval(row: Row, form: Form) -> Number:
     """A row's estimate and its interval."""
-    point, lower, upper = map(form, (row.estimate, row.lower, row.upper))
-    return Number(f"{point} ({lower} to {upper})" if point and lower and upper else point, row.estimate)
+    point = form(row.estimate)
+    span = _span(row.lower, row.upper, form)
+    return Number(f"{point} ({span})" if point and span else point, row.estimate)
 
 
 def pooled_columns(label: str, form: Form) -> Columns:
     def predicted(row: Row) -> Number:
-        ends = [form(row.prediction_lower), form(row.prediction_upper)]
-        return Number(" to ".join(ends) if all(ends) else "", row.prediction_lower)
+        return Number(_span(row.prediction_lower, row.prediction_upper, form), row.prediction_lower)
 
     return {
         f"{label} (95% CI)": lambda row: with_interval(row, form),

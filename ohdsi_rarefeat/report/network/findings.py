@@ -20,7 +20,7 @@ _NOT_FOR_CARE = "Nobody knows yet how well it predicts, so do not use it for pat
 
 def findings(merged: Merged) -> Iterator[Block]:
     if not _complete(merged):
-        yield Text("The table of sites says why.", "No site could run the study.", warning=True)
+        yield Text("So there is nothing to pool.", "No site could run the study.", headline=True)
         yield from _failed_sites(merged)
         return
     yield from _score_headline(merged)
@@ -55,7 +55,7 @@ def _score_headline(merged: Merged) -> Iterator[Text]:
     basis = f"gives points for {plural(len(file.groups), 'group')} of codes" if file.groups else "uses no code"
     purpose = f"It {basis}, to tell which persons {question.who} will {question.to_have}."
     if tested := merged.score_auroc:
-        lead = f"A score that was learned from {n_sites} has been tested at {tested.n_sites:,}."
+        lead = f"One score was learned from {n_sites}, and then tested at {plural(tested.n_sites, 'site')}."
         yield Text(f"{purpose} {in_pairs(tested.estimate)}", lead, headline=True)
         return
     yield Text(purpose, f"One score was learned from {n_sites}.", "score", headline=True)
@@ -111,10 +111,10 @@ def _tiles(merged: Merged) -> Iterator[tuple[str, str]]:
 
 def _who(merged: Merged) -> Text:
     names = [site.database_id for site in _complete(merged)]
-    subject = f"The sites {listed(names)} each" if len(names) > 1 else f"The site {names[0]}"
+    subject = f"Each of the sites {listed(names)}" if len(names) > 1 else f"The site {names[0]}"
     codes = "; and at their ".join(dict.fromkeys(map(codes_in, merged.study.datasets.values())))
     text = (
-        f"{subject} followed its own persons {merged.question.who}, and looked at their {codes}. Each set aside "
+        f"{subject} followed its own persons {merged.question.who}, and looked at their {codes}. It set aside "
         f"{held_out(merged.study)}, to check what was learned from the others. No person's records left a site. A "
         "site's own report says whom it left out."
     )

@@ -1,6 +1,6 @@
 """A merge's tables as plain rows, and which of its results a reader should see first."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from ohdsi_rarefeat.design.primary import Primary, leading_analysis, primary_of
@@ -36,6 +36,7 @@ class Merged:
     validated: ModelFile | None = None
     newest: ModelFile | None = None
     has_next_round: bool = False
+    _tables: dict[str, list[Row]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
     def names(self) -> Names:
@@ -49,12 +50,18 @@ class Merged:
     def primary(self) -> Primary:
         return primary_of(self.study)
 
-    @cached_property
-    def _tables(self) -> dict[str, list[Row]]:
-        return {name: rows_of(frame) for name, frame in self.results.items()}
+    @property
+    def has_settled(self) -> bool:
+        """Whether this round's results gave the very score that the sites were sent."""
+        if self.validated is None or self.newest is None:
+            return False
+        parts = {"codes", "groups", "fitted"}
+        return self.validated.model_dump(include=parts) == self.newest.model_dump(include=parts)
 
     def rows(self, table: str, **where: str | int) -> list[Row]:
         """The rows that have these values."""
+        if table not in self._tables:
+            self._tables[table] = rows_of(self.results[table])
         return [row for row in self._tables[table] if where.items() <= vars(row).items()]
 
     @property
@@ -69,8 +76,12 @@ class Merged:
     def name_of(self, row: Row) -> str:
         """The name of a row's analysis. Beside a network score, the sites' own fits are marked as such."""
         name = self.names.analysis(row.analysis, row.dataset)
-        is_own = bool(self.rows("pooled_performance", validation="internal", analysis=row.analysis))
+        is_own = row.analysis in self._own_analyses
         return f"{name}, fitted at each site" if is_own and (self.validated or self.newest) else name
+
+    @cached_property
+    def _own_analyses(self) -> set[str]:
+        return {row.analysis for row in self.rows("pooled_performance", validation="internal")}
 
     def pooled(self, analysis: str | None, dataset: str, measure: str = "auroc") -> Row | None:
         """None unless some site has an estimate."""

@@ -17,15 +17,17 @@ def next_steps(merged: Merged) -> Iterator[Block]:
 
 def _steps(merged: Merged) -> Iterator[Text]:
     if merged.score_auroc:
-        yield Text("It is the file models/validated.json, beside this page.", "Use or publish the validated score.")
-    if merged.newest and merged.validated:
+        yield Text("It is the file models/validated.json, beside this page.", "Report the score that was tested.")
+    if merged.has_settled:
+        yield Text("Another round is worth running only for new sites or new data.", "The score no longer changes.")
+    elif merged.newest and merged.validated:
         text = "This round's results gave a further score, models/network.json, which nobody has tested yet."
         how = f"{_RUN_AGAIN} A site that has not taken part can join." if merged.has_next_round else _NO_PACKAGE
         yield Text(f"{text} {how}", "Or validate the newest score." if merged.score_auroc else "Try another round.")
     elif merged.newest:
         how = f"{_RUN_AGAIN} Then merge their new zips." if merged.has_next_round else _NO_PACKAGE
         yield Text(how, "Validate the score.", aside="The score is the file models/network.json, beside this page.")
-    elif merged.primary.selection:
+    elif merged.primary.selection and not merged.validated:
         yield Text(_why_no_score(merged), "No network score was learned.")
 
 

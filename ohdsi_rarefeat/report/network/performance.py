@@ -82,7 +82,7 @@ def _overview(merged: Merged, name: str, leading: list[Row], baselines: list[Row
     yield Figure(name, "How well those who had the outcome are told from the others", forest.drawing(), _READING)
     if first.n_sites > 1:
         forest = Forest(site_lines(merged, first, as_share), "AUROC", "AUROC (95% CI)", reference=0.5)
-        note = "A site with more cases has a shorter line, and more weight."
+        note = "A surer figure has a shorter line, and counts for more in the diamond."
         yield Figure(f"{name} by site", f"{capital(merged.name_of(first))}: site by site", forest.drawing(), note)
         columns = _name_column(merged) | pooled_columns("AUROC", as_share)
         yield Table.of("How much the sites differ", [*leading, *baselines], columns, sortable=False)

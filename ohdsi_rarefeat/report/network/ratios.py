@@ -6,17 +6,15 @@ from ohdsi_rarefeat.report.blocks import Block, Figure, Fold, Table, Text
 from ohdsi_rarefeat.report.forest import Forest, Style
 from ohdsi_rarefeat.report.formats import capital, plural
 from ohdsi_rarefeat.report.groups import verdict_of
-from ohdsi_rarefeat.report.network.estimates import as_ratio, headed_lines, line_of, pooled_columns
+from ohdsi_rarefeat.report.network.estimates import MOST_LINES, as_ratio, headed_lines, line_of, pooled_columns
 from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.report.run import Columns, Row, grouped
 from ohdsi_rarefeat.results.schema import COVARIATES
 
-MOST_IN_VIEW = 50
-_LEGEND: dict[Style, str] = {"filled": "Confirmed", "hollow": "Not confirmed"}
 _MEANING = (
     "Measured on the validation persons, allowing for age and for nothing else. Right of the dashed line the risk is "
-    "higher, and an arrow marks a line that leaves the axis. Confirmed speaks of these sites. A line speaks of all "
-    "sites like them, so with few sites it can cross 1 even for a confirmed group."
+    "higher, and an arrow marks a line that leaves the axis. A group is confirmed for these sites' persons. Its line "
+    "also allows for how other sites may differ, so with few sites it can cross 1 all the same."
 )
 _ALIKE = (
     "These are the groups that the study gave to every site, or that several sites found alike. Each site's own report "
@@ -45,19 +43,25 @@ def _judged(merged: Merged, rows: list[Row]) -> Iterator[Block]:
     if not merged.validated:
         yield Text(_ALIKE)
     known = [row for row in rows if row.estimate is not None]
-    n_unknown = len(merged.judged_groups or rows) - len(known)
-    unknown = f" No site had enough persons for the ratio of {plural(n_unknown, 'group')}." if n_unknown else ""
-    if not known:
-        yield Text(unknown.strip())
-        return
-    shown = [row for at, row in enumerate(known) if at < MOST_IN_VIEW or row.confirmed]
-    lines = [line_of(merged.label_of(row), row, as_ratio, "filled" if row.confirmed else "hollow") for row in shown]
-    forest = Forest(lines, "Risk ratio", "Pooled ratio (95% CI)", reference=1, log=True, legend=_LEGEND)
-    cut = f" These are the first {len(shown)} of {len(known):,}." if len(shown) < len(known) else ""
-    caption = "The risk of those who have each group, against the others"
-    yield Figure("risk_ratios", caption, forest.drawing(), _MEANING + cut + unknown)
+    confirmed = [row for row in known if row.confirmed]
+    others = [row for row in known if not row.confirmed]
+    if confirmed:
+        yield _figure(merged, "confirmed", confirmed, "filled")
+    if others:
+        figure = _figure(merged, "unconfirmed", others, "hollow")
+        yield Fold("The groups that are not confirmed", [figure], [plural(len(others), "group")])
     finding: Columns = {"Finding": lambda row: verdict_of(row.confirmed)}
     yield Fold("The ratios as a table, and at each site", list(_details(merged, known, merged.label_of, finding)))
+    if n_unknown := len(merged.judged_groups or rows) - len(known):
+        yield Text(f"No site had enough persons for the ratio of {plural(n_unknown, 'group')}.")
+
+
+def _figure(merged: Merged, kind: str, rows: list[Row], style: Style) -> Figure:
+    lines = [line_of(merged.label_of(row), row, as_ratio, style) for row in rows[:MOST_LINES]]
+    forest = Forest(lines, "Risk ratio", "Pooled ratio (95% CI)", reference=1, log=True)
+    cut = f" These are the first {len(lines)} of {len(rows):,}." if len(lines) < len(rows) else ""
+    caption = f"The risk of those who have each {kind} group, against the others"
+    return Figure(f"risk_ratios {kind}", caption, forest.drawing(), _MEANING + cut)
 
 
 def _details(

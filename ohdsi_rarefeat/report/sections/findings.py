@@ -59,8 +59,10 @@ def _verdict(part: Part, selection: Row) -> Text:
     groups = part.groups(selection.selection)
     confirmed = [group for group in groups if group.finding]
     if not confirmed:
-        where = " at this site" if part.external or part.network_score else ""
+        where = " at this site" if part.external else ""
         lead = f"No {'code' if _noun(groups) == 'code' else 'group of codes'} is confirmed to matter{where}."
+        if part.network_score:
+            lead = "None of this site's own groups of codes is confirmed to matter."
         return Text(_nothing_confirmed(part, selection), lead, headline=True)
     things = plural(len(groups), "code") if _noun(groups) == "code" else f"{plural(len(groups), 'group')} of codes"
     if part.network_score:
