@@ -4,49 +4,97 @@ import re
 
 import pytest
 
+import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.report.blocks import Figure, Section
 from ohdsi_rarefeat.report.forest import Forest, Line, Mark
 from ohdsi_rarefeat.report.page import page_files
-from tests.support.browser import clipped_labels, overflow
+from tests.support.browser import as_printed, clipped_labels, overflow, smallest_text
 from tests.support.reports import Report, edited
 
 HOSTILE = "</svg></title><img src=x onerror=alert(1)>\"'&amp; $\\frac{a}$ {{ 7 * 7 }}"
+DEAD_LINKS = """[...document.querySelectorAll("a[href^='#']")]
+    .map((link) => link.hash.slice(1)).filter((id) => !document.getElementById(id))"""
 
 
 def column(table, at):
     return table.locator(f"tbody td:nth-child({at})").all_inner_texts()
 
 
-def test_tables_sort_and_groups_open(browse, finished, results):
+@pytest.mark.parametrize(
+    ("fixture", "path", "opening"),
+    [
+        ("north", "out/report.html", "confirmed to matter. Compared with others of their age"),
+        ("finished", "report.html", "The study followed"),
+        ("network", "report.html", "The site west failed."),
+        ("south", "report.html", "Tested here: points score, from north."),
+        ("two_outcomes", "report.html", "Who will develop gout within one year?"),
+        ("two_outcomes", "outcomes/gout/report.html", "No group of codes is confirmed to matter."),
+    ],
+    ids=["score", "many analyses", "network with a failed site", "external", "several outcomes", "null result"],
+)
+def test_every_kind_of_page_on_a_desk_on_a_telephone_and_on_paper(browse, request, fixture, path, opening):
+    with browse(request.getfixturevalue(fixture) / path) as page:
+        assert opening in page.locator("section").first.inner_text()
+        assert page.locator("svg [id]").count() == 0
+        assert page.evaluate(DEAD_LINKS) == []
+        page.evaluate("document.querySelectorAll('details').forEach((each) => (each.open = true))")
+        for width in (1280, 375):
+            page.set_viewport_size({"width": width, "height": 900})
+            assert (overflow(page), clipped_labels(page)) == (0, []), width
+        as_printed(page)
+        assert (overflow(page), clipped_labels(page)) == (0, [])  # a printer shrinks a page that overflows
+        assert smallest_text(page) >= 7
+        assert not page.locator("nav").is_visible()
+
+
+def test_only_the_primary_analysis_and_its_baselines_are_in_view_and_tables_sort(browse, finished, results):
     with browse(finished / "report.html") as page:
         assert page.locator(".banner").evaluate("each => getComputedStyle(each).position") == "sticky"
+        assert "oosted trees" not in page.locator("main").inner_text()
+        page.get_by_role("button", name="Expand all").click()
+        assert "oosted trees" in page.locator("main").inner_text()
         table = page.locator("#prediction table.sortable").first
         table.get_by_role("button", name="Features").click()
         assert column(table, 2) == [f"{n:,}" for n in sorted(results.performance.n_features)]
         table.get_by_role("button", name="Features").click()
         assert column(table, 2) == [f"{n:,}" for n in sorted(results.performance.n_features, reverse=True)]
-        codes = page.locator("#groups details .table table").last
-        assert not codes.is_visible()
-        page.get_by_role("button", name="Expand all").click()
-        assert codes.is_visible()
-        assert (overflow(page), clipped_labels(page)) == (0, [])
-        assert page.locator("svg [id]").count() == 0
-        assert page.evaluate("[...document.links].every((link) => document.querySelector(link.hash))")
-
-        page.emulate_media(media="print")
-        page.set_viewport_size({"width": 688, "height": 900})  # A4 within its margins
-        assert overflow(page) == 0
-        assert not page.locator("nav").is_visible()
 
 
-def test_a_telephone_without_javascript(browse, finished):
-    with browse(finished / "report.html", width=375, javascript=False) as page:
-        assert page.get_by_role("button").count() == 0
-        fold = page.locator("#groups details").first
+def test_a_link_and_the_search_lead_to_a_groups_members(browse, north):
+    with browse(north / "out/report.html") as page:
+        link = page.locator("#findings li a").first
+        fold = page.locator(f"[id='{link.get_attribute('href')[1:]}']")
+        assert not fold.locator("table").is_visible()
+        link.click()
+        assert fold.locator("table").is_visible()
+
+        found = page.locator(".found button")
+        for query, expected in (("INSOMNIA", "G47"), ("r05", "Cough"), ("I5022", "I50 and below")):
+            page.get_by_role("searchbox").fill(query)
+            found.filter(has_text=expected).first.click()
+            assert expected in page.locator(".revealed").inner_text()
+        page.get_by_role("searchbox").fill("no such thing")
+        assert page.locator(".found").inner_text().startswith("Not named on this page.")
+
+
+def test_a_telephone_and_a_plain_print_without_javascript(browse, north):
+    tables = rf.load_results(north / "out")
+    confirmed = tables.relative_risk.query("selection == 'risk_score' and confirmed == 1")
+    members = tables.selected_groups.merge(confirmed[["selection", "group_id"]])
+    with browse(north / "out/report.html", width=375, javascript=False) as page:
+        assert page.get_by_role("button").count() == page.get_by_role("searchbox").count() == 0
+        fold = page.locator("#prediction details", has_text="(discrimination)")
         fold.locator("summary").first.click()
-        assert fold.locator("table").first.is_visible()
-        assert (overflow(page), clipped_labels(page)) == (0, [])
-        assert all(each.bounding_box()["width"] <= 375 for each in page.locator("svg:visible").all())
+        assert page.locator("nav").bounding_box()["y"] == 0
+        cells = fold.locator("tbody tr").first.locator("td")
+        before = [cells.nth(at).bounding_box()["x"] for at in (0, 1)]
+        fold.locator(".scroll").first.evaluate("each => (each.scrollLeft = 100)")
+        assert [cells.nth(at).bounding_box()["x"] for at in (0, 1)] == [before[0], before[1] - 100]
+
+        assert not page.locator(".card td:visible").count()
+        as_printed(page)
+        assert len(members)
+        assert set(members.code_name) <= set(page.locator(".card td:visible").all_inner_texts())
 
 
 def test_markup_in_names_stays_text(browse, results, tmp_path):
@@ -90,9 +138,6 @@ def test_a_long_forest_plot_prints_over_several_pages_at_full_size(browse, tmp_p
         page.emulate_media(media="print")
         square, tick = (page.locator(each).first.bounding_box() for each in (".mark path", "text:text-is('10')"))
         assert square["x"] + square["width"] / 2 == pytest.approx(tick["x"] + tick["width"] / 2, abs=1)
-        pixels = page.locator(".forest td, .forest text").evaluate_all(
-            "cells => cells.map((each) => parseFloat(getComputedStyle(each).fontSize))"
-        )
-        assert min(pixels) * 72 / 96 >= 7
+        assert smallest_text(page) >= 7
         assert overflow(page) == 0  # or the printer would shrink the page
         assert len(re.findall(rb"/Type /Page\b", page.pdf(format="A4"))) >= 3

@@ -37,13 +37,14 @@ def test_a_run_with_everything_withheld(simulated_cdm, tmp_path, threshold):
 
 def test_one_analysis_is_not_called_the_best(simulated_cdm, tmp_path):
     report = Report(rf.run(study_with("mci_ad", **ONE), simulated_cdm, tmp_path, n_jobs=1))
-    assert "The primary analysis, covariates + logistic, reached" in report.sections["findings"]
+    assert "characteristics alone. This is the primary analysis." in report.sections["findings"]
     assert "best" not in report.sections["findings"]
     assert not {"missing", "reconstruction", "external"} & set(report.sections)
 
 
 def test_several_data_sets_are_kept_apart(of_records):
     report, scored = Report(of_records), of_records.performance.dropna(subset="auroc")
+    assert "of inpatient visits" in report.sections["data"]
     assert ["Data set", "inpatient", "ambulatory", "pharmacy"] in report.rows
     assert len(scored) > 1
     for row in scored.itertuples():
@@ -64,9 +65,9 @@ def test_two_hundred_analyses_are_all_tabled_and_few_are_drawn(results):
             **copies,
         )
     )
-    assert {name.replace("+", " + ") for name in names} <= {row[0] for row in report.rows}
-    assert sum("AUROC" in text for text in report.figures["roc_history"]) == 4
-    assert "first 500 of 19,900 rows" in report.sections["prediction"]
+    assert {f"M{at} on the commonest codes" for at in range(200)} <= {row[0] for row in report.rows}
+    assert sum("AUROC" in text for text in report.figures["roc_history"]) == 5
+    assert "first 300 of 19,900 rows" in report.sections["prediction"]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -1,6 +1,5 @@
-"""The score card, read as a clinician would, against the saved model. Then the score's way to another site."""
+"""The score card, read by hand and used as a calculator, against the saved model."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -9,85 +8,111 @@ import pytest
 from scipy.special import logit
 
 import ohdsi_rarefeat as rf
-from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
-from ohdsi_rarefeat.design.built_in_studies import RECOMMENDED
+from ohdsi_rarefeat.core.expressions import Expression, Resolver
+from ohdsi_rarefeat.fitting.model_files import Recalibration
 from ohdsi_rarefeat.plugin import Selector
-from ohdsi_rarefeat.simulate import simulate
+from ohdsi_rarefeat.report.blocks import Section
+from ohdsi_rarefeat.report.card import groups_of_model, score_card
+from ohdsi_rarefeat.report.page import page_files
 from tests.support.coded_tables import coded_dataset
 from tests.support.reports import Report
 
+# Fills in the card's inputs, from the top, for one person after another.
+RISKS = """(card, persons) => persons.map((answers) => {
+    card.querySelectorAll("input").forEach((input, at) => {
+        input[input.type === "checkbox" ? "checked" : "value"] = answers[at];
+        input.dispatchEvent(new Event("input", { bubbles: true }));
+    });
+    return Number(card.querySelector("output").dataset.risk);
+})"""
+
 
 @pytest.fixture(scope="module")
-def north(tmp_path_factory):
-    """The folder of a site that ran the recommended design, with a shorter score."""
-    folder = tmp_path_factory.mktemp("north")
-    simulate(folder / "cdm.duckdb", 12_000, 1)
-    study = rf.load_study(RECOMMENDED, {"selections.risk_score.max_groups": 6})
-    rf.run(study, folder / "cdm.duckdb", folder / "out", database_id="north", n_jobs=1)
-    return folder
+def model(north):
+    return rf.load_model(north / "out/results/models/history.risk_score.json")
+
+
+@pytest.fixture(scope="module")
+def data(north, model):
+    return rf.extract(model.file.design, north / "cdm.duckdb")["history"]
 
 
 def value(text):
-    return float(text.replace("\N{MINUS SIGN}", "-").replace(",", "").rstrip("%"))
+    return float(text.split()[0].replace("\N{MINUS SIGN}", "-").replace(",", "").rstrip("%"))
 
 
-def table_after(report, heading):
-    """The last table that has this heading: its headings, then its rows."""
-    start = max(at for at, row in enumerate(report.rows) if heading in row)
-    rows = [report.rows[start]]
-    for row in report.rows[start + 1 :]:
-        if len(row) != len(rows[0]) or not any(re.fullmatch(r"\W?[\d.,]+%?", cell) for cell in row):
-            break
-        rows.append(row)
-    return pd.DataFrame(rows[1:], columns=rows[0])
-
-
-def group_points(report, data):
-    """Each row's points, from the codes that the card prints."""
+def ticks(page, data):
+    """Persons by groups: whether each has a code that the card lists."""
     resolver = Resolver(data.hierarchy)
-    total = np.zeros(data.X.shape[0])
-    card = table_after(report, "Any of these codes")
-    for text, points in zip(card["Any of these codes"], card["Points"], strict=True):
-        items = [
-            replace(Item.parse(code), excluded=line.startswith("Except:"))
-            for line in text.split("\n")
-            for code in re.findall(r"ICD\w+:[\w.-]+(?: and below)?", line)
-        ]
-        total += value(points) * (data.X[:, resolver.columns(Expression(tuple(items)))].sum(axis=1) > 0)
-    return total
+    folds = page.locator(".card details").all()
+    expressions = [Expression.parse(each.locator("td:first-child").all_text_contents()) for each in folds]
+    return (data.X @ resolver.matrix(expressions)).toarray() > 0
 
 
-def risk_at(report, column, totals):
-    """Read between the lines of the table. NaN for a total beyond it."""
-    table = table_after(report, "Total points").map(value)
-    table = table[table[column].between(0.01, 99)]
-    log_odds = np.interp(totals, table["Total points"], logit(table[column] / 100), left=np.nan, right=np.nan)
-    return 1 / (1 + np.exp(-log_odds))
+def answers(data):
+    """What a clinician would enter for each covariate of the clinic's study."""
+    known = data.covariates
+    weight = known.weight.astype(object).where(known.weight.notna(), "")
+    columns = [data.rows.age, known.female > 0, (6 * known.chads2).round(), known.smoker > 0, weight]
+    return [list(row) for row in zip(*(each.tolist() for each in columns), strict=True)]
 
 
-def test_the_card_gives_the_risks_of_the_saved_model(north):
-    report = Report(rf.load_results(north / "out"))
-    model = rf.load_model(north / "out/results/models/history.risk_score.json")
-    data = rf.extract(model.file.design, north / "cdm.duckdb")["history"]
-    for_women = value(table_after(report, "Points for each 1 of the value").iloc[0, -1])
-    totals = group_points(report, data) + for_women * data.covariates.female
-    assert len(set(totals)) > 6
-    for age in (55, 65, 75, 85):
-        of_age = (data.rows.age == age).to_numpy()
-        read = risk_at(report, f"Age {age}", totals[of_age])
-        assert np.isfinite(read).mean() > 0.95
-        expected = np.where(np.isnan(read), np.nan, model.predict(data)[of_age])
-        np.testing.assert_allclose(read, expected, atol=0.001)
+def calculated(page, covariates, data):
+    persons = [[*own, *ticked] for own, ticked in zip(covariates, ticks(page, data).tolist(), strict=True)]
+    return page.locator(".card").evaluate(RISKS, persons)
 
 
-def test_covariates_of_any_scale_become_points(tmp_path):
-    data = coded_dataset()
-    report = Report(rf.compare(data, "risk_score", tmp_path, n_jobs=1))
-    per_unit = table_after(report, "Points for each 1 of the value").set_index("Covariate").iloc[:, -1].map(value)
-    read = risk_at(report, "Risk", group_points(report, data) + data.covariates.astype(float) @ per_unit)
+def risk_table(page):
+    table = page.locator("table", has_text="Total points").last
+    headings = table.locator("th").all_text_contents()
+    cells = np.reshape(table.locator("td").all_text_contents(), (-1, len(headings)))
+    return pd.DataFrame(cells, columns=headings).map(value)
+
+
+def test_the_calculator_and_the_printed_table_give_the_models_risks(browse, north, model, data):
+    expected = model.predict(data)
+    assert data.covariates.weight.isna().any()
+    with browse(north / "out/report.html") as page:
+        assert ticks(page, data).any(axis=0).sum() >= 2
+        np.testing.assert_allclose(calculated(page, answers(data), data), expected, rtol=1e-6)
+
+        _, female, chads2, smoker, weight, *groups = page.locator(".card .points").all_inner_texts()
+        known = data.covariates
+        of_weight = (value(weight) * known.weight).fillna(value(weight.partition(", or ")[2]))
+        totals = ticks(page, data) @ list(map(value, groups)) + of_weight + value(female) * known.female
+        totals += value(chads2) * 6 * known.chads2 + value(smoker) * known.smoker
+        table = risk_table(page)
+        for age in (55, 65, 75, 85):
+            of_age = (data.rows.age == age).to_numpy()
+            read = np.interp(totals[of_age], table["Total points"], logit(table[f"Age {age}"].clip(0.01, 99.9) / 100))
+            np.testing.assert_allclose(read, logit(expected[of_age]), atol=0.05)
+
+        page.reload()
+        page.get_by_label("Age", exact=True).fill("49")
+        assert "with a whole number from 50 to 120" in page.locator("output").inner_text()
+        page.get_by_label("Age", exact=True).fill("70")
+        page.get_by_label("CHADS2 score").fill("0")
+        assert "such persons will develop Alzheimer's disease within one year." in page.locator("output").inner_text()
+
+
+def test_a_card_from_a_recalibrated_model_file_alone(browse, model, data, tmp_path):
+    line = Recalibration(intercept=-0.7, slope=0.8, source_id="")
+    file = model.file.model_copy(update={"recalibration": line})
+    section = Section("score", "Score", score_card(groups_of_model(file), file))
+    (tmp_path / "report.html").write_bytes(page_files("", [], [section])["report.html"])
+    with browse(tmp_path / "report.html") as page:
+        expected = replace(model, file=file).predict(data)
+        np.testing.assert_allclose(calculated(page, answers(data), data), expected, rtol=1e-6)
+
+
+def test_a_users_own_covariates_are_entered_as_they_were_given(browse, tmp_path):
+    data = coded_dataset(600)
+    rf.compare(data, "risk_score", tmp_path, n_jobs=1)
     expected = rf.load_model(tmp_path / "results/models/data.risk_score.json").predict(data)
-    assert np.isfinite(read).mean() > 0.95
-    np.testing.assert_allclose(read, np.where(np.isnan(read), np.nan, expected), atol=0.002)
+    with browse(tmp_path / "report.html") as page:
+        np.testing.assert_allclose(
+            calculated(page, data.covariates.to_numpy(float).tolist(), data), expected, rtol=1e-6
+        )
 
 
 class TwoPoints(Selector):
@@ -111,20 +136,19 @@ def test_any_selector_with_points_gets_a_card_and_risks_only_if_its_model_may_le
     data = coded_dataset(12_000)  # even those with both codes hold five validation cases
     data = replace(data, covariates=data.covariates[[]])
     report = Report(rf.compare(data, "two_points", tmp_path, min_cell_count=min_cell_count, n_jobs=1))
-    assert table_after(report, "Any of these codes").Points.map(value).tolist() == [2, -1]
+    assert " +2 " in report.sections["score"]
+    assert " \N{MINUS SIGN}1 " in report.sections["score"]
     if min_cell_count == 1:
-        assert table_after(report, "Total points").Risk.tolist() == ["7.6%", "11.9%", "18.2%", "26.9%"]
+        start = report.rows.index(["Total points", "Risk"]) + 1
+        assert [row[1] for row in report.rows[start : start + 4]] == ["7.6%", "11.9%", "18.2%", "26.9%"]
     else:
         assert "No risks are given" in report.sections["score"]
+        assert "data-intercept=" not in report.html
 
 
-def test_the_score_and_the_lasso_are_validated_at_another_site_and_merged(north, simulated_cdm, tmp_path):
-    design = rf.load_study(north / "out/results", {"selections": {}, "analyses": [{"model": "logistic"}]})
-    rf.package(design, tmp_path / "package", models=north / "out/results_north.zip")
-    south = rf.run(tmp_path / "package", simulated_cdm, tmp_path / "south", database_id="south", n_jobs=1)
-    validated = south.external_validation.set_index("analysis")
-    assert validated.status["north.history.risk_score"] == "ok"
-    assert validated.auroc["north.history.risk_score"] > 0.6
+def test_the_score_and_the_lasso_are_validated_at_another_site_and_merged(south, tmp_path):
+    validated = rf.load_results(south).external_validation.set_index("analysis")
+    assert validated.auroc["north.history.risk_score"] > 0.7
     assert "north.history.lasso" in validated.index
-    pooled = rf.merge([tmp_path / "south"], tmp_path / "pooled")
-    assert "north.history.risk_score" in set(pooled.pooled_performance.analysis)
+    assert "north.history.risk_score" in set(rf.merge([south], tmp_path).pooled_performance.analysis)
+    assert "Points score, from north" in (tmp_path / "report.html").read_text(encoding="utf-8")

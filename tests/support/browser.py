@@ -64,3 +64,23 @@ def clipped_labels(page):
             return texts.filter((_, at) => leaves(boxes[at]) || boxes.some((other) => meet(boxes[at], other)));
         }).map((text) => text.textContent)"""
     )
+
+
+def smallest_text(page):
+    """The size in points of the smallest visible text, allowing for pictures that are scaled down."""
+    pixels = page.evaluate(
+        """Math.min(...[...document.body.querySelectorAll("*")]
+            .filter((each) => [...each.childNodes].some((node) => node.nodeType === 3 && node.data.trim()))
+            .filter((each) => each.checkVisibility())
+            .map((each) => {
+                const scale = each.getScreenCTM?.() ?? { a: 1, b: 0 };
+                return parseFloat(getComputedStyle(each).fontSize) * Math.hypot(scale.a, scale.b);
+            }))"""
+    )
+    return pixels * 72 / 96
+
+
+def as_printed(page):
+    """Lay the page out as on A4, within its margins."""
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 688, "height": 900})

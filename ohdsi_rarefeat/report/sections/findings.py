@@ -76,8 +76,8 @@ def _example(part: Part, group: ShownGroup) -> str:
     likely = how_likely(group.ratio.value) if group.ratio else f"{'more' if group.finding > 0 else 'less'} likely"
     others = "others of their age" if part.has_ages else "the others"
     persons = f"persons {question.who}".strip()
-    which = f"group {group.group_id}, {quoted(group.name)},"
-    return f"Compared with {others}, {persons} who had a code of {which} were {likely} to {question.to_have}."
+    which = quoted(group.name) if group.n_codes == 1 else f"a code of group {group.group_id}, {quoted(group.name)},"
+    return f"Compared with {others}, {persons} who had {which} were {likely} to {question.to_have}."
 
 
 def _nothing_confirmed(part: Part, selection: Row) -> str:
