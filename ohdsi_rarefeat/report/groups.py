@@ -1,5 +1,6 @@
 """A group of codes as a reader meets it: one number, one name, and its members a click away."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -66,6 +67,8 @@ class ShownGroup:
     --------
     >>> ShownGroup(3, "Cystitis", [Member(Item("ICD10CM", "N30.0"))]).label
     '3. Cystitis (ICD10CM:N30.0)'
+    >>> ShownGroup(3, "4. Cystitis").label
+    '4. Cystitis'
     """
 
     group_id: int
@@ -89,9 +92,16 @@ class ShownGroup:
         return len(self.items)
 
     @property
+    def number_and_name(self) -> tuple[int, str]:
+        """A group that came from another site has that site's number in its name, and keeps it."""
+        numbered = re.fullmatch(r"(\d{1,6})\. (.+)", self.name, re.DOTALL)
+        return (int(numbered[1]), numbered[2]) if numbered else (self.group_id, self.name)
+
+    @property
     def label(self) -> str:
         """What every part of a page calls it. A lone code stands beside its name, which other codes may share."""
-        text = f"{self.group_id}. {self.name}"
+        own_number, name = self.number_and_name
+        text = f"{own_number}. {name}"
         if self.n_codes == 1:
             text += f" ({self.items[0]})"
         return Link(text, f"#{self.anchor}") if self.anchor else text

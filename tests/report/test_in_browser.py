@@ -69,7 +69,7 @@ def test_a_link_and_the_search_lead_to_a_groups_members(browse, north):
         assert fold.locator("table").is_visible()
 
         found = page.locator(".found button")
-        for query, expected in (("INSOMNIA", "G47"), ("r05", "Cough"), ("I5022", "I50 and below")):
+        for query, expected in (("INSOMNIA", "G47"), ("r05", "Cough"), ("G4705", "G47.0 and below")):
             page.get_by_role("searchbox").fill(query)
             found.filter(has_text=expected).first.click()
             assert expected in page.locator(".revealed").inner_text()

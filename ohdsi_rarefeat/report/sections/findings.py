@@ -76,7 +76,8 @@ def _example(part: Part, group: ShownGroup) -> str:
     likely = how_likely(group.ratio.value) if group.ratio else f"{'more' if group.finding > 0 else 'less'} likely"
     others = "others of their age" if part.has_ages else "the others"
     persons = f"persons {question.who}".strip()
-    which = quoted(group.name) if group.n_codes == 1 else f"a code of group {group.group_id}, {quoted(group.name)},"
+    number, name = group.number_and_name
+    which = quoted(name) if group.n_codes == 1 else f"a code of group {number}, {quoted(name)},"
     return f"Compared with {others}, {persons} who had {which} were {likely} to {question.to_have}."
 
 
@@ -94,7 +95,7 @@ def _nothing_confirmed(part: Part, selection: Row) -> str:
     persons = f"persons {question.who}".strip()
     return (
         f"This study could not single out one that tells which {persons} will {question.to_have}. {found} A larger "
-        "study might."
+        "study might find some."
     )
 
 

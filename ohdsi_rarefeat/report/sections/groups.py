@@ -56,9 +56,9 @@ def _primary(part: Part, selection: Row) -> Iterator[Block]:
 
 
 def _introduction(part: Part, selection: Row) -> str:
-    text = f"It kept {size_of(selection)}, going by the training persons alone."
+    text = f"This has {size_of(selection)}, chosen without a look at the validation persons."
     if part.rows("relative_risk", selection=selection.selection):
-        text += " Only those that the validation persons confirm are findings."
+        text += " Only those that they confirm are findings."
     if part.has_card(selection.selection):
         return f"{text} The score card lists each group's codes."
     if selection.with_ancestors or part.run.settings.datasets[part.name].with_ancestors:
