@@ -29,7 +29,7 @@ def _of_data_set(part: Part) -> Iterator[Block]:
         blocks: list[Block] = [Text("These are shown for comparison. They are not findings."), *others]
         yield from [Fold("What the other methods selected", blocks)] if part.is_primary else blocks
     yield Fold("The size of each selection", [_summary(part)])
-    covariates = [*risk_ratio_figure(part, COVARIATES), _ratio_table(part, COVARIATES)]
+    covariates: list[Block] = [*risk_ratio_figure(part, COVARIATES), _ratio_table(part, COVARIATES)]
     yield Fold("Risk ratios of age and the other covariates" if part.has_ages else "The covariates' ratios", covariates)
 
 

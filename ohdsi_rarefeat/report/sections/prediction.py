@@ -20,7 +20,7 @@ def prediction(run: Run, evaluated: Iterable[Block]) -> Iterator[Block]:
         yield from part.in_view("The figures", _figures(part))
     yield from evaluated
     for part in run.parts:
-        tables = [_cross_validation(part), *pairs(part, "cv_auroc"), *pairs(part, "cv_auprc")]
+        tables: list[Block] = [_cross_validation(part), *pairs(part, "cv_auroc"), *pairs(part, "cv_auprc")]
         yield Fold(f"Cross-validation{part.suffix}", tables)
 
 
