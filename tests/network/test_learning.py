@@ -60,7 +60,7 @@ def test_sites_that_found_nothing_give_a_score_without_groups():
 
 
 @pytest.mark.parametrize(("signs", "is_found"), [((1, 1, 1, 1), True), ((1, -1, 1, -0.5), False)])
-def test_updates_alone_make_a_group_only_if_the_sites_agree(signs, is_found):
+def test_updates_count_only_if_the_sites_bear_each_other_out(signs, is_found):
     def updated(at, sign):
         update = Update(baseline=Baseline(intercept=-2.2, covariates={}), slope=0, effects={2: 0.8 * sign})
         return site(str(at), update=update)

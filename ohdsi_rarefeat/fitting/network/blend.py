@@ -6,14 +6,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from ohdsi_rarefeat.core.expressions import Expression
 from ohdsi_rarefeat.fitting.network.population import Population
 from ohdsi_rarefeat.fitting.network.sources import Baseline, Contribution, Sources
+from ohdsi_rarefeat.fitting.network.update import cross_validated_step
 from ohdsi_rarefeat.numerics.group_search import imitation_weights
 from ohdsi_rarefeat.numerics.logistic import intercept_for
 
 PRIOR_CASES = 3  # a site is taken to have halved the effect of a group in which it expects this many cases
+LEAST_STEP = 0.1  # the blurring alone, which is alike at all sites, can make updates seem this useful
+BOLDNESS = 2.5  # a cross-validated step is too short, since the others' updates partly undo the left-out site's model
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,8 @@ class Blend:
             return self.own_models
         slopes = np.array([update.slope for update in updates])
         slope = _mean_of_given(slopes, self._updated)
-        return self.own_models.times(max(slope, 0) if slopes.any() else 1).plus(self._pooled_updates())
+        models = self.own_models.times(max(slope, 0) if slopes.any() else 1)
+        return models.plus(self._pooled_updates(self.log_odds(models)))
 
     def baseline(self, log_odds: np.ndarray) -> Baseline:
         """What completes a model that gives the made-up persons these log-odds. Updates count in place of models.
@@ -113,31 +118,22 @@ class Blend:
         own_variance = _weights(self._modelled) @ [self._variance(each, log_odds) for each in own_log_odds]
         return pooled.times(np.sqrt(own_variance / max(self._variance(log_odds, log_odds), 1e-12)))
 
-    def _pooled_updates(self) -> Sum:
-        """The weighted mean of the updates. Unless some site has found a signal itself, the sites must agree on one."""
+    def _pooled_updates(self, prior: np.ndarray) -> Sum:
+        """The weighted mean of the updates, as far as the sites bear each other out."""
         lines = self.population.lines.tolist()
         groups = [self.sources.expression((line,)) for line in lines]
         updates = [site.update for site in self._updated if site.update]
         effects = np.array([[update.effects.get(line, 0.0) for line in lines] for update in updates])
+        risks = expit(prior + intercept_for(prior, self.risk))
+        rows = np.array([site.rows for site in self._updated])
         weights = _weights(self._updated)
-        mean = Sum(groups, weights @ effects)
-        if self.own_models.groups:
-            return mean
-        return mean.times(_shared_part(self.population.presence(groups) @ effects.T, weights))
+        step = cross_validated_step(self.population.presence(groups), risks, effects, weights, rows)
+        return Sum(groups, weights @ effects * np.clip(BOLDNESS * (step - LEAST_STEP), 0, 1))
 
     def _variance(self, values: np.ndarray, log_odds: np.ndarray) -> float:
         """Among the made-up persons, weighted by how much each matters at the risks that these log-odds give."""
         weights = imitation_weights(log_odds + intercept_for(log_odds, self.risk))
         return float(np.cov(values, aweights=weights, ddof=0))
-
-
-def _shared_part(by_site: np.ndarray, weights: np.ndarray) -> float:
-    """The share of a weighted mean's variance that comes from the covariance between sites, which noise lacks."""
-    of_mean = np.var(by_site @ weights)
-    if of_mean < 1e-12 or len(weights) < 2:
-        return 0.0
-    between = (of_mean - weights**2 @ by_site.var(axis=0)) / (1 - weights @ weights)
-    return float(np.clip(between / of_mean, 0, 1))
 
 
 def _weights(sites: Sequence[Contribution]) -> np.ndarray:

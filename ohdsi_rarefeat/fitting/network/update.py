@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from ohdsi_rarefeat.core.matrices import binary_product
 from ohdsi_rarefeat.numerics.logistic import Basis, LinearFit, fit_ridge
@@ -52,6 +52,40 @@ def fit_update(data: TrainingData, prior: np.ndarray, min_cell_count: int) -> Si
     return SiteUpdate(fit, lines, chosen, effects.round(DECIMALS) + 0.0)
 
 
+def cross_validated_step(
+    ticks: sparse.csr_array, risks: np.ndarray, effects: np.ndarray, weights: np.ndarray, rows: np.ndarray
+) -> float:
+    """The multiple of the other sites' mean update that best fits a site's own cases, over all sites in turn.
+
+    A site's excess of cases follows from its update, so this needs nothing further from it.
+
+    Parameters
+    ----------
+    ticks : sparse array of shape (n_persons, n_lines)
+        Persons who stand in for those of every site.
+    risks : ndarray of shape (n_persons,)
+        Their risks before the updates.
+    effects : ndarray of shape (n_sites, n_lines)
+    weights, rows : ndarray of shape (n_sites,)
+        Each site's share of the mean, and its number of training rows.
+    """
+    root = np.sqrt(risks * (1 - risks) / len(risks))[:, None]
+    free = np.linalg.qr(root * Basis(logit(risks)[:, None]).directions.T)[0]
+    moves = root * (ticks @ effects.T)
+    moves -= free @ (free.T @ moves)
+    curvature = moves.T @ moves
+    others = weights * (1 - np.eye(len(weights)))
+    others /= np.maximum(others.sum(axis=1, keepdims=True), 1e-12)
+    excess = rows[:, None] * curvature + (effects * _precision(ticks)) @ effects.T
+    spent = rows @ ((others @ curvature) * others).sum(axis=1)
+    return float((excess * others).sum() / spent) if spent > 1e-12 else 0.0
+
+
+def _precision(ticks: sparse.csr_array) -> np.ndarray:
+    shares = ticks.T @ np.ones(ticks.shape[0]) / ticks.shape[0]
+    return PRECISION * (100 * shares) ** PRECISION_EXPONENT
+
+
 def _excess_cases(ticks: sparse.csr_array, risk: np.ndarray, data: TrainingData, min_cell_count: int) -> np.ndarray:
     """Each line's blurred cases, less those that the risks lead one to expect."""
     expected = ticks.T @ risk
@@ -66,8 +100,7 @@ def _excess_cases(ticks: sparse.csr_array, risk: np.ndarray, data: TrainingData,
 def _newton_step(ticks: sparse.csr_array, excess: np.ndarray, risk: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     """The lines' effects, with the intercept and the covariates free to follow them."""
     curvature = risk * (1 - risk)
-    shares = ticks.T @ np.ones(len(risk)) / len(risk)
-    precision = PRECISION * (100 * shares) ** PRECISION_EXPONENT
+    precision = _precision(ticks)
     free = Basis(covariates).directions
     cross = ticks.T @ (free * curvature).T
     follow = np.linalg.pinv((free * curvature) @ free.T) @ cross.T
