@@ -100,6 +100,7 @@ def _outcome_files(
         study,
         validated=scores.validated.file if scores.validated else None,
         newest=scores.newest.file if scores.newest else None,
+        n_earlier_sites=scores.n_earlier_sites,
         has_next_round=any(path.startswith(f"{NEXT_ROUND}/") for path in later),
     )
     return report_files(merged, thresholds) | scores.files() | later

@@ -42,11 +42,14 @@ class Scores:
         Learned in the round before, and measured in these results. It holds each site's own intercept.
     n_sites : sequence of int
         For each group of `newest`, the sites whose own model agrees with it.
+    n_earlier_sites : int
+        The sites that `validated` was learned from. Its file also names those that have joined since.
     """
 
     newest: SavedModel | None = None
     validated: SavedModel | None = None
     n_sites: Sequence[int] = ()
+    n_earlier_sites: int = 0
 
     def files(self) -> dict[str, bytes]:
         named = {NEWEST: self.newest, VALIDATED: self.validated}
@@ -78,15 +81,16 @@ def scores_of(sites: Sequence[Site], study: Study, max_groups: int | None) -> Sc
     earlier = _shipped_score(sites, study)
     shifts = {site.id: shift for site in sites if earlier and (shift := _intercept_shift(site, earlier)) is not None}
     validated = earlier and _with_shifts(earlier, shifts)
+    n_earlier_sites = len(earlier.file.network.sites) if earlier and earlier.file.network else 0
     sources = _sources(sites, primary_of(study), earlier, max_groups)
     if sources is None:
-        return Scores(validated=validated)
+        return Scores(validated=validated, n_earlier_sites=n_earlier_sites)
     contributions, like = sources
     score = learn_score(contributions)
     # A site's shift is a fact about the site, and holds about as well for the next score.
     known = {site.database_id: shifts.get(site.database_id) for site in contributions.sites}
     newest = as_model(score, like, NetworkPart(round=study.round, sites=known, sources=contributions))
-    return Scores(newest, validated, score.n_sites.tolist())
+    return Scores(newest, validated, score.n_sites.tolist(), n_earlier_sites)
 
 
 def _sources(

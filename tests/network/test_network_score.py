@@ -197,6 +197,7 @@ def test_the_first_report_says_that_the_score_is_not_validated(network):
     assert "The score is not yet validated." in first
     assert "raises risk" not in first
     assert "The score is not yet validated." not in second
+    assert "One score was learned from 3 sites, and then tested at 3 sites." in second
     assert "Nothing came from east in this round." in second
 
 

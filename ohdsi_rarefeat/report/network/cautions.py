@@ -26,7 +26,7 @@ def cautions(merged: Merged) -> Iterator[Text]:
     """The warnings, then what holds for any such study."""
     found = [*_untested(merged), *_missing_results(merged)]
     if row := leader(merged):
-        found += [*_chance(merged, row), *_spread(merged, row)]
+        found += _spread(merged, row)
         if row.validation != "internal":  # the page offers none of the sites' own models
             found += _calibration(merged, row)
     found += _reuse(merged)
@@ -51,8 +51,11 @@ def _subject(merged: Merged, row: Row) -> str:
     return capital(merged.name_of(row))
 
 
-def _chance(merged: Merged, row: Row) -> Iterator[Text]:
-    """The pooled interval of a few sites can reach a coin toss although most of the sites' own do not."""
+def chance(merged: Merged) -> Iterator[Text]:
+    """For under the headline. A few sites' pooled interval can reach a coin toss although most of their own do not."""
+    row = leader(merged)
+    if row is None:
+        return
     is_clear = [(site.lower or 0) > 0.5 for site in merged.at_sites(row) if site.weight is not None]
     if row.lower is not None and row.lower <= 0.5 and 2 * sum(is_clear) <= len(is_clear):
         text = f"{_subject(merged, row)}: these data do not show that it tells who will have the outcome."

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Heading, Text, Tiles
 from ohdsi_rarefeat.report.formats import listed, plural, quoted, whole
 from ohdsi_rarefeat.report.network import accuracy
-from ohdsi_rarefeat.report.network.cautions import cautions
+from ohdsi_rarefeat.report.network.cautions import cautions, chance
 from ohdsi_rarefeat.report.network.estimates import as_ratio
 from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.report.network.next_steps import next_steps
@@ -25,6 +25,7 @@ def findings(merged: Merged) -> Iterator[Block]:
         return
     yield from _score_headline(merged)
     yield from accuracy.headline_without_a_score(merged)
+    yield from chance(merged)
     yield from _groups_headline(merged)
     yield Tiles(list(_tiles(merged)))
     topics: dict[str, list[Block]] = {
@@ -51,9 +52,11 @@ def _score_headline(merged: Merged) -> Iterator[Text]:
     if file is None or file.network is None:
         return
     question = merged.question
-    n_sites = plural(len(file.network.sites), "site")
-    basis = f"gives points for {plural(len(file.groups), 'group')} of codes" if file.groups else "uses no code"
-    purpose = f"It {basis}, to tell which persons {question.who} will {question.to_have}."
+    n_sites = plural(merged.n_earlier_sites if merged.validated else len(file.network.sites), "site")
+    aim = f"to tell which persons {question.who} will {question.to_have}"
+    purpose = f"It gives points for {plural(len(file.groups), 'group')} of codes, {aim}."
+    if not file.groups:
+        purpose = f"It gives no points for codes, since none helped {aim}."
     if tested := merged.score_auroc:
         lead = f"One score was learned from {n_sites}, and then tested at {plural(tested.n_sites, 'site')}."
         yield Text(f"{purpose} {in_pairs(tested.estimate)}", lead, headline=True)

@@ -29,6 +29,8 @@ class Merged:
         The one that was learned from this round's results.
     has_next_round : bool
         Whether the merge writes the package that validates `newest`.
+    n_earlier_sites : int
+        The sites that `validated` was learned from.
     """
 
     results: NetworkResults
@@ -36,6 +38,7 @@ class Merged:
     validated: ModelFile | None = None
     newest: ModelFile | None = None
     has_next_round: bool = False
+    n_earlier_sites: int = 0
     _tables: dict[str, list[Row]] = field(default_factory=dict, init=False, repr=False)
 
     @cached_property
