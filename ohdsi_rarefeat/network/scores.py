@@ -52,7 +52,10 @@ class Scores:
     n_earlier_sites: int = 0
 
     def files(self) -> dict[str, bytes]:
-        named = {NEWEST: self.newest, VALIDATED: self.validated}
+        """A score that no site could test is not written as validated."""
+        network = self.validated.file.network if self.validated else None
+        was_tested = network is not None and any(shift is not None for shift in network.sites.values())
+        named = {NEWEST: self.newest, VALIDATED: self.validated if was_tested else None}
         return {name: model.file.model_dump_json().encode() for name, model in named.items() if model}
 
     def pieces(self, sites: Sequence[Site]) -> Pieces:

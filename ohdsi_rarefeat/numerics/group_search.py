@@ -113,10 +113,17 @@ class GroupSearch:
         How many lines each part takes to read.
     families : list of ndarray
         The parts that may stand in one group.
+    brevity : float, default 1
+        Multiplies the price of a line.
     """
 
     def __init__(
-        self, lesson: Lesson, parts: sparse.csc_array, lengths: np.ndarray, families: list[np.ndarray]
+        self,
+        lesson: Lesson,
+        parts: sparse.csc_array,
+        lengths: np.ndarray,
+        families: list[np.ndarray],
+        brevity: float = 1,
     ) -> None:
         self._parts_of_family = families
         lengths = np.minimum(lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
@@ -124,7 +131,7 @@ class GroupSearch:
         self._weights = lesson.weights
         self._space = Space.of(lesson)
         self._target = self._space.vector(lesson.log_odds)
-        line_cost = max(MIN_LINE_COST, LINE_COST * float(np.linalg.norm(self._target)))
+        line_cost = max(MIN_LINE_COST, brevity * LINE_COST * float(np.linalg.norm(self._target)))
         self._limits = Limits(MAX_INCLUDED, MAX_EXCLUDED, line_cost)
         self._groups: list[Group] = []
 

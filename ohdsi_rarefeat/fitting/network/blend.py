@@ -58,15 +58,16 @@ class Blend:
         """Of the made-up persons, without an intercept."""
         return self.population.presence(model.groups) @ model.effects
 
-    def whole(self) -> Sum:
-        """The own models, and what the updates add to them."""
+    def whole(self) -> tuple[Sum, float]:
+        """The own models with what the updates add, and how far the updates were followed: 1 if there are none."""
         updates = [site.update for site in self._updated if site.update]
         if not updates:
-            return self.own_models
+            return self.own_models, 1.0
         slopes = np.array([update.slope for update in updates])
         slope = _mean_of_given(slopes, self._updated)
         models = self.own_models.times(max(slope, 0) if slopes.any() else 1)
-        return models.plus(self._pooled_updates(self.log_odds(models)))
+        mean, followed = self._pooled_updates(self.log_odds(models))
+        return models.plus(mean.times(followed)), followed
 
     def baseline(self, log_odds: np.ndarray) -> Baseline:
         """What completes a model that gives the made-up persons these log-odds. Updates count in place of models.
@@ -118,8 +119,8 @@ class Blend:
         own_variance = _weights(self._modelled) @ [self._variance(each, log_odds) for each in own_log_odds]
         return pooled.times(np.sqrt(own_variance / max(self._variance(log_odds, log_odds), 1e-12)))
 
-    def _pooled_updates(self, prior: np.ndarray) -> Sum:
-        """The weighted mean of the updates, as far as the sites bear each other out."""
+    def _pooled_updates(self, prior: np.ndarray) -> tuple[Sum, float]:
+        """The weighted mean of the updates, and how far the sites bear each other out, from 0 to 1."""
         lines = self.population.lines.tolist()
         groups = [self.sources.expression((line,)) for line in lines]
         updates = [site.update for site in self._updated if site.update]
@@ -128,7 +129,7 @@ class Blend:
         rows = np.array([site.rows for site in self._updated])
         weights = _weights(self._updated)
         step = cross_validated_step(self.population.presence(groups), risks, effects, weights, rows)
-        return Sum(groups, weights @ effects * np.clip(BOLDNESS * (step - LEAST_STEP), 0, 1))
+        return Sum(groups, weights @ effects), float(np.clip(BOLDNESS * (step - LEAST_STEP), 0, 1))
 
     def _variance(self, values: np.ndarray, log_odds: np.ndarray) -> float:
         """Among the made-up persons, weighted by how much each matters at the risks that these log-odds give."""

@@ -18,6 +18,7 @@ from ohdsi_rarefeat.numerics.logistic import intercept_for
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 
 MOST_SITE_FAMILIES = 60
+MOST_BREVITY = 4  # where the updates show that small effects are noise, a line costs this many times as much
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,9 +37,11 @@ def learn_score(sources: Sources) -> NetworkScore:
     """The same sources give the same score."""
     with threadpool_limits(1):  # sums then come out the same on any number of cores
         blend = Blend(sources)
-        log_odds = blend.log_odds(blend.whole())
+        whole, followed = blend.whole()
+        brevity = MOST_BREVITY - (MOST_BREVITY - 1) * followed
+        log_odds = blend.log_odds(whole)
         log_odds += intercept_for(log_odds, blend.risk)
-        groups = _find_groups(blend, log_odds) if np.ptp(log_odds) > 1e-6 else []
+        groups = _find_groups(blend, log_odds, brevity) if np.ptp(log_odds) > 1e-6 else []
         ticks = blend.population.presence(groups)
         no_covariates = np.empty((len(log_odds), 0))
         points = whole_points(imitate(ticks, no_covariates, expit(log_odds)), ticks, no_covariates)
@@ -49,7 +52,7 @@ def learn_score(sources: Sources) -> NetworkScore:
     return NetworkScore(score.groups, points.of_group[order], per_point, baseline, _n_supporting(blend, score))
 
 
-def _find_groups(blend: Blend, log_odds: np.ndarray) -> list[Expression]:
+def _find_groups(blend: Blend, log_odds: np.ndarray, brevity: float) -> list[Expression]:
     population = blend.population
     sources = blend.sources
     members = population.resolver.matrix([sources.expression((line,)) for line in population.lines.tolist()]).tocsc()
@@ -60,7 +63,7 @@ def _find_groups(blend: Blend, log_odds: np.ndarray) -> list[Expression]:
     kept = kept[np.argsort(np.diff(members.indptr)[kept], kind="stable")]
     parts = members[:, kept]
     lesson = Lesson.of(population.X, np.empty((len(log_odds), 0)), log_odds, blend.risk * (1 - blend.risk))
-    search = GroupSearch(lesson, parts, np.ones(len(kept), dtype=np.int64), _families(blend, parts))
+    search = GroupSearch(lesson, parts, np.ones(len(kept), dtype=np.int64), _families(blend, parts), brevity)
 
     def commonest_first(chosen: np.ndarray) -> tuple[int, ...]:
         at = kept[chosen]
