@@ -77,7 +77,7 @@ def _site_shifts(file: ModelFile) -> dict[str, float]:
 
 
 def _site_points(shifts: Mapping[str, float], per_point: float) -> Table:
-    columns = {"Site": lambda name: name, "Points": lambda name: number(shifts[name] / per_point, "+.2f")}
+    columns = {"Site": str, "Points": lambda name: number(shifts[name] / per_point, "+.2f")}
     return Table.of("What to add to the total for a site's own level of risk", list(shifts), columns, sortable=False)
 
 
