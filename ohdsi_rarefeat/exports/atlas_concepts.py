@@ -33,14 +33,17 @@ class ItemConcepts:
             name: rows.concept_code.map(compact) if has_tree(str(name)) else rows.concept_code
             for name, rows in found.sort_values("concept_code", kind="stable").groupby("vocabulary_id")
         }
+        self._ids: dict[tuple[str, str], list[int]] = {}
+        for name, codes in self._codes.items():
+            for concept, code in zip(codes.index.tolist(), codes.tolist(), strict=True):
+                self._ids.setdefault((str(name), code), []).append(concept)
 
     def of_code(self, item: Item) -> list[int]:
         """The concept of an item's own code, if the vocabulary has it."""
         code, _ = code_and_value(item)
         if item.vocabulary == UNNAMED and code.isdecimal():
             return [int(code)]
-        codes = self._codes_of(item)
-        found = codes.index[codes == (compact(code) if has_tree(item.vocabulary) else code)].tolist()
+        found = self._ids.get((item.vocabulary, compact(code) if has_tree(item.vocabulary) else code), [])
         if not found:
             self._require_database(item)
         return found

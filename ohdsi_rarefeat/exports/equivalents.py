@@ -17,8 +17,8 @@ from ohdsi_rarefeat.exports.groups import Columns, categories_of
 from ohdsi_rarefeat.fitting.home import Home
 
 TRANSLATION_NOTE = (
-    "The export lists a group's codes, and any equivalents among the study's source_vocabularies. Where a database has "
-    "other vocabularies, rarefeat also translates those and the export does not."
+    "The export lists a group's codes, and any ICD equivalents among the study's source_vocabularies. Where rarefeat "
+    "also translates to or from standard concepts and other vocabularies, as for a network score, the export does not."
 )
 
 

@@ -26,10 +26,13 @@ class Vocabulary:
         names = {name for each in read_codes(sets).values() for pattern in each for name in pattern.vocabularies}
         self.concepts = concept_details(cdm, ids.union(BARE_CONTEXTS, GENDER_CONCEPTS.values()), names)
         self.has_database = cdm is not None
+        self._rows = self.concepts.to_dict("index")
 
     def learn(self, concepts: pd.DataFrame) -> None:
         """Add rows like those of `concept_details`."""
-        self.concepts = pd.concat([self.concepts, concepts[~concepts.index.isin(self.concepts.index)]])
+        new = concepts[~concepts.index.isin(self.concepts.index)]
+        self.concepts = pd.concat([self.concepts, new])
+        self._rows |= new.to_dict("index")
 
     def standard_items(self, concept_set: ConceptSet) -> list[dict[str, Any]]:
         """What a row's standard concept is compared with. Some codes, such as CPT4's, are standard concepts."""
@@ -71,7 +74,7 @@ class Vocabulary:
 
     def concept(self, concept_id: int) -> dict[str, Any]:
         unknown = dict.fromkeys(DETAILS, "") | {"concept_name": f"Concept {concept_id}", "standard_concept": "S"}
-        row = self.concepts.loc[concept_id].to_dict() if concept_id in self.concepts.index else unknown
+        row = self._rows.get(concept_id, unknown)
         standing = row["standard_concept"] or "N"
         return {
             "CONCEPT_ID": concept_id,
