@@ -77,8 +77,8 @@ def _site_shifts(file: ModelFile) -> dict[str, float]:
 
 
 def _site_points(shifts: Mapping[str, float], per_point: float) -> Table:
-    columns = {"Site": str, "Points": lambda name: number(shifts[name] / per_point, "+.2f")}
-    return Table.of("What to add to the total for a site's own level of risk", list(shifts), columns, sortable=False)
+    rows = [(name, number(shift / per_point, "+.2f")) for name, shift in shifts.items()]
+    return Table("What to add to the total for a site's own level of risk", ["Site", "Points"], rows, sortable=False)
 
 
 def _instructions(groups: Sequence[ShownGroup], *, has_risks: bool) -> str:
