@@ -104,7 +104,7 @@ def test_long() -> None:
 def benchmark() -> None:
     """Measure the figures in docs/performance.md."""
     install(*TEST_EXTRAS, "benchmark")
-    run("python", "-m", "benchmarks")
+    run("python", "-m", "benchmarks", "--write")
 
 
 TASKS: dict[str, Callable[[], None]] = {

@@ -1,35 +1,22 @@
 """Whole studies, through the command line and through Python, on every core."""
 
 import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 import ohdsi_rarefeat as rf
+from benchmarks.commands import Checkout
 from benchmarks.databases import CORONARY_PERSONS, simulated_database
 from benchmarks.harness import Row, isolated, timed
 
-RAREFEAT = Path(sys.executable).parent / "rarefeat"
 SIZES = {"mci_ad": (2_000, 20_000), "cad_mortality": (20_000, CORONARY_PERSONS)}
 
 
 def command(*arguments: object, **environment: str) -> tuple[float, float]:
-    """Seconds from start to exit, and the peak memory in MB, summed over the worker processes."""
-    start, peak = time.perf_counter(), 0
-    process = psutil.Popen([RAREFEAT, *map(str, arguments)], stdout=subprocess.DEVNULL, env=os.environ | environment)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(each.memory_info().rss for each in (process, *process.children())))
-        time.sleep(0.002 if time.perf_counter() - start < 1 else 0.2)
-    if process.returncode:
-        raise RuntimeError(f"rarefeat {arguments[0]} exited with {process.returncode}")
-    return time.perf_counter() - start, peak / 2**20
+    """Seconds from start to exit, and the peak memory in MB."""
+    usage = Checkout(environment=environment).command(*arguments)
+    return usage.clock_seconds, usage.peak_mb
 
 
 def described(out: Path) -> tuple[str, str]:
