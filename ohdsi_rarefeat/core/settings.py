@@ -8,7 +8,8 @@ MAX_KEYS = 200
 class Settings(BaseModel):
     """Frozen and validated on construction. Unknown keys are errors."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True)
+    # Each validator is built on its first use, since a command needs only a few of them.
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import yaml
 
+from ohdsi_rarefeat.core.own_yaml import Loader
 from ohdsi_rarefeat.core.tables import Column, Kind, Table
 from ohdsi_rarefeat.results.csv_files import NUMBER, TEXT
 
@@ -65,7 +66,7 @@ def tables_from_yaml(text: str) -> dict[str, Table]:
     return {name: _table(name, described) for name, described in yaml.load(text, _InOrder).items()}
 
 
-class _InOrder(yaml.SafeLoader):
+class _InOrder(Loader):
     """Puts merged keys where `<<` stands, since their order is that of the columns."""
 
     def flatten_mapping(self, node: yaml.MappingNode) -> None:

@@ -11,6 +11,7 @@ import yaml
 from ohdsi_rarefeat.cohorts.concept_sets import ResolvedSet
 from ohdsi_rarefeat.cohorts.settings import ConceptSet, Criterion
 from ohdsi_rarefeat.core.dataset import Dataset
+from ohdsi_rarefeat.core.own_yaml import Loader
 from ohdsi_rarefeat.features.covariates.base import Characteristic, Covariate, Needs, Rows, Values
 from ohdsi_rarefeat.features.covariates.demographics import FEMALE
 
@@ -96,7 +97,7 @@ SCORES = (CHADS2, CHA2DS2_VASC, CHARLSON)
 @cache
 def condition_sets() -> dict[str, ConceptSet]:
     """Every condition of scores.yaml, by name."""
-    listed = yaml.safe_load((files("ohdsi_rarefeat.features") / "scores.yaml").read_text(encoding="utf-8"))
+    listed = yaml.load((files("ohdsi_rarefeat.features") / "scores.yaml").read_bytes(), Loader)
     return {name: ConceptSet(domain="condition", **each) for name, each in listed.items()}
 
 
