@@ -31,6 +31,18 @@ def bundled(folder: str) -> Path:
     return in_wheel if in_wheel.is_dir() else package.parent / folder
 
 
+def file_state(path: Path) -> tuple[int, ...]:
+    """What the system changes whenever a file is written to or replaced. Empty if there is no such file.
+
+    A program can set the time of modification back, but not that of the last change.
+    """
+    try:
+        status = path.stat()
+    except FileNotFoundError:
+        return ()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
 @contextmanager
 def replacing(path: Path, mode: int = 0o666) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` only once the block has ended without an error. The umask applies."""

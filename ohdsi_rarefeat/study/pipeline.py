@@ -126,6 +126,7 @@ class Pipeline:
         for note, trace in {fit.notes[-1]: fit.trace for fit in fits if fit.trace}.items():
             self.folder.log(f"{note}\n{trace}")
         for note in dict.fromkeys(fit.notes[-1] for fit in fits if fit.status == FAILED):
+            self.folder.failures.append(note)
             warnings.warn(note, RarefeatWarning, stacklevel=4)
 
     def _keep_private(self, fitted: Sequence[FittedSplit], final: Sequence[FittedSplit]) -> None:

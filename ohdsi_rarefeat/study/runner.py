@@ -23,6 +23,7 @@ from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.study.engine_checks import require_self_test
 from ohdsi_rarefeat.study.extraction import extraction_of
+from ohdsi_rarefeat.study.finished_run import FinishedRun, digest_of_inputs
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.generated_cohorts import GeneratedCohorts, generated_cohorts
 from ohdsi_rarefeat.study.outcomes import extract_each, extract_outcomes
@@ -68,6 +69,11 @@ def run(
         database = stack.enter_context(opened(cdm))
         require_self_test(database)
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
+        site_settings = [database_id, gate.min_cell_count, cohort_table, cohort_ids]
+        last_run = FinishedRun(folder, digest_of_inputs(study, plans, database, site_settings))
+        if (results := last_run.results()) is not None:
+            with stage("Nothing has changed since the last run, so its results stand"):
+                return results
         database.engine.spill_to(folder.spill)
         site = database.describe()
         site |= {"source_id": site["database_id"], "database_id": id_in_the_network(study, site, database_id)}
@@ -77,6 +83,7 @@ def run(
         results = work(pipeline, database, generated, n_jobs, bool(scheduler))
         with stage("Writing the results and the report"):
             folder.publish_results(results)
+        last_run.record()
         return results
 
 

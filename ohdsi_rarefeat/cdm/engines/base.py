@@ -50,6 +50,10 @@ class Engine:
     def spill_to(self, folder: Path) -> None:
         """Keep any temporary files that this process writes in `folder`."""
 
+    def data_state(self) -> str | None:
+        """A text that changes whenever the data does. None where only reading the data can tell, as on a server."""
+        return None
+
     def default_schema(self) -> str:
         return self.texts(self.dialect.select_constants(self.dialect.traits.default_schema), 1)[0][0] or ""
 

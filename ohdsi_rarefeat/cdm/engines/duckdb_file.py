@@ -1,5 +1,6 @@
 """A DuckDB file, opened read-only through DuckDB's own API."""
 
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +11,12 @@ import pyarrow as pa
 from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import BAD_VALUE, BATCH_ROWS, Engine, first_line
 from ohdsi_rarefeat.core.errors import DatabaseError
+from ohdsi_rarefeat.core.files import file_state
 
 _KEPT_BYTES = 128 * 2**20
 """So much of what was read may stay in memory, which spares the next query from reading it again."""
+_COARSEST_FILE_TIME = 2
+"""In seconds. On some disks, two writes so close together leave the same time of modification."""
 
 
 class DuckDbFile(Engine):
@@ -25,19 +29,33 @@ class DuckDbFile(Engine):
             raise DatabaseError(f"{path} is not a database. Make one from it with `rarefeat load {path} cdm.duckdb`.")
         if not path.exists():
             raise DatabaseError(f"There is no file {path}. Make one with `rarefeat load` or `rarefeat simulate`.")
+        self._path = path.resolve()
+        self._state_when_opened = self._settled_state()
         # Attaching keeps our settings apart from any connection that the caller has to the same file.
         self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
         try:
             self.connection.execute("SET enable_progress_bar = false; SET preserve_insertion_order = false")
             self.connection.execute("SET temp_directory = ''")  # no spill until a private folder is named
             [(self._memory_limit,)] = self.connection.execute("SELECT current_setting('memory_limit')").fetchall()
-            quoted = str(path.resolve()).replace("'", "''")
+            quoted = str(self._path).replace("'", "''")
             self.connection.execute(f"ATTACH '{quoted}' AS rarefeat_cdm (TYPE duckdb, READ_ONLY); USE rarefeat_cdm")
         except duckdb.Error as error:
             self.connection.close()
             raise DatabaseError(
                 f"Cannot open {path}: {first_line(error)}. It must be a DuckDB file that no program is writing to."
             ) from None
+
+    def data_state(self) -> str | None:
+        """That of the file and of its write-ahead log. A view can read other files, so a file with one has none."""
+        views = "SELECT view_name FROM duckdb_views() WHERE NOT internal AND NOT temporary"
+        state = self._settled_state()
+        return state if state == self._state_when_opened and not self.texts(views, 1) else None
+
+    def _settled_state(self) -> str | None:
+        files = (self._path, self._path.with_name(f"{self._path.name}.wal"))
+        if any(path.exists() and time.time() - path.stat().st_mtime < _COARSEST_FILE_TIME for path in files):
+            return None
+        return repr([(str(path), file_state(path)) for path in files])
 
     def batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         yield from self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
