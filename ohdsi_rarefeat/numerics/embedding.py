@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
 from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
+from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, sum_together
 
 N_DIMENSIONS = 64
 N_CONTEXTS = 1000
@@ -21,7 +21,7 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
     Parameters
     ----------
     rows : csr_array of shape (n_rows, n_sets)
-        1 where a row has any code of a set.
+        A value where a row has any code of a set.
     members : csc_array of shape (n_codes, n_sets)
         Each set's codes. Two sets that share a code meet by construction, so their pair is left out.
     rng : Generator
@@ -34,9 +34,9 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
     """
     counts = column_counts(rows)
     contexts = commonest_first(counts)[:N_CONTEXTS]
-    together = sparse.csr_array(rows.T @ rows[:, contexts])
-    share_a_code = members.T @ members[:, contexts] > 0
-    information = _positive_information(together - together.multiply(share_a_code))
+    together = sum_together(rows, rows[:, contexts])
+    together[(members.T @ members[:, contexts]).nonzero()] = 0
+    information = _positive_information(together)
     if not information.nnz:
         return np.empty((len(counts), 0), np.float32)
     seed = int(rng.integers(2**31))
@@ -45,13 +45,11 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
     return (directions * np.sqrt(strengths) * rarity[:, None]).astype(np.float32)
 
 
-def _positive_information(together: sparse.csr_array) -> sparse.csr_array:
-    pairs = together.tocoo()
-    pairs.eliminate_zeros()
-    expected = pairs.sum(axis=1)[pairs.row] * (pairs.sum(axis=0) / max(pairs.sum(), 1))[pairs.col]
-    pairs.data = np.maximum(np.log((pairs.data + PRIOR_COUNT) / (expected + PRIOR_COUNT)), 0)
-    pairs.eliminate_zeros()
-    return pairs.tocsr()
+def _positive_information(together: np.ndarray) -> sparse.csr_array:
+    expected = np.outer(together.sum(axis=1), together.sum(axis=0) / max(together.sum(), 1))
+    more_often = np.flatnonzero(together > expected)
+    information = np.log((together.take(more_often) + PRIOR_COUNT) / (expected.take(more_often) + PRIOR_COUNT))
+    return sparse.csr_array((information, np.unravel_index(more_often, together.shape)), shape=together.shape)
 
 
 def embed_rows(values: sparse.sparray, vectors: np.ndarray) -> np.ndarray:

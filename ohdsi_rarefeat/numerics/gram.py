@@ -47,10 +47,37 @@ class Gram:
         return out
 
 
+def sum_together(left: sparse.sparray, right: sparse.sparray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Columns of `left` by columns of `right`: the summed weights of the rows that have both, or their number.
+
+    Both matrices are binary. It is fastest for a CSC and a CSR matrix. Numbers of rows come as float32.
+
+    >>> sum_together(sparse.csc_array([[1], [1]]), sparse.csr_array([[1, 0], [1, 1]])).tolist()
+    [[2.0, 1.0]]
+    """
+    weights = np.ones(left.shape[0], np.float32) if weights is None else weights
+    sums = np.zeros((left.shape[1], right.shape[1]), weights.dtype)
+    _add_together(structure(left.tocsc()), structure(right.tocsr()), weights, sums)
+    return sums
+
+
 def structure(X: sparse.sparray) -> Structure:
     """A compressed matrix's pointers and indices, as kernels take them."""
     # One pair of types means one compilation, and unsigned indices spare numba its test for negative ones.
     return X.indptr.astype(np.uint64), X.indices.astype(np.uint32)
+
+
+@kernel
+def _add_together(by_column: Structure, by_row: Structure, weights: np.ndarray, sums: np.ndarray) -> None:
+    column_starts, column_rows = by_column
+    row_starts, row_columns = by_row
+    for column in range(len(sums)):
+        together = sums[column]
+        for entry in range(column_starts[column], column_starts[column + 1]):
+            row = column_rows[entry]
+            weight = weights[row]
+            for other in range(row_starts[row], row_starts[row + 1]):
+                together[row_columns[other]] += weight
 
 
 @kernel

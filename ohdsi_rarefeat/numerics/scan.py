@@ -8,6 +8,8 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit, rel_entr
 
+from ohdsi_rarefeat.numerics.gram import sum_together
+
 MAX_NEWTON_STEPS = 50
 TERM_PRECISION = 0.01  # a weak prior, so that a term seen only in cases has a finite effect
 SIMULATIONS_AT_ONCE = 20
@@ -27,14 +29,16 @@ class NullModel:
     def __init__(self, y: np.ndarray, directions: np.ndarray) -> None:
         self.y = y
         self._directions = np.ascontiguousarray(directions.T)
-        self._terms = sparse.csr_array((len(y), 0))
+        self._terms = sparse.csc_array((len(y), 0))
+        self._terms_by_row = self._terms.tocsr()
         self._coef = np.zeros(len(directions))
         self._coef[0] = np.log(y.mean() / (1 - y.mean()))
         self._fit()
 
     def add(self, terms: sparse.sparray) -> "NullModel":
-        """Refit with these further columns."""
-        self._terms = sparse.hstack([self._terms, terms.tocsr()], format="csr", dtype=np.float64)
+        """Refit with these further binary columns."""
+        self._terms = sparse.hstack([self._terms, terms.tocsc()], format="csc", dtype=np.float64)
+        self._terms_by_row = self._terms.tocsr()
         self._coef = np.concatenate([self._coef, np.zeros(terms.shape[1])])
         self._fit()
         return self
@@ -44,15 +48,18 @@ class NullModel:
         return (self._coef / np.sqrt(self.covariance.diagonal()))[self._directions.shape[1] :]
 
     def inner(self, values: np.ndarray) -> np.ndarray:
-        """The model's columns times `values`, which has an entry or a row for each row."""
-        return np.concatenate([self._directions.T @ values, self._terms.T @ values])
+        """The model's columns times `values`, which has an entry for each row."""
+        return np.concatenate([values @ self._directions, self._terms.T @ values])
 
-    def information(self, sets: sparse.sparray) -> np.ndarray:
-        """Sets by the model's columns: their products, weighted by the rows' variances."""
-        weighted_terms = self._terms.copy()
-        weighted_terms.data *= np.repeat(self.variance, np.diff(weighted_terms.indptr))
-        with_directions = sets.T @ (self._directions * self.variance[:, None])
-        return np.hstack([with_directions, (sets.T @ weighted_terms).toarray()])
+    def sums(self, sets: sparse.csc_array, weights: np.ndarray) -> np.ndarray:
+        """Binary sets by the model's columns: their products, with these weights on the rows."""
+        with_directions = sets.T @ (self._directions * weights[:, None])
+        return np.hstack([with_directions, sum_together(sets, self._terms_by_row, weights)])
+
+    def _hessian(self) -> np.ndarray:
+        of_terms = self.sums(self._terms, self.variance)
+        among_directions = (self._directions.T * self.variance) @ self._directions
+        return np.block([[among_directions, of_terms[:, : len(among_directions)].T], [of_terms]])
 
     def _log_odds(self, coef: np.ndarray) -> np.ndarray:
         n_directions = self._directions.shape[1]
@@ -62,8 +69,7 @@ class NullModel:
         for _ in range(MAX_NEWTON_STEPS):
             self.risk = expit(self._log_odds(self._coef)).clip(1e-9, 1 - 1e-9)
             self.variance = self.risk * (1 - self.risk)
-            upper = self.inner(self._directions * self.variance[:, None]).T
-            hessian = np.vstack([upper, self.information(self._terms)])
+            hessian = self._hessian()
             self.covariance = np.linalg.inv(hessian + TERM_PRECISION * np.eye(len(hessian)))
             slope = self.inner(self.y - self.risk) - TERM_PRECISION * self._coef
             step = self.covariance @ slope
@@ -87,32 +93,39 @@ class Scan:
 
     def __init__(self, model: NullModel, sets: sparse.sparray) -> None:
         self._model = model
-        self._sets = sets
-        information = model.information(sets)
+        self._sets = sparse.csc_array(sets, dtype=np.float64)
+        information = model.sums(self._sets, model.variance)
         self._absorbed = information @ model.covariance
-        raw_variance = np.maximum(sets.T @ model.variance, 1e-300)
+        raw_variance = np.maximum(information[:, 0], 1e-300)  # the first direction is the constant
         variance = np.maximum(raw_variance - (self._absorbed * information).sum(axis=1), 0)
-        rate = (sets.T @ (model.variance * model.risk) / raw_variance).clip(1e-9, 1 - 1e-9)
-        self._trials = (variance / (rate * (1 - rate)))[:, None]
-        self._expected = self._trials * rate[:, None]
+        rate = (self._sets.T @ (model.variance * model.risk) / raw_variance).clip(1e-9, 1 - 1e-9)
+        self._trials = variance / (rate * (1 - rate))
+        self._expected = self._trials * rate
 
     def observed(self) -> np.ndarray:
         """Twice each set's log likelihood ratio, negative where it has fewer cases than expected."""
-        return self._statistics(self._model.y[:, None])[:, 0]
+        return self._statistics(self._adjusted_sums(self._model.y - self._model.risk))
 
     def threshold(self, error_rate: float, n_simulations: int, rng: np.random.Generator) -> float:
         """What any set's statistic exceeds in size with probability `error_rate` at most, if the model is true."""
-        risk = self._model.risk[:, None]
+        risk = self._model.risk
+        sets_by_row = self._sets.tocsr()
+        by_chance = self._adjusted_sums(risk)
         largest = []
         for done in range(0, n_simulations, SIMULATIONS_AT_ONCE):
-            outcomes = rng.random((len(risk), min(SIMULATIONS_AT_ONCE, n_simulations - done))) < risk
-            largest.append(np.abs(self._statistics(outcomes)).max(axis=0, initial=0))
+            draws = rng.random((len(risk), min(SIMULATIONS_AT_ONCE, n_simulations - done)))
+            cases = sparse.csc_array(draws < risk[:, None])  # sums over the cases alone take far less time
+            absorbed = self._model.sums(cases, np.ones(len(risk))) @ self._absorbed.T
+            excess = sum_together(cases, sets_by_row) - absorbed - by_chance
+            largest.append(np.abs(self._statistics(excess)).max(axis=1, initial=0))
         rank = int(error_rate * (n_simulations + 1))
         return float(np.sort(np.concatenate(largest))[-rank]) if rank else np.inf
 
-    def _statistics(self, outcomes: np.ndarray) -> np.ndarray:
-        residuals = outcomes - self._model.risk[:, None]
-        excess = self._sets.T @ residuals - self._absorbed @ self._model.inner(residuals)
+    def _adjusted_sums(self, values: np.ndarray) -> np.ndarray:
+        """Each set's sum of `values`, less what a refit of the model would absorb."""
+        return self._sets.T @ values - self._absorbed @ self._model.inner(values)
+
+    def _statistics(self, excess: np.ndarray) -> np.ndarray:
         cases = np.clip(self._expected + excess, 0, self._trials)
         ratio = rel_entr(cases, self._expected) + rel_entr(self._trials - cases, self._trials - self._expected)
         return 2 * ratio * np.sign(excess)
