@@ -4,6 +4,7 @@ It minimises the mean log loss plus `strength * sum(weight_j * |coef_j|)`. Colum
 weights are not rescaled.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from ohdsi_rarefeat.numerics.logistic import Basis, LinearFit
 
 TOLERANCE = 1e-8
 STRIDE = 0.85
+WARM_SCREEN = 0.8  # on other rows, the columns whose gradient had this share of the penalty are tried first
 MAX_NEWTON_STEPS = 100
 _PROHIBITIVE = 1e100  # finite, so that a weight of 0 still means no penalty
 
@@ -26,6 +28,7 @@ class LassoProblem:
 
     With a `forest` over the columns of `X`, the lasso has a column for each node: the sum of the leaves under it.
     `weights` then has an entry per node. A weight of 0 leaves a column unpenalised.
+    With `copies`, each row counts as that many equal rows.
     """
 
     def __init__(
@@ -35,11 +38,13 @@ class LassoProblem:
         covariates: np.ndarray | None = None,
         weights: Any = None,
         forest: Dendrogram | None = None,
+        copies: np.ndarray | None = None,
     ) -> None:
         columns = sparse.csc_array(X, dtype=np.float32)
         columns = columns if forest is None else columns @ forest.members()
         n_rows, n_columns = columns.shape
         self.y = np.array(y, dtype=np.float64)
+        self.copies = np.ones(n_rows, np.int64) if copies is None else copies
         self.weights = np.ones(n_columns) if weights is None else np.array(weights, dtype=np.float64)
         covariates = np.empty((n_rows, 0)) if covariates is None else covariates
         if self.y.shape != (n_rows,) or len(covariates) != n_rows:
@@ -69,10 +74,7 @@ class LassoPath:
         tolerance: float = TOLERANCE,
         max_steps: int = MAX_NEWTON_STEPS,
     ) -> None:
-        share = np.ones(len(problem.y)) if rows is None else rows.astype(np.float64)
-        if not 0 < share @ problem.y < share.sum():
-            raise NotEstimableError("The lasso needs rows with and without the outcome. Widen the cohort.")
-        share /= share.sum()
+        share = _shares(problem, rows)
         rate, n_columns = share @ problem.y, len(problem.weights)
         coef = np.zeros(n_columns + len(problem.basis.directions))
         coef[n_columns] = np.log(rate / (1 - rate))
@@ -110,6 +112,15 @@ class LassoPath:
         self._tolerance = tolerance
         return self.descend(strength)
 
+    def on_rows(self, rows: np.ndarray, strength: float) -> "LassoPath":
+        """The fit to other rows, at a penalty near the present one. It sets out from this fit, which stays as it is."""
+        path = copy.copy(self)
+        path._state = State(_shares(self._problem, rows), *(array.copy() for array in self._state[1:]))
+        path._solve(strength, WARM_SCREEN * strength, 0.0)
+        path.strength = strength
+        path._last_fall = 0.0
+        return path
+
     def ridge(self, strength: float, lasso_strength: float = 0.0) -> "LassoPath":
         """Leave the lasso's path for good, and solve with the penalty `strength * sum((weight_j * coef_j)^2) / 2`.
 
@@ -126,3 +137,11 @@ class LassoPath:
     def _solve(self, strength: float, screen: float, momentum: float, ridge: float = 0.0) -> None:
         goal = Goal(float(strength), float(ridge), float(self._tolerance))
         self.converged &= solve(self._problem.arrays, self._state, goal, float(screen), momentum, self._max_steps)
+
+
+def _shares(problem: LassoProblem, rows: np.ndarray | None) -> np.ndarray:
+    """Each row's weight in the mean loss over the rows that the mask picks."""
+    copies = problem.copies if rows is None else problem.copies * rows
+    if not 0 < copies @ problem.y < copies.sum():
+        raise NotEstimableError("The lasso needs rows with and without the outcome. Widen the cohort.")
+    return copies / copies.sum()

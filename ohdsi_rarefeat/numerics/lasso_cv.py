@@ -18,18 +18,18 @@ AUPRC_NOISE = 1.4  # relative to AUPRC, this over the root of the number of case
 WORST_LOG_LOSS = -np.log(1e-5)  # as in glmnet, so that one separated row cannot decide the choice
 
 
-def deviance(y: np.ndarray, log_odds: np.ndarray) -> float:
-    """Twice the summed log loss.
+def deviance(y: np.ndarray, log_odds: np.ndarray, copies: np.ndarray | int = 1) -> float:
+    """Twice the summed log loss, of rows that each count `copies` times.
 
     >>> round(deviance(np.array([0, 1]), np.zeros(2)), 3)
     2.773
     """
-    return float(2 * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS))).sum())
+    return float(2 * (copies * np.log1p(np.exp(np.minimum((1 - 2 * y) * log_odds, WORST_LOG_LOSS)))).sum())
 
 
-CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray], float]] = {
-    "auprc": precision_recall_area,
-    "deviance": lambda y, log_odds: -deviance(y, log_odds),
+CRITERIA: dict[str, Callable[[np.ndarray, np.ndarray, np.ndarray], float]] = {
+    "auprc": lambda y, log_odds, copies: precision_recall_area(y.repeat(copies), log_odds.repeat(copies)),
+    "deviance": lambda y, log_odds, copies: -deviance(y, log_odds, copies),
 }
 
 
@@ -76,7 +76,7 @@ def cross_validate(
         for path, rows in zip(paths, fold_rows, strict=True):
             predictions[rows] = path.descend(strength).log_odds[rows]
         for name, history in scores.items():
-            history.append(CRITERIA[name](problem.y, predictions))
+            history.append(CRITERIA[name](problem.y, predictions, problem.copies))
         if point == 0 or scores[criterion][point] > scores[criterion][best]:
             best = point
             held_out = predictions

@@ -12,7 +12,7 @@ from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.matrices import group_matrix, presence
 from ohdsi_rarefeat.plugin.training import training_data
 from ohdsi_rarefeat.stats import auroc, calibration
-from rarefeat_methods.selectors.risk_score import rows, teacher
+from rarefeat_methods.selectors.risk_score import teacher
 from rarefeat_methods.selectors.risk_score.confirmation import confirm_groups
 from tests.methods.test_hybrid_groups import coded_by_era, two_eras
 
@@ -215,9 +215,9 @@ def test_a_code_without_its_descendants_is_not_named_like_its_branch():
     assert score.group_names_ == ["Heart failure (not further specified)"]
 
 
-def test_thinning_a_large_cohort_keeps_the_risks_right(monkeypatch):
+def test_capping_a_large_cohort_keeps_the_risks_right(monkeypatch):
     monkeypatch.setattr(teacher, "MAX_ROWS_OF_A_CLASS", 1500)
-    monkeypatch.setattr(rows, "BLOCK_ROWS", 700)
+    monkeypatch.setattr("ohdsi_rarefeat.core.matrices.BLOCK_ROWS", 700)
     X, y, age, _ = patients(0)
     score = rf.make_selector("risk_score", max_groups=3).fit(X, y, covariates=age, hierarchy=HIERARCHY)
     assert [sorted(group) for group in score.groups_] == list(TRUTH.values())

@@ -93,6 +93,29 @@ def test_a_forest_equals_its_written_out_columns():
     np.testing.assert_allclose(implicit.log_odds, explicit.log_odds, atol=1e-6)
 
 
+@pytest.mark.parametrize("criterion", ["deviance", "auprc"])
+def test_copies_count_as_repeated_rows(criterion):
+    X, y, covariates, weights = random_problem(5)
+    copies = np.random.default_rng(0).integers(1, 5, len(y))
+    rows = np.arange(len(y)).repeat(copies)
+    folds = np.arange(len(y)) % 3
+    counted = cross_validate(LassoProblem(X, y, covariates, weights, copies=copies), folds, criterion, n_points=40)
+    repeated = cross_validate(LassoProblem(X[rows], y[rows], covariates[rows], weights), folds[rows], criterion, 1, 40)
+    assert counted.average.coef.any()
+    np.testing.assert_allclose(counted.scores, repeated.scores, rtol=1e-4)
+    np.testing.assert_allclose(counted.average.coef, repeated.average.coef, atol=1e-4)
+
+
+def test_a_fit_to_other_rows_owes_nothing_to_where_it_set_out():
+    problem = LassoProblem(*random_problem(6))
+    rows = np.arange(len(problem.y)) % 3 > 0
+    start = solved(problem, 0.1)
+    before = start.log_odds.copy()
+    expected = solved(problem, 0.1, rows=rows)
+    np.testing.assert_allclose(start.on_rows(rows, expected.strength).log_odds, expected.log_odds, atol=1e-6)
+    assert np.abs(before - expected.log_odds).max() > 0.1 and (start.log_odds == before).all()
+
+
 def test_held_out_rows_have_no_say():
     X, y, covariates, weights = random_problem(4)
     rows = np.arange(len(y)) % 3 > 0

@@ -13,10 +13,12 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.parallel import run_tasks
+from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE, cross_validate, deviance
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
+from rarefeat_methods.selectors._thinning import Thinning
 
 GRID_STRIDE = 2
 RIDGE_SHARES = (0.0, 0.1, 0.2, 0.3, 0.4, 0.5)  # at most half: the folds score single lassos, and an average does better
@@ -56,12 +58,18 @@ class Blend:
 
 
 def set_problems(
-    data: TrainingData, exposure: sparse.csc_array, n_single: int, weight_exponent: float
+    data: TrainingData, exposure: sparse.csr_array, n_single: int, weight_exponent: float, kept: Thinning
 ) -> tuple[LassoProblem, LassoProblem]:
-    """The problem on all sets, and that on the first `n_single`. A set's penalty is its prevalence to a power."""
-    weights = (np.diff(exposure.indptr) / len(data.y)) ** weight_exponent
-    sets = LassoProblem(exposure, data.y, data.covariates, weights)
-    singles = LassoProblem(exposure[:, :n_single], data.y, data.covariates, weights[:n_single])
+    """The problem on all sets, and that on the first `n_single`, both on the `kept` rows.
+
+    A set's penalty is its prevalence among all rows, to a power.
+    """
+    weights = (column_counts(exposure) / len(data.y)) ** weight_exponent
+    values = exposure[kept.rows].tocsc()
+    y = data.y[kept.rows]
+    covariates = data.covariates[kept.rows]
+    sets = LassoProblem(values, y, covariates, weights, copies=kept.copies)
+    singles = LassoProblem(values[:, :n_single], y, covariates, weights[:n_single], copies=kept.copies)
     return sets, singles
 
 
@@ -71,7 +79,7 @@ def tune(sets: LassoProblem, singles: LassoProblem, folds: np.ndarray, n_jobs: i
 
     def blended_deviance(choice: tuple[FoldAverage, float]) -> float:
         ridge, share = choice
-        return deviance(sets.y, share * ridge.held_out + (1 - share) * lasso.average.held_out)
+        return deviance(sets.y, share * ridge.held_out + (1 - share) * lasso.average.held_out, sets.copies)
 
     ridge, share = min(((ridge, share) for ridge in ridges for share in RIDGE_SHARES), key=blended_deviance)
     return Blend(lasso, ridge.fit, share)
@@ -106,12 +114,14 @@ def _lasso(problems: tuple[LassoProblem, ...], folds: np.ndarray, at: int) -> Ar
 
 def _ridge(problems: tuple[LassoProblem, ...], folds: np.ndarray, at: int, fold: int) -> Arrays:
     """One fold's path: each array has a row for each prior variance."""
+    problem = problems[at]
     out = folds == fold
-    path = LassoPath(problems[at], ~out, ROUGH_TOLERANCE)
+    path = LassoPath(problem, ~out, ROUGH_TOLERANCE)
     points = []
     for variance in PRIOR_VARIANCES:
-        held_out = path.ridge(1 / (variance * np.sum(~out))).log_odds[out]
-        points.append(vars(path.fit()) | {"held_out": held_out, "deviance": deviance(problems[at].y[out], held_out)})
+        held_out = path.ridge(1 / (variance * problem.copies[~out].sum())).log_odds[out]
+        loss = deviance(problem.y[out], held_out, problem.copies[out])
+        points.append(vars(path.fit()) | {"held_out": held_out, "deviance": loss})
         if points[-1]["deviance"] > min(point["deviance"] for point in points) + RIDGE_OVERFITTED:
             break
     return {key: np.array([point[key] for point in points]) for key in points[0]}

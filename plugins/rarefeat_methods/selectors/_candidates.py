@@ -24,11 +24,11 @@ class Candidates:
     """The vocabulary's name for each set, or "" where it has none."""
     n_single: int
 
-    def exposure(self, binary: sparse.sparray) -> sparse.csc_array:
+    def exposure(self, binary: sparse.sparray) -> sparse.csr_array:
         """Rows by sets: the root of the number of the set's codes, a middle way between their union and their sum."""
-        counts = sparse.csc_array(binary) @ self.members
+        counts = sparse.csr_array(binary) @ self.members
         np.sqrt(counts.data, out=counts.data)
-        return counts.sorted_indices()
+        return counts
 
 
 def find_candidates(X: sparse.csr_array, hierarchy: Hierarchy | None, max_leaves: int, min_rows: float) -> Candidates:
@@ -49,7 +49,7 @@ def find_candidates(X: sparse.csr_array, hierarchy: Hierarchy | None, max_leaves
         wider = [(nodes[:, narrow_first], names[narrow_first])]
     members, labels = zip(*single, *wider, _unnamed(_clusters(X, alike, max_leaves, min_rows)), strict=True)
     sets = sparse.hstack(members, format="csc")
-    marked = X.tocsc() @ sets
+    marked = (X @ sets).tocsc()  # the conversion sorts each column's rows, and much faster than a sort
     is_first = first_equal_column(marked) == np.arange(sets.shape[1])
     kept = np.flatnonzero(is_first & (np.diff(marked.indptr) >= min_rows))
     n_single = int(np.searchsorted(kept, sum(len(names) for _, names in single)))

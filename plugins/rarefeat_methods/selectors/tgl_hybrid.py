@@ -1,6 +1,7 @@
 """A lasso over the vocabulary's nodes and clusters of co-occurring codes together."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -26,6 +27,7 @@ from rarefeat_methods.selectors._replicates import (
     run_replicates,
 )
 from rarefeat_methods.selectors._stable_sets import StableSet, leading_columns, stable_sets
+from rarefeat_methods.selectors._thinning import Thinning
 
 MIN_GAIN = 10  # in held-out deviance; pure noise seldom gains as much
 
@@ -83,8 +85,8 @@ class HybridLasso(LinearSelector):
         min_rows = len(data.y) ** self.rarity_exponent
         self.candidates_ = find_candidates(data.binary, data.hierarchy, self.max_leaves, min_rows)
         exposure = self.candidates_.exposure(data.binary)
-        blend = self._tune(data, exposure)
-        replicates = run_replicates(_fit_replicate, (blend.lasso, exposure.shape[1]), data, self)
+        blend, kept = self._tune(data, exposure)
+        replicates = run_replicates(_Start.fit_replicate, _Start.of(blend.lasso, kept, exposure.shape[1]), data, self)
         self.ridge_share_ = blend.ridge_share
         shares = [1 - blend.ridge_share, blend.ridge_share]
         self.model_ = LinearFit.average([average_fit(replicates), blend.ridge], shares)
@@ -94,9 +96,12 @@ class HybridLasso(LinearSelector):
             self.notes_.append("No group is reported: in cross-validation the codes added nothing beyond chance.")
         return self._describe(self._shortlist(data, exposure, replicates) if blend.lasso.gain >= MIN_GAIN else [], data)
 
-    def _tune(self, data: TrainingData, exposure: sparse.csc_array) -> Blend:
-        sets, singles = set_problems(data, exposure, self.candidates_.n_single, self.weight_exponent)
-        return tune(sets, singles, data.persons.folds(self.n_folds, seeds(self.random_state, 1)[0]), self.n_jobs)
+    def _tune(self, data: TrainingData, exposure: sparse.csr_array) -> tuple[Blend, Thinning]:
+        seed = seeds(self.random_state, 1)[0]
+        folds = data.persons.folds(self.n_folds, seed)
+        kept = Thinning.draw(data, np.random.default_rng(seed.spawn(1)[0]))
+        sets, singles = set_problems(data, exposure, self.candidates_.n_single, self.weight_exponent, kept)
+        return tune(sets, singles, folds[kept.rows], self.n_jobs), kept
 
     def _count_selections(self, replicates: Sequence[Replicate]) -> None:
         """Pairs are counted only within narrow sets, since a chapter alone can hold millions of pairs."""
@@ -106,7 +111,7 @@ class HybridLasso(LinearSelector):
         self.coselection_frequency_ = pairs.maximum(sparse.diags_array(self.selection_frequency_))
 
     def _shortlist(
-        self, data: TrainingData, exposure: sparse.csc_array, replicates: Sequence[Replicate]
+        self, data: TrainingData, exposure: sparse.csr_array, replicates: Sequence[Replicate]
     ) -> list[StableSet]:
         """The stable sets that best stand for the model. A broad one says less, so it must add more."""
         members, counts = self.candidates_.members, data.binary.sum(axis=0, dtype=np.float64)
@@ -136,8 +141,21 @@ class HybridLasso(LinearSelector):
         return self.candidates_.exposure(presence(X))
 
 
-def _fit_replicate(shared: tuple[TunedLasso, int], subsample: Subsample) -> Replicate:
-    lasso, n_sets = shared
-    rows = np.bincount(subsample.rows, minlength=len(lasso.problem.y)) > 0
-    fit = LassoPath(lasso.problem, rows, ROUGH_TOLERANCE).descend_to(lasso.strength).fit()
-    return Replicate.of(fit, sparse.eye_array(n_sets, len(fit.coef), format="csc"))
+@dataclass(frozen=True, eq=False)
+class _Start:
+    """The chosen lasso's fit to all persons. A replicate's fit lies near it, and so sets out from it."""
+
+    path: LassoPath
+    strength: float
+    kept: Thinning
+    n_sets: int
+
+    @staticmethod
+    def of(lasso: TunedLasso, kept: Thinning, n_sets: int) -> "_Start":
+        path = LassoPath(lasso.problem, tolerance=ROUGH_TOLERANCE).descend_to(lasso.strength)
+        return _Start(path, lasso.strength, kept, n_sets)
+
+    def fit_replicate(self, subsample: Subsample) -> Replicate:
+        rows = np.isin(self.kept.rows, subsample.rows, kind="table")
+        fit = self.path.on_rows(rows, self.strength).fit()
+        return Replicate.of(fit, sparse.eye_array(self.n_sets, len(fit.coef), format="csc"))

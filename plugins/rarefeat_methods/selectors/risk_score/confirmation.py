@@ -37,7 +37,7 @@ def confirm_groups(
     if not len(directions) or y.min() == y.max():
         return np.zeros(len(directions), dtype=bool)
     basis = Basis(data.covariates[rows]).directions
-    in_candidate = presence(X @ candidates).tocsc()
+    in_candidate = (X @ candidates).tocsc().sign()
     tested = np.flatnonzero(np.diff(in_candidate.indptr) >= MIN_ROWS)
     pairs = _witnesses(X, candidates[:, tested], groups)
     found = _scan_forward(NullModel(y, basis), in_candidate[:, tested], pairs, directions, rng)

@@ -6,21 +6,22 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import binary_product, row_blocks
+from ohdsi_rarefeat.core.matrices import row_blocks
 from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.embedding import embed_rows, embed_sets
+from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import deviance
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_ridge
 from ohdsi_rarefeat.plugin import TrainingData
 from rarefeat_methods.selectors._blend import FoldAverage, cross_validate_all, set_problems
 from rarefeat_methods.selectors._candidates import Candidates, find_candidates
+from rarefeat_methods.selectors._thinning import MANY_ROWS, Thinning
 from rarefeat_methods.selectors.risk_score.rows import first_of_each_class, shuffled_rows
 
 RARITY_EXPONENT = 0.2  # among n training rows, a candidate must be seen in n to this power
 CLUSTER_CODES = 50
 MAX_ROWS_OF_A_CLASS = 150_000
-MANY_ROWS = 10_000
 FOLDS_OF_MANY_ROWS = 3
 WEIGHT_EXPONENT = 0.25
 EMBEDDING_WEIGHT = 0.1  # as a penalty weight, it brings the embeddings' effects into the range of the ridge's grid
@@ -59,20 +60,20 @@ def train_teacher(
     n_jobs: int | None,
 ) -> Teacher:
     """Find and embed the candidates in the `unlabelled` rows, then fit the three models to `data` and blend them."""
-    sample, offset = _thinned(data, rng)
-    min_rows = len(sample.y) ** RARITY_EXPONENT
-    candidates = find_candidates(unlabelled, hierarchy, CLUSTER_CODES, min_rows)
-    vectors = embed_sets(binary_product(unlabelled, candidates.members), candidates.members, rng)
+    sample, offset = _capped(data, rng)
+    candidates = find_candidates(unlabelled, hierarchy, CLUSTER_CODES, len(sample.y) ** RARITY_EXPONENT)
+    vectors = embed_sets(candidates.exposure(unlabelled), candidates.members, rng)
     folds = sample.persons.folds(n_folds if len(sample.y) <= MANY_ROWS else min(n_folds, FOLDS_OF_MANY_ROWS), rng)
-    models, gain = _three_models(sample, candidates, vectors, min_rows, folds, n_jobs)
+    kept = Thinning.draw(sample, rng)
+    models, gain = _three_models(sample, kept, candidates, vectors, folds, n_jobs)
     trust = gain / (gain + HALF_TRUSTED_GAIN)
     equal_shares = LinearFit.average([model.fit for model in models])
-    blend = LinearFit.average([_stack(models, sample), equal_shares], [trust, 1 - trust])
+    blend = LinearFit.average([_stack(models, sample, kept), equal_shares], [trust, 1 - trust])
     return Teacher(candidates, vectors, replace(blend, intercept=blend.intercept + offset), gain)
 
 
-def _thinned(data: TrainingData, rng: np.random.Generator) -> tuple[TrainingData, float]:
-    """At most `MAX_ROWS_OF_A_CLASS` cases and as many other rows, and the log-odds that undo the thinning."""
+def _capped(data: TrainingData, rng: np.random.Generator) -> tuple[TrainingData, float]:
+    """At most `MAX_ROWS_OF_A_CLASS` cases and as many other rows, and the log-odds that undo the cap."""
     counts = np.bincount(data.y.astype(np.int64))
     if counts.max() <= MAX_ROWS_OF_A_CLASS:
         return data, 0.0
@@ -85,26 +86,27 @@ def _thinned(data: TrainingData, rng: np.random.Generator) -> tuple[TrainingData
 
 def _three_models(
     data: TrainingData,
+    kept: Thinning,
     candidates: Candidates,
     vectors: np.ndarray,
-    min_rows: float,
     folds: np.ndarray,
     n_jobs: int | None,
 ) -> tuple[list[FoldAverage], float]:
-    """The cross-validated models, each over the teacher's columns, and the teacher's gain.
+    """The cross-validated models, each over the teacher's columns and the `kept` rows, and the teacher's gain.
 
-    A candidate with fewer than `min_rows` training rows acts through its embedding alone.
+    A candidate that is rare in the training rows acts through its embedding alone.
     """
     exposure = candidates.exposure(data.binary)
     n_sets, n_dimensions = vectors.shape
-    frequent = np.flatnonzero(np.diff(exposure.indptr) >= min_rows)
+    frequent = np.flatnonzero(column_counts(exposure) >= len(data.y) ** RARITY_EXPONENT)
     n_single = int(np.searchsorted(frequent, candidates.n_single))
-    sets, singles = set_problems(data, exposure[:, frequent], n_single, WEIGHT_EXPONENT)
+    sets, singles = set_problems(data, exposure[:, frequent], n_single, WEIGHT_EXPONENT, kept)
     weights = np.full(n_dimensions, EMBEDDING_WEIGHT)
-    embedded = LassoProblem(embed_rows(exposure, vectors), data.y, data.covariates, weights)
+    directions = embed_rows(exposure[kept.rows], vectors)
+    embedded = LassoProblem(directions, sets.y, data.covariates[kept.rows], weights, copies=kept.copies)
 
-    lasso, paths = cross_validate_all([sets, singles], [sets, embedded], folds, n_jobs)
-    ridge, on_embedding = (min(path, key=lambda point: deviance(data.y, point.held_out)) for path in paths)
+    lasso, paths = cross_validate_all([sets, singles], [sets, embedded], folds[kept.rows], n_jobs)
+    ridge, on_embedding = (min(path, key=lambda point: deviance(sets.y, point.held_out, kept.copies)) for path in paths)
     width = n_sets + n_dimensions
     models = [
         _widened(lasso.average, frequent[: len(lasso.problem.weights)], width),
@@ -112,7 +114,7 @@ def _three_models(
         _widened(on_embedding, np.arange(n_sets, width), width),
     ]
     mean = np.mean([model.held_out for model in models], axis=0)
-    beyond_lasso = deviance(data.y, lasso.average.held_out) - deviance(data.y, mean)
+    beyond_lasso = deviance(sets.y, lasso.average.held_out, kept.copies) - deviance(sets.y, mean, kept.copies)
     return models, lasso.gain + max(beyond_lasso, 0)
 
 
@@ -123,12 +125,13 @@ def _widened(model: FoldAverage, columns: np.ndarray, width: int) -> FoldAverage
     return replace(model, fit=replace(model.fit, coef=coef))
 
 
-def _stack(models: list[FoldAverage], data: TrainingData) -> LinearFit:
+def _stack(models: list[FoldAverage], data: TrainingData, kept: Thinning) -> LinearFit:
     """The calibrated blend. The shares start equal, and move as far as the cases can tell them apart."""
-    held_out = np.column_stack([model.held_out for model in models])
+    rows = kept.rows.repeat(kept.copies)
+    held_out = np.column_stack([model.held_out for model in models]).repeat(kept.copies, axis=0)
     mean = held_out.mean(axis=1, keepdims=True)
-    unpenalised = np.hstack([mean, data.covariates])
-    stack = fit_ridge(held_out - mean, data.y, unpenalised, SHARE_PRIOR_SCALE)
+    unpenalised = np.hstack([mean, data.covariates[rows]])
+    stack = fit_ridge(held_out - mean, data.y[rows], unpenalised, SHARE_PRIOR_SCALE)
     shares = stack.coef + (stack.covariate_coef[0] - stack.coef.sum()) / len(models)
     adjustment = LinearFit(np.zeros_like(models[0].fit.coef), stack.covariate_coef[1:], stack.intercept, True)
     return LinearFit.average([*(model.fit for model in models), adjustment], [*shares, 1])
