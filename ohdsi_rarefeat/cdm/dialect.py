@@ -17,7 +17,7 @@ from ohdsi_rarefeat.core.files import bundled
 
 _ALIASES = {"postgres": "postgresql", "databricks": "spark", "mssql": "sql server", "sqlserver": "sql server"}
 _PARAMETER = re.compile(r"@([a-z_][a-z0-9_]*)")
-_SHORT_LIST = 100
+_SHORT_LIST = 12  # DuckDB compares each row with every item of a list, but joins a subquery
 NEVER = "1 = 0"
 ALWAYS = "1 = 1"
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import group_matrix
 from ohdsi_rarefeat.core.split import Split
@@ -57,13 +58,14 @@ def confirmed_groups(fitted: FittedSplit) -> Iterator[ConfirmedGroup]:
     if not _can_be_compared(fitted.split):
         return
     persons = _ValidationPersons(fitted.split)
-    for row in _group_rows(persons, fitted):
-        if row["confirmed"] and "mean_risk" in row:
-            fit = fitted.selections[row["selection"]]
-            X = fitted.split.view(fit.with_ancestors).X[persons.rows]
-            exposed = _is_exposed(X[:, fit.groups[row["group_id"] - 1].columns].sum(axis=1))
-            risk = float(np.clip(row["mean_risk"] + row["excess_cases"] / row["effective_exposed"], 0, 1))
-            yield ConfirmedGroup(row["selection"], row["group_id"], persons.rows[exposed], risk)
+    for name, fit in fitted.selections.items():
+        if not fit.is_listed:
+            continue
+        sums = _group_sums(persons, fit)
+        for at, row in enumerate(_selection_rows(persons, fit, sums)):
+            if row["confirmed"] and "mean_risk" in row:
+                risk = float(np.clip(row["mean_risk"] + row["excess_cases"] / row["effective_exposed"], 0, 1))
+                yield ConfirmedGroup(name, row["group_id"], persons.rows[_is_exposed(sums[[at]].toarray()[0])], risk)
 
 
 def _can_be_compared(split: Split) -> bool:
@@ -117,12 +119,20 @@ def _covariate_rows(persons: _ValidationPersons) -> list[Row]:
 
 def _group_rows(persons: _ValidationPersons, fitted: FittedSplit) -> list[Row]:
     listed = {name: fit for name, fit in fitted.selections.items() if fit.is_listed}
-    return [{"selection": name} | row for name, fit in listed.items() for row in _selection_rows(persons, fit)]
+    return [
+        {"selection": name} | row
+        for name, fit in listed.items()
+        for row in _selection_rows(persons, fit, _group_sums(persons, fit))
+    ]
 
 
-def _selection_rows(persons: _ValidationPersons, fit: SelectionFit) -> Iterator[Row]:
+def _group_sums(persons: _ValidationPersons, fit: SelectionFit) -> sparse.csr_array:
+    """Groups by persons: how many of the group's codes the person has."""
     X = persons.split.view(fit.with_ancestors).X[persons.rows]
-    sums = (X @ group_matrix([group.columns for group in fit.groups], X.shape[1])).T.tocsr()
+    return (X @ group_matrix([group.columns for group in fit.groups], X.shape[1])).T.tocsr()
+
+
+def _selection_rows(persons: _ValidationPersons, fit: SelectionFit, sums: sparse.csr_array) -> Iterator[Row]:
     measured = [persons.measure(sums[[at]].toarray()[0]) for at in range(len(fit.groups))]
     verdicts = confirmed_directions([_evidence(*pair) for pair in zip(fit.groups, measured, strict=True)])
     for at, group in enumerate(fit.groups):

@@ -92,4 +92,4 @@ def _typed(cells: pa.ChunkedArray, sql_type: str) -> pd.api.extensions.Extension
 
 @lru_cache(maxsize=256)
 def _empty(sql_types: tuple[tuple[str, str], ...]) -> pd.DataFrame:
-    return pd.DataFrame({name: pd.Series(dtype=DTYPES[kind]) for name, kind in sql_types})
+    return pd.DataFrame({name: pd.array([], DTYPES[kind]) for name, kind in sql_types}, copy=False)

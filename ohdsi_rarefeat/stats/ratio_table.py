@@ -8,11 +8,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import gammaln, ndtr, ndtri, softmax
+from scipy.special import gammaln, ndtr, ndtri
 
 from ohdsi_rarefeat.stats.risk import RiskRatio
 
 _TAIL = 0.025
+_NEGLIGIBLE = -746  # the exponential of anything lower is 0
 _LOG_ODDS_BOUND = 30.0  # beyond any limit that counts of persons can give
 _VARIANCE_OF_ROUNDING = 1 / 12
 
@@ -127,22 +128,31 @@ class _ExcessByChance:
         # Without noise, this much makes the test a mid-p test.
         self._noise = math.sqrt(max(table.noise_variance, _VARIANCE_OF_ROUNDING))
 
-    def tail(self, excess: float, side: int, log_odds: float = 0.0) -> float:
+    def tail(self, excess: float, side: int) -> float:
         """The chance of this excess or one beyond it: above it for the side 1, below it for -1."""
-        return float(self._chances(log_odds) @ ndtr(side * (self.values - excess) / self._noise))
+        return float(self._chances(0.0) @ self._beyond(excess, side))
 
     def limit(self, excess: float, side: int) -> float:
         """The mean excess at the odds ratio for which that tail is 2.5%. Infinite if the tail is never so small."""
+        beyond = self._beyond(excess, side)
 
         def gap(log_odds: float) -> float:
-            return self.tail(excess, side, log_odds) - _TAIL
+            return float(self._chances(log_odds) @ beyond) - _TAIL
 
         if gap(-side * _LOG_ODDS_BOUND) >= 0:
             return -side * math.inf
         return float(self._chances(brentq(gap, -_LOG_ODDS_BOUND, _LOG_ODDS_BOUND, xtol=1e-6)) @ self.values)
 
     def _chances(self, log_odds: float) -> np.ndarray:
-        return softmax(self._log_weights + log_odds * self.values)
+        logs = self._log_weights + log_odds * self.values
+        logs -= logs.max()
+        # Most values are impossible in effect, and an exponential that underflows is very slow.
+        weights = np.exp(logs, out=np.zeros_like(logs), where=logs > _NEGLIGIBLE)
+        return weights / weights.sum()
+
+    def _beyond(self, excess: float, side: int) -> np.ndarray:
+        """For each value, the chance that the noise takes it beyond this excess."""
+        return ndtr(side * (self.values - excess) / self._noise)
 
 
 def _log_choose(n: int, chosen: np.ndarray) -> np.ndarray:

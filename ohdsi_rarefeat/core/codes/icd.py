@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import cache, cached_property
 from importlib.resources import files
 from itertools import takewhile
@@ -36,7 +36,11 @@ class Icd(CodeTree):
 
     def parent_of_category(self, code: str) -> str | None:
         """The block above a category, or the chapter above a block."""
-        return narrowest(code, self.headings)
+        initial = code[:1]
+        if initial not in self._headings_by_initial:
+            spans = (span for span in self.headings if ends(span)[0][:1] <= initial <= ends(span)[1][:1])
+            self._headings_by_initial[initial] = list(spans)
+        return narrowest(code, self._headings_by_initial[initial])
 
     @property
     def headings(self) -> Mapping[str, str]:
@@ -72,7 +76,7 @@ class Icd(CodeTree):
     def knows(self, bare: str) -> bool:
         """Whether the list has this code, or codes under it."""
         # A trailing X only pads a code to its seventh character: H40.11X is no node.
-        return bare in self._codes or (bare in self._prefixes and (len(bare) == 3 or bare[-1] != "X"))
+        return bare in self._codes or (self._is_prefix(bare) and (len(bare) == 3 or bare[-1] != "X"))
 
     def has_category(self, bare: str) -> bool:
         """Whether a code's category is known to exist."""
@@ -95,7 +99,7 @@ class Icd(CodeTree):
         bare = compact(code)
         if known := self.headings.get(code) or self._codes.get(bare):
             return known
-        if bare in self._prefixes:
+        if self._is_prefix(bare):
             return self._name_of_prefix(bare)
         prefix = self._known_prefix(bare)
         return f"{self.name(self.dotted(prefix))} (subtype {code})" if prefix else code
@@ -120,14 +124,15 @@ class Icd(CodeTree):
         return self.read_codes()
 
     @cached_property
-    def _prefixes(self) -> set[str]:
-        """The proper prefixes of the listed codes, from the category down."""
-        prefixes: set[str] = set()
-        level = set(self._codes)
-        # No category is longer than four characters, and most codes are.
-        while level := {code[:-1] for code in level if len(code) > 4 or code != self.category_of(code)}:
-            prefixes |= level
-        return prefixes
+    def _headings_by_initial(self) -> dict[str, list[str]]:
+        """The few ranges that can hold a code with this first character. It is filled as codes are asked for."""
+        return {}
+
+    def _is_prefix(self, bare: str) -> bool:
+        """Whether a longer code in the list starts so, and this is at least its category."""
+        at = bisect_right(self._in_order, bare)
+        following = self._in_order[at] if at < len(self._in_order) else ""
+        return following.startswith(bare) and len(bare) >= len(self.category_of(following))
 
     @cached_property
     def _in_order(self) -> list[str]:
@@ -157,7 +162,7 @@ class Icd(CodeTree):
         return f"{self._codes[whole]}, and the rest of {self.dotted(bare)}"
 
 
-def narrowest(code: str, ranges: Mapping[str, str]) -> str | None:
+def narrowest(code: str, ranges: Collection[str]) -> str | None:
     """The narrowest range that holds a category or another range."""
     first, last = ends(code)
     spans = zip(ranges, map(ends, ranges), strict=True)

@@ -144,7 +144,7 @@ class Icd10Cm(Icd10Diagnoses):
         return letter in "ABCD"  # later letters are rare in ICD-10-CM, and common in Read codes such as G65z
 
     def parent_of_category(self, code: str) -> str | None:
-        return _OUT_OF_ORDER.get(code) or narrowest(code, self.headings)
+        return _OUT_OF_ORDER.get(code) or super().parent_of_category(code)
 
     def in_range(self, code: str, first: str, last: str) -> bool:
         section = f"{first}-{last}"
