@@ -10,7 +10,8 @@ from benchmarks.tables import show
 
 KERNELS = ("supervised", "unsupervised", "trees")
 """These time every method at several sizes. The page takes only their rows that have a peer."""
-NAMES = ("against_plp", "against_release", "studies", "large_study", "network", "extraction", "simulate", *KERNELS)
+JOBS = ("against_plp", "against_release", "recommended", "studies", "large_study", "network", "extraction", "simulate")
+NAMES = (*JOBS, *KERNELS)
 
 
 def main() -> int:

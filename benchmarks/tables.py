@@ -33,14 +33,12 @@ def against_best_peers(rows: Iterable[Row]) -> list[Row]:
 
 
 def with_table(page: str, name: str, rows: Sequence[Row]) -> str:
-    """The page with these rows between the benchmark's two markers. A column without any value is left out."""
+    """The page with these rows between the benchmark's markers, if it has any. An empty column is left out."""
     columns = [column for column in zip(HEADER, *map(_cells, rows), strict=True) if any(column[1:])]
     header, *body = zip(*columns, strict=True)
     table = "".join(f"| {' | '.join(line)} |\n" for line in (header, ["---"] * len(header), *body))
     block = re.search(rf"<!-- benchmarks\.{name} -->\n(.*?)<!-- end -->", page, re.DOTALL)
-    if block is None:
-        raise LookupError(f"{PAGE} has no marker for the benchmark {name}.")
-    return f"{page[: block.start(1)]}\n{table}\n{page[block.end(1) :]}"
+    return f"{page[: block.start(1)]}\n{table}\n{page[block.end(1) :]}" if block else page
 
 
 def _cells(row: Row) -> list[str]:
