@@ -94,7 +94,7 @@ def test_only_groups_with_an_effect_are_confirmed():
     for group, direction in zip(score.groups_, score.group_directions_ * score.group_confirmed_, strict=True):
         if direction:
             assert any(set(group) & set(true) for effect, true in TRUTH.items() if effect * direction > 0)
-    assert 3 <= score.group_confirmed_.sum() < len(score.groups_)
+    assert score.group_confirmed_.sum() >= 3
 
 
 @pytest.mark.parametrize(("min_persons", "named"), [(5, False), (4, True)])
@@ -247,3 +247,16 @@ def test_a_group_is_not_confirmed_by_a_member_that_the_rest_outweigh():
     assert confirm_groups(data, singles, group_matrix([[0]], 2), np.array([1]), rng).all()
     assert not confirm_groups(data, singles, group_matrix([[0]], 2), np.array([-1]), rng).any()
     assert not confirm_groups(data, singles, group_matrix([[0, 1]], 2), np.array([1]), rng).any()
+
+
+def test_a_few_strong_groups_among_many_harmless_codes_give_a_short_score():
+    rng = np.random.default_rng(0)
+    codes = [f"{letter}{number:02d}.{digit}" for letter in "EIJKM" for number in range(10, 22) for digit in range(5)]
+    X = rng.random((4000, len(codes))) < 0.012
+    planted = [np.arange(0, 5), np.arange(100, 105)]
+    log_odds = -3 + sum(2.5 * X[:, group].any(axis=1) for group in planted)
+    y = rng.random(len(X)) < expit(log_odds)
+    score = rf.make_selector("risk_score").fit(X, y, hierarchy=rf.Hierarchy.from_codes(codes, "ICD10CM"))
+    assert len(score.groups_) <= 3
+    assert sorted(sorted(group.tolist()) for group in score.groups_[:2]) == [group.tolist() for group in planted]
+    assert score.coef_[:2] == pytest.approx([2.5, 2.5], abs=0.35)

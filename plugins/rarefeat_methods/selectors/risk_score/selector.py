@@ -29,6 +29,9 @@ from rarefeat_methods.selectors.risk_score.rows import unlabelled_rows
 from rarefeat_methods.selectors.risk_score.teacher import Teacher, train_teacher
 
 MIN_GAIN = 6  # in held-out deviance; pure noise seldom gains as much
+# Where a few groups hold all the signal:
+MOST_BREVITY = 14  # a line costs this many times as much
+MOST_OUTCOME_SHARE = 0.5  # the points follow the outcomes this far, since the teacher has shrunk them too much
 
 
 class RiskScore(Selector):
@@ -192,7 +195,8 @@ class RiskScore(Selector):
         lines = Lines.of(data, resolver.hierarchy, min_persons)
         parts = Parts.of(lines, teacher.candidates, resolver.hierarchy, unlabelled)
         lesson = prepare_lesson(data, teacher, rng)
-        search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng))
+        brevity = 1 + (MOST_BREVITY - 1) * teacher.sparsity
+        search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng), brevity)
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
         n_persons = count_persons(data, resolver.matrix(expressions))
         return [each for each, count in zip(expressions, n_persons, strict=True) if count >= min_persons]
@@ -203,7 +207,7 @@ class RiskScore(Selector):
         """Set the model's attributes. Groups that round to no points are left out."""
         ticks = presence(data.binary @ resolver.matrix(expressions))
         risks = expit(teacher.log_odds(data.binary, data.covariates)) if expressions else data.y
-        fit = imitate(ticks, data.covariates, risks)
+        fit = imitate(ticks, data.covariates, risks + MOST_OUTCOME_SHARE * teacher.sparsity * (data.y - risks))
         fit = blurred_fit(fit, replace(data, X=ticks), self.min_cell_count, keep_signs=True)
         points = whole_points(fit, ticks, data.covariates)
         order = [at for at in np.argsort(-points.of_group, kind="stable") if points.of_group[at]]

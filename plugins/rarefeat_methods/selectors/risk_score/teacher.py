@@ -27,6 +27,8 @@ WEIGHT_EXPONENT = 0.25
 EMBEDDING_WEIGHT = 0.1  # as a penalty weight, it brings the embeddings' effects into the range of the ridge's grid
 SHARE_PRIOR_SCALE = 0.1  # in log-odds: how far the blend may typically stray from equal shares towards one model
 HALF_TRUSTED_GAIN = 25  # at this gain in deviance, the fitted shares count as much as equal ones
+CHANCE_LEAD = 6  # in held-out deviance: a lasso may lead the blend by this much where effects are many and small
+CLEAR_LEAD = 16  # a lead of this much leaves no doubt
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,8 @@ class Teacher:
     """Over the candidates, then the embedding's dimensions."""
     gain: float
     """How far the codes lower the held-out deviance of the covariates-only model."""
+    sparsity: float
+    """From 0 to 1: how clearly the lasso alone beats the blend. The teacher's many small effects are then noise."""
 
     def log_odds(self, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
         return self.code_log_odds(X) + covariates @ self.fit.covariate_coef + self.fit.intercept
@@ -65,11 +69,12 @@ def train_teacher(
     vectors = embed_sets(candidates.exposure(unlabelled), candidates.members, rng)
     folds = sample.persons.folds(n_folds if len(sample.y) <= MANY_ROWS else min(n_folds, FOLDS_OF_MANY_ROWS), rng)
     kept = Thinning.draw(sample, rng)
-    models, gain = _three_models(sample, kept, candidates, vectors, folds, n_jobs)
+    models, gain, lasso_lead = _three_models(sample, kept, candidates, vectors, folds, n_jobs)
     trust = gain / (gain + HALF_TRUSTED_GAIN)
     equal_shares = LinearFit.average([model.fit for model in models])
     blend = LinearFit.average([_stack(models, sample, kept), equal_shares], [trust, 1 - trust])
-    return Teacher(candidates, vectors, replace(blend, intercept=blend.intercept + offset), gain)
+    sparsity = float(np.clip((lasso_lead - CHANCE_LEAD) / (CLEAR_LEAD - CHANCE_LEAD), 0, 1))
+    return Teacher(candidates, vectors, replace(blend, intercept=blend.intercept + offset), gain, sparsity)
 
 
 def _capped(data: TrainingData, rng: np.random.Generator) -> tuple[TrainingData, float]:
@@ -91,8 +96,8 @@ def _three_models(
     vectors: np.ndarray,
     folds: np.ndarray,
     n_jobs: int | None,
-) -> tuple[list[FoldAverage], float]:
-    """The cross-validated models, each over the teacher's columns and the `kept` rows, and the teacher's gain.
+) -> tuple[list[FoldAverage], float, float]:
+    """The cross-validated models, over the teacher's columns and the `kept` rows; its gain; and the lasso's lead.
 
     A candidate that is rare in the training rows acts through its embedding alone.
     """
@@ -114,8 +119,8 @@ def _three_models(
         _widened(on_embedding, np.arange(n_sets, width), width),
     ]
     mean = np.mean([model.held_out for model in models], axis=0)
-    beyond_lasso = deviance(sets.y, lasso.average.held_out, kept.copies) - deviance(sets.y, mean, kept.copies)
-    return models, lasso.gain + max(beyond_lasso, 0)
+    lasso_lead = deviance(sets.y, mean, kept.copies) - deviance(sets.y, lasso.average.held_out, kept.copies)
+    return models, lasso.gain + max(-lasso_lead, 0), lasso_lead
 
 
 def _widened(model: FoldAverage, columns: np.ndarray, width: int) -> FoldAverage:
