@@ -14,6 +14,7 @@ from ohdsi_rarefeat.plugin import TrainingData
 
 MANY_ROWS = 10_000  # up to this many, all are kept
 MAX_RESIDUAL = 0.1  # of a row's copies together
+AMPLE_ROWS = 50_000  # beyond this a row adds ever less, so that limit grows with the root of the number of rows
 MAX_COPIES = 16
 PILOT_VARIANCE = 0.1  # of a code's effect, in the rough model that gives the residuals
 PILOT_TOLERANCE = 1e-4
@@ -32,7 +33,8 @@ class Thinning:
         n_rows = len(data.y)
         if n_rows <= MANY_ROWS:
             return Thinning(np.arange(n_rows), np.ones(n_rows, np.int64))
-        copies = np.floor(MAX_RESIDUAL / _residuals(data).clip(min=1e-9)).clip(1, MAX_COPIES).astype(np.int64)
+        limit = MAX_RESIDUAL * max(1, np.sqrt(n_rows / AMPLE_ROWS))
+        copies = np.floor(limit / _residuals(data).clip(min=1e-9)).clip(1, MAX_COPIES).astype(np.int64)
         copies[data.y != round(data.y.mean())] = 1
         draws = np.empty(n_rows)
         draws[np.argsort(data.persons.of_row, kind="stable")] = rng.random(n_rows)
