@@ -14,7 +14,7 @@ from ohdsi_rarefeat.plugin import TrainingData
 
 MANY_ROWS = 10_000  # up to this many, all are kept
 MAX_RESIDUAL = 0.1  # of a row's copies together
-AMPLE_ROWS = 50_000  # beyond this a row adds ever less, so that limit grows with the root of the number of rows
+AMPLE_ROWS = 50_000  # beyond this many, precision is cheap, and `MAX_RESIDUAL` grows with the root of their number
 MAX_COPIES = 16
 PILOT_VARIANCE = 0.1  # of a code's effect, in the rough model that gives the residuals
 PILOT_TOLERANCE = 1e-4
