@@ -24,22 +24,24 @@ def measure(
     release: Path, persons: Mapping[str, Sequence[int]] = PERSONS, settings: Sequence[str] = ()
 ) -> Iterator[Row]:
     """`settings` change both sides' studies, as `rarefeat run --set` does."""
-    sides = (Checkout(), Checkout(release.resolve()))
     for name, sizes in persons.items():
-        study = [sides[1].path / "cohort_definitions" / f"{name}.yaml", *(f"--set={each}" for each in settings)]
+        study = [release / "cohort_definitions" / f"{name}.yaml", *(f"--set={each}" for each in settings)]
         for size in sizes:
             with simulated_database(size) as cdm, tempfile.TemporaryDirectory() as folder:
-                outs = dict(zip((Path(folder, "ours"), Path(folder, "theirs")), sides, strict=True))
-                yield from _rows(name, [*study, "--cdm", cdm], outs)
+                yield from _rows(name, [*study, "--cdm", cdm], Checkout(release.resolve()), Path(folder))
 
 
-def _rows(name: str, arguments: Sequence[object], sides: Mapping[Path, Checkout]) -> Iterator[Row]:
-    """`sides` holds ours and then theirs, by their output folders."""
+def _rows(name: str, arguments: Sequence[object], release: Checkout, work: Path) -> Iterator[Row]:
+    our_out = work / "ours"
+    their_out = work / "theirs"
+    sides = {our_out: Checkout(), their_out: release}
     checks = [_quickest(side, "check", *arguments) for side in sides.values()]
-    ours, theirs = (side.fresh_run(out, *arguments) for out, side in sides.items())
+    theirs = release.fresh_run(their_out, *arguments)
+    on_their_split = Checkout(environment={"HELD_OUT_AS_IN": str(their_out)}, module="benchmarks.same_persons")
+    ours = on_their_split.fresh_run(our_out, *arguments)
+    accuracy, is_equal = _accuracy(our_out, their_out)
     reruns = [_quickest(side, "run", *arguments, "--out", out) for out, side in sides.items()]
-    size = f"{rf.load_results(next(iter(sides))).attrition.persons.iloc[-1]:,} patients"
-    accuracy, is_equal = _accuracy(*sides)
+    size = f"{rf.load_results(our_out).attrition.persons.iloc[-1]:,} patients"
     job = f"`run {name}`"
     yield Row(f"{job}, clock", size, ours.clock_seconds, ours.peak_mb, PEER, theirs.clock_seconds, accuracy, is_equal)
     for label, (own, peer) in {job: (ours, theirs), f"{job} again": reruns, f"`check {name}`": checks}.items():

@@ -68,12 +68,13 @@ class Checkout:
 
     path: Path = PROJECT
     environment: Mapping[str, str] = field(default_factory=dict)
+    module: str = "ohdsi_rarefeat"
 
     def command(self, *arguments: object) -> Usage:
         search_path = os.pathsep.join(map(str, (self.path, self.path / "plugins")))
         environment = {"PYTHONPATH": search_path, "NUMBA_DEBUG_CACHE": "1", **self.environment}
         # Without -P, the package in the working directory would come first.
-        return measured([sys.executable, "-P", "-m", "ohdsi_rarefeat", *arguments], environment)
+        return measured([sys.executable, "-P", "-m", self.module, *arguments], environment)
 
     def fresh_run(self, out: Path, *arguments: object) -> Usage:
         """`rarefeat run` into a new folder. One that had to compile a kernel, as only a first one does, is repeated."""
