@@ -4,7 +4,7 @@ The rules name vocabularies and codes, and never a site's own concept ids, so on
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Literal
 
 import pandas as pd
@@ -54,9 +54,9 @@ class Rule:
     counts: Counts = "any"
 
     def as_row(self) -> dict[str, object]:
-        row = asdict(self)
+        row = dict(vars(self))
         del row["days"], row["match"]
-        row |= asdict(self.match) | {"first_day": self.days.first, "last_day": self.days.last}
+        row |= vars(self.match) | {"first_day": self.days.first, "last_day": self.days.last}
         return {name: int(value) if isinstance(value, bool) else value for name, value in row.items()}
 
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 from scipy import sparse
 
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, code_tree, compact
-from ohdsi_rarefeat.core.codes.equivalence import ICD9, ICD10CM, final_codes, linked_categories
+from ohdsi_rarefeat.core.codes.equivalence import ICD9, ICD10CM, final_codes_among, linked_categories
 from ohdsi_rarefeat.core.codes.icd import Icd
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
@@ -71,10 +71,9 @@ def _candidates(parts: Sequence[Expression], columns: Columns) -> list[tuple[str
 def _codes_in(vocabulary: str, categories: set[str], *, only_final: bool) -> list[str]:
     tree = code_tree(vocabulary)
     assert isinstance(tree, Icd)
+    listed = [code for code in tree.listed() if tree.category_of(compact(code)) in categories]
     return sorted(
         code
-        for code, under in final_codes(vocabulary).items()
-        if code not in tree.headings
-        and tree.category_of(compact(code)) in categories
-        and (under == [code] or not only_final)
+        for code, under in final_codes_among(vocabulary, listed).items()
+        if code not in tree.headings and (under == [code] or not only_final)
     )

@@ -12,7 +12,7 @@ import csv
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from importlib.resources import files
 
@@ -129,6 +129,7 @@ def _weight(words: frozenset[str], name: str) -> float:
     return math.exp(NAME_WEIGHT * likeness + UNSPECIFIED_WEIGHT * ("unspecified" in name.lower()))
 
 
+@cache
 def _words(name: str) -> frozenset[str]:
     """The stems of the words that say what a diagnosis is. "Without complication" is what a bare name means too."""
     words = re.findall(r"\w+", _DENIED_PART.sub("", name.lower()))
@@ -187,17 +188,18 @@ def _gem(vocabulary: str) -> dict[str, list[list[str]]]:
     return {code: [own["0"]] if "0" in own else list(own.values()) for code, own in lists.items()}
 
 
-def linked_categories(vocabulary: str) -> set[tuple[str, str]]:
+@cache
+def linked_categories(vocabulary: str) -> frozenset[tuple[str, str]]:
     """Each category of ICD-9-CM or ICD-10-CM, paired with every category of the other that the GEM leads it to."""
     ours = code_tree(vocabulary)
     theirs = code_tree(ICD10CM if vocabulary == ICD9 else ICD9)
     assert isinstance(ours, Icd) and isinstance(theirs, Icd)
-    return {
+    return frozenset(
         (ours.category_of(code), theirs.category_of(other))
         for code, choices in _gem(vocabulary).items()
         for others in choices
         for other in others
-    }
+    )
 
 
 def _in_other_edition(vocabulary: str, code: str, target: str) -> list[Meaning]:
@@ -217,8 +219,7 @@ def is_complete(vocabulary: str, code: str) -> bool:
     >>> [is_complete("ICD10CM", code) for code in ("I10", "R05", "E11")]
     [True, True, False]
     """
-    is_final = final_codes(vocabulary).get(code) == [code]
-    return is_final or (vocabulary in _GEM_FILES and compact(code) in _gem(vocabulary))
+    return code_tree(vocabulary).is_final(code) or (vocabulary in _GEM_FILES and compact(code) in _gem(vocabulary))
 
 
 @cache
@@ -235,7 +236,11 @@ def lineage(vocabulary: str, code: str) -> tuple[str, ...]:
 @cache
 def final_codes(vocabulary: str) -> dict[str, list[str]]:
     """For each node of a bundled tree, the listed codes at or under it that are not divided further."""
-    listed = code_tree(vocabulary).listed()
+    return final_codes_among(vocabulary, code_tree(vocabulary).listed())
+
+
+def final_codes_among(vocabulary: str, listed: Collection[str]) -> dict[str, list[str]]:
+    """The same for a part of the list, which should hold whole categories."""
     divided = {above for code in listed for above in lineage(vocabulary, code)[1:]}
     under = defaultdict(list)
     for code in listed:

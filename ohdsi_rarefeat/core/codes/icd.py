@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Mapping
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from itertools import takewhile
 
@@ -11,6 +11,9 @@ from ohdsi_rarefeat.core.codes.trees import CodeTree, Standing, compact
 from ohdsi_rarefeat.core.codes.writing import parts, plain, without_fillers
 
 Ranges = dict[str, str]  # "I20-I25" -> its name
+
+# Hierarchies and translations ask about the same codes many times. Each tree exists once and is never freed.
+_remembered = lru_cache(2**17)
 
 
 class Icd(CodeTree):
@@ -47,6 +50,7 @@ class Icd(CodeTree):
         """The names of chapters and blocks."""
         return {}
 
+    @_remembered
     def read(self, text: str) -> tuple[str, ...]:
         bare = text.replace(".", "")
         if self.knows(bare) and text in (bare, dotted := self.dotted(bare)):  # most codes need no parsing
@@ -82,6 +86,7 @@ class Icd(CodeTree):
         """Whether a code's category is known to exist."""
         return self.knows(self.category_of(bare))
 
+    @_remembered
     def parent(self, code: str) -> str | None:
         if self.read(code) != (code,):
             return None
@@ -92,6 +97,7 @@ class Icd(CodeTree):
             return self.parent_of_category(self.category_of(bare))
         return self.dotted(self._known_prefix(bare) or self.category_of(bare))
 
+    @_remembered
     def name(self, code: str) -> str:
         codes = self.read(code)
         if codes != (code,):
@@ -106,6 +112,10 @@ class Icd(CodeTree):
 
     def listed(self) -> Mapping[str, str]:
         return {self.dotted(code): name for code, name in self._codes.items()}
+
+    def is_final(self, code: str) -> bool:
+        bare = compact(code)
+        return bare in self._codes and code == self.dotted(bare) and not self._is_prefix(bare)
 
     def standing(self, code: str) -> Standing:
         return min(map(self.standing_of_one, self.read(code)), default=Standing.UNKNOWN)
@@ -128,6 +138,7 @@ class Icd(CodeTree):
         """The few ranges that can hold a code with this first character. It is filled as codes are asked for."""
         return {}
 
+    @_remembered
     def _is_prefix(self, bare: str) -> bool:
         """Whether a longer code in the list starts so, and this is at least its category."""
         at = bisect_right(self._in_order, bare)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 
 import pandas as pd
@@ -13,7 +12,6 @@ from ohdsi_rarefeat.core.codes import Key, code_tree, has_tree
 from ohdsi_rarefeat.core.codes.cells import code_text, vocabulary_text
 from ohdsi_rarefeat.core.errors import InputError
 
-_REMEMBERED_CODES = 2**16  # the blocks, windows and data sets of a study ask about the same codes
 _REQUIRED = ("vocabulary", "code", "parent")
 _FORM = "Give a DataFrame with the columns vocabulary, code, parent and, if you have them, name."
 
@@ -41,7 +39,7 @@ class Links:
         return sorted({*self.given_parents.get(key, ()), *_bundled_parents(*key)})
 
     def name(self, key: Key) -> str:
-        return self.given_names.get(key) or _bundled_name(*key)
+        return self.given_names.get(key) or code_tree(key[0]).name(key[1])
 
     def with_ancestors(self, keys: Iterable[Key]) -> dict[Key, list[Key]]:
         """The parents of these codes, in their order, and then those of each ancestor."""
@@ -89,17 +87,11 @@ class Links:
             ) from None
 
 
-@lru_cache(_REMEMBERED_CODES)
 def _bundled_parents(vocabulary: str, code: str) -> tuple[Key, ...]:
     tree = code_tree(vocabulary)
     codes = tree.read(code)
     parents = [tree.parent(code)] if codes == (code,) else codes  # a pair lies under both of its codes
     return tuple((vocabulary, parent) for parent in parents if parent)
-
-
-@lru_cache(_REMEMBERED_CODES)
-def _bundled_name(vocabulary: str, code: str) -> str:
-    return code_tree(vocabulary).name(code)
 
 
 def _require_columns(frame: object) -> None:

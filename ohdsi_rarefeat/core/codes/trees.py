@@ -47,6 +47,10 @@ class CodeTree:
         """The names of the codes in the bundled list, without chapters, blocks and unlisted prefixes."""
         return {}
 
+    def is_final(self, code: str) -> bool:
+        """Whether the bundled list has this code, and none under it."""
+        return False
+
     def standing(self, code: str) -> Standing:
         """How surely a bare string is a code of this vocabulary."""
         return Standing.UNKNOWN
