@@ -1,6 +1,7 @@
 """Small operations on sparse matrices that several layers share."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
@@ -65,10 +66,15 @@ def first_equal_column(X: sparse.sparray) -> np.ndarray:
     >>> first_equal_column(presence([[1, 0, 1, 1], [0, 0, 0, 1]])).tolist()
     [0, -1, 0, 3]
     """
-    columns = sparse.csc_array(X).sorted_indices()
+    columns = sparse.csc_array(X)
+    if not columns.has_sorted_indices:
+        columns = columns.sorted_indices()
     seen: dict[bytes, int] = {b"": -1}
-    bounds = columns.indptr.tolist()
-    keys = (columns.indices[bounds[j] : bounds[j + 1]].tobytes() for j in range(X.shape[1]))
+    rows = (
+        np.ascontiguousarray(columns.indices).view(np.uint8).data
+    )  # slicing a memory view is quicker than slicing an array
+    bounds = (columns.indptr.astype(np.int64) * columns.indices.itemsize).tolist()
+    keys = (rows[start:stop].tobytes() for start, stop in pairwise(bounds))
     return np.array([seen.setdefault(key, j) for j, key in enumerate(keys)], dtype=np.int64)
 
 
