@@ -2,18 +2,23 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import cache, cached_property, lru_cache
 from importlib.resources import files
 from itertools import takewhile
+from typing import TypeVar, cast
 
 from ohdsi_rarefeat.core.codes.trees import CodeTree, Standing, compact
 from ohdsi_rarefeat.core.codes.writing import parts, plain, without_fillers
 
 Ranges = dict[str, str]  # "I20-I25" -> its name
 
-# Hierarchies and translations ask about the same codes many times. Each tree exists once and is never freed.
-_remembered = lru_cache(2**17)
+_Method = TypeVar("_Method", bound=Callable[..., object])
+
+
+def _remembered(method: _Method) -> _Method:
+    """Hierarchies and translations ask about the same codes many times. Each tree exists once and is never freed."""
+    return cast(_Method, lru_cache(2**17)(method))
 
 
 class Icd(CodeTree):
