@@ -141,8 +141,9 @@ def test_the_second_round_pools_the_risk_ratios_of_the_consensus_groups(first, s
     shares = {name: len(codes & planted) / len(codes) for name, codes in zip(names, covered_codes(groups), strict=True)}
     ratios = second.merged.pooled_relative_risk.query("selection == 'consensus_tgl' and n_sites > 1")
     risky = ratios[ratios.group_name.map(shares) > 0.7]
-    assert len(risky) >= 2
-    assert (risky.estimate > 2).all()
+    assert risky.estimate.median() > 2
+    assert (risky.confirmed == 1).sum() >= 2
+    assert not ratios.confirmed[ratios.group_name.map(shares) == 0].any()
 
 
 def test_every_table_loads_into_postgresql_by_the_shipped_data_model(first, second, postgres):
