@@ -110,12 +110,17 @@ def run(
     """Run a study. Run it again to resume."""
     import ohdsi_rarefeat as rf
     from ohdsi_rarefeat.cli.display import progress_bars
-    from ohdsi_rarefeat.design.plan import plan
+    from ohdsi_rarefeat.core.files import user_path
+    from ohdsi_rarefeat.study.finished_run import FinishedRun, SiteChoices, has_finished_run
 
     design = rf.load_study(study, overrides or ())
-    plan(design)  # a wrong parameter is told before the database is asked anything
+    choices = SiteChoices(database_id, min_cell_count, cohort_table, cohort_id or None)
+    if not has_finished_run(user_path(out)):  # where there is one, the methods may not have to be loaded at all
+        from ohdsi_rarefeat.design.plan import plan
+
+        plan(design)  # a wrong parameter is told before the database is asked anything
     with progress_bars(), rf.connect(cdm, cdm_schema=cdm_schema, vocabulary_schema=vocabulary_schema) as database:
-        results = rf.run(
+        results = FinishedRun.of(user_path(out), design, database, choices).results() or rf.run(
             design,
             database,
             out,
@@ -180,7 +185,7 @@ def summarise(finished: "dict[Path, Results]") -> None:
 
 def _print_performance(results: "Results") -> None:
     from ohdsi_rarefeat.cli.display import outcome_of, print_table
-    from ohdsi_rarefeat.report.formats import interval, number
+    from ohdsi_rarefeat.core.numbers import interval, number
 
     rows = [
         (

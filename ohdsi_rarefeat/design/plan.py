@@ -142,6 +142,12 @@ def recipes_of(plans: Iterable[Plan]) -> Iterator[Recipe]:
         yield from (recipe for one in each.analyses for recipe in one.recipes)
 
 
+def entries_of(study: Study, plans: Iterable[Plan]) -> list[Entry]:
+    """The methods and evaluations that a study uses, as far as they could be loaded."""
+    evaluations = [installed().find("evaluation", name) for name in study.all_evaluations]
+    return [*(recipe.entry for recipe in recipes_of(plans) if recipe.entry), *evaluations]
+
+
 def libraries_of(plans: Collection[Plan]) -> set[str]:
     """The optional libraries that the plans' methods and evaluations import."""
     return {library for needs in _needs_by_name(plans).values() for library in needs}

@@ -4,18 +4,21 @@ import hashlib
 import json
 import sys
 import uuid
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.design.plan import Recipe
+
+if TYPE_CHECKING:
+    from ohdsi_rarefeat.design.plan import Recipe
 
 _SPARSE_PARTS = ("indptr", "indices", "data")
-_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "torch", "xgboost", "xgboost-cpu")
+FITTING_LIBRARIES = ("numpy", "scipy", "numba", "scikit-learn", "torch", "xgboost", "xgboost-cpu")
 
 
 def digest(*parts: Any) -> str:
@@ -43,9 +46,9 @@ class Software:
 
     def __init__(self) -> None:
         self._packages: dict[str, str] = {}
-        self.core = digest(self.of_module(__name__), [_version(name) for name in _LIBRARIES])
+        self.core = digest(self.of_module(__name__), versions(FITTING_LIBRARIES))
 
-    def of_recipe(self, recipe: Recipe | None) -> Any:
+    def of_recipe(self, recipe: "Recipe | None") -> Any:
         if recipe is None or recipe.entry is None:
             return None
         entry = recipe.entry
@@ -67,6 +70,11 @@ class Software:
             is_known = name != "__main__" and file.is_file()
             self._packages[name] = digest(*(path.read_bytes() for path in sources)) if is_known else uuid.uuid4().hex
         return self._packages[name]
+
+
+def versions(distributions: Iterable[str]) -> list[str]:
+    """Empty for one that is not installed."""
+    return [_version(name) for name in distributions]
 
 
 def _version(distribution: str) -> str:

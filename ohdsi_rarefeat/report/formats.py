@@ -2,57 +2,20 @@
 
 import math
 from collections.abc import Sequence
-from typing import Self
 
+from ohdsi_rarefeat.core.numbers import MINUS as MINUS
+from ohdsi_rarefeat.core.numbers import Number as Number
+from ohdsi_rarefeat.core.numbers import interval as interval
+from ohdsi_rarefeat.core.numbers import is_missing as is_missing
+from ohdsi_rarefeat.core.numbers import number as number
 from ohdsi_rarefeat.core.wording import first_few
 
-MINUS, DASH = "\N{MINUS SIGN}", "\N{EN DASH}"
+DASH = "\N{EN DASH}"
 WITHHELD = "withheld"
-
-
-class Number(str):
-    """Text that a table sets flush right and sorts by `value`."""
-
-    value: float | None
-
-    def __new__(cls, text: str, value: float | None) -> Self:
-        made = super().__new__(cls, text)
-        made.value = value if text else None
-        return made
-
-
-def is_missing(value: float | None) -> bool:
-    return value is None or math.isnan(value)
-
-
-def number(value: float | None, form: str = ".3f") -> Number:
-    """A number in one of Python's formats, with a true minus sign and none before a zero.
-
-    >>> number(-0.0001), number(1234, ","), number(0.5, ".0%"), number(None)
-    ('0.000', '1,234', '50%', '')
-    """
-    if value is None or math.isnan(value):
-        return Number("", None)
-    text = format(value, form).replace("inf", "\N{INFINITY}")
-    if not text.strip("+-0.%"):
-        text = text.lstrip("+-")
-    return Number(text.replace("-", MINUS), value)
 
 
 def whole(value: float | None) -> Number:
     return number(value, ",.0f")
-
-
-def interval(value: float | None, lower: float | None, upper: float | None, form: str = ".3f") -> Number:
-    """An estimate and its interval.
-
-    >>> interval(0.8, 0.75, 0.85, ".2f")
-    '0.80 (0.75 to 0.85)'
-    """
-    point = number(value, form)
-    if not point or is_missing(lower) or is_missing(upper):
-        return point
-    return Number(f"{point} ({number(lower, form)} to {number(upper, form)})", value)
 
 
 def p_value(p: float | None) -> Number:

@@ -23,7 +23,6 @@ from ohdsi_rarefeat.results.contents import zip_with_contents
 from ohdsi_rarefeat.study.private_files import write_private
 
 _WARNING = "This folder holds patient-level data: checkpoints, predictions, rare codes and the log. Do not share it.\n"
-_WRITTEN_BY_EVERY_RUN = ("README.txt", "run.lock", "run.log", "status.json")
 
 
 class RunFolder:
@@ -72,18 +71,6 @@ class RunFolder:
     def log(self, text: str) -> None:
         with (self.private / "run.log").open("a", encoding="utf-8") as file:
             file.write(f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} {text}\n")
-
-    def outputs(self) -> list[Path]:
-        """The files of the last results, shared and private. Those that every run writes anew are left out."""
-        paths = [*self.path.glob("report.html"), *self.path.glob("results_*")]
-        paths += [
-            path for name in ("results", "figures", "outcomes", "private") for path in self.path.glob(f"{name}/**/*")
-        ]
-        return [
-            path
-            for path in paths
-            if path.is_file() and path.name not in _WRITTEN_BY_EVERY_RUN and self.spill not in path.parents
-        ]
 
     def has_complete_results(self) -> bool:
         try:

@@ -16,14 +16,15 @@ from ohdsi_rarefeat.core.files import user_path
 from ohdsi_rarefeat.core.parallel import on_cluster
 from ohdsi_rarefeat.core.progress import stage
 from ohdsi_rarefeat.design.files import StudyLike, as_yaml, load_study
-from ohdsi_rarefeat.design.plan import plan
+from ohdsi_rarefeat.design.plan import entries_of, plan
 from ohdsi_rarefeat.fitting.saved_models import shipped_models
+from ohdsi_rarefeat.plugin.registry import UNPACKAGED
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.outcomes import joined_files
 from ohdsi_rarefeat.study.engine_checks import require_self_test
 from ohdsi_rarefeat.study.extraction import extraction_of
-from ohdsi_rarefeat.study.finished_run import FinishedRun, digest_of_inputs
+from ohdsi_rarefeat.study.finished_run import FinishedRun, SiteChoices
 from ohdsi_rarefeat.study.folder import RunFolder
 from ohdsi_rarefeat.study.generated_cohorts import GeneratedCohorts, generated_cohorts
 from ohdsi_rarefeat.study.outcomes import extract_each, extract_outcomes
@@ -69,11 +70,11 @@ def run(
         database = stack.enter_context(opened(cdm))
         require_self_test(database)
         folder = stack.enter_context(RunFolder.opened(user_path(out), study.name))
-        site_settings = [database_id, gate.min_cell_count, cohort_table, cohort_ids]
-        last_run = FinishedRun(folder, digest_of_inputs(study, plans, database, site_settings))
+        choices = SiteChoices(database_id, min_cell_count, cohort_table, cohort_ids)
+        last_run = FinishedRun.of(folder.path, study, database, choices)
         if (results := last_run.results()) is not None:
-            with stage("Nothing has changed since the last run, so its results stand"):
-                return results
+            return results
+        last_run.forget()
         database.engine.spill_to(folder.spill)
         site = database.describe()
         site |= {"source_id": site["database_id"], "database_id": id_in_the_network(study, site, database_id)}
@@ -83,7 +84,9 @@ def run(
         results = work(pipeline, database, generated, n_jobs, bool(scheduler))
         with stage("Writing the results and the report"):
             folder.publish_results(results)
-        last_run.record()
+        entries = entries_of(study, plans.values())
+        if not folder.failures and all(entry.origin != UNPACKAGED for entry in entries):  # or they are fitted again
+            last_run.record(entry.cls.__module__ for entry in entries)
         return results
 
 

@@ -2,30 +2,20 @@
 
 import os
 import shutil
+import subprocess
+import sys
 
 import duckdb
 import pytest
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import RarefeatWarning
-from ohdsi_rarefeat.design.plan import plan
-from ohdsi_rarefeat.plugin import Selector
-from ohdsi_rarefeat.plugin.registry import Entry, installed
-from ohdsi_rarefeat.study import runner
-from ohdsi_rarefeat.study.finished_run import digest_of_inputs
+from ohdsi_rarefeat.study.finished_run import FinishedRun, SiteChoices, has_finished_run
+from rarefeat_methods.selectors.prevalence import Prevalence
 from tests.support.studies import quick_study
 
 STUDY = quick_study(selections={}, analyses=[{"model": "logistic"}])
 LONG_AGO = (1e9, 1e9)
-
-
-class ReadsAgainError(Exception):
-    pass
-
-
-class Failing(Selector):
-    def select(self, data):
-        raise ZeroDivisionError
 
 
 def change(path, statement):
@@ -35,17 +25,13 @@ def change(path, statement):
     os.utime(path, LONG_AGO)
 
 
-def forbid_reading(monkeypatch):
-    def stop(*_, **__):
-        raise ReadsAgainError
-
-    monkeypatch.setattr(runner, "extraction_of", stop)
-
-
-def inputs(path, study=STUDY):
-    study = rf.load_study(study)
+def last_run(path, out=None, study=STUDY, **choices):
     with rf.connect(path) as cdm:
-        return digest_of_inputs(study, plan(study), cdm, None)
+        return FinishedRun.of(out, rf.load_study(study), cdm, SiteChoices(**choices))
+
+
+def inputs(path):
+    return last_run(path).inputs
 
 
 @pytest.fixture
@@ -55,19 +41,23 @@ def cdm(simulated_cdm, tmp_path):
     return path
 
 
-def test_results_stand_until_a_setting_or_a_written_file_changes(cdm, tmp_path, monkeypatch):
+def test_results_stand_until_a_setting_or_a_written_file_changes(cdm, tmp_path):
     out = tmp_path / "out"
     first = rf.run(STUDY, cdm, out, n_jobs=1)
-    forbid_reading(monkeypatch)
-    for settings in ({"min_cell_count": 11}, {"database_id": "other"}):
-        with pytest.raises(ReadsAgainError):
-            rf.run(STUDY, cdm, out, **settings)
-    with pytest.raises(ReadsAgainError):
-        rf.run(rf.load_study(STUDY, {"seed": 1}), cdm, out)
+    log = (out / "private" / "run.log").read_text()
     assert rf.run(STUDY, cdm, out).files == first.files
+    assert (out / "private" / "run.log").read_text() == log
+    assert last_run(cdm, out, min_cell_count=11).results() is None
+    assert last_run(cdm, out, database_id="other").results() is None
+    assert last_run(cdm, out, rf.load_study(STUDY, {"seed": 1})).results() is None
+    assert last_run(cdm, out).results() is not None
     (out / "report.html").unlink()
-    with pytest.raises(ReadsAgainError):
-        rf.run(STUDY, cdm, out)
+    assert last_run(cdm, out).results() is None
+
+
+def test_the_command_looks_for_finished_results_without_loading_scikit_learn():
+    imports = "import sys, ohdsi_rarefeat.study.finished_run, ohdsi_rarefeat.core.numbers"
+    assert subprocess.run([sys.executable, "-c", f"{imports}; sys.exit('sklearn' in sys.modules)"]).returncode == 0
 
 
 def test_any_write_to_the_database_is_noticed(cdm):
@@ -92,11 +82,9 @@ def test_a_file_that_was_replaced_while_it_was_open_is_always_read(cdm, tmp_path
 
 
 def test_a_failed_fit_is_tried_again(cdm, tmp_path, monkeypatch):
-    monkeypatch.setitem(installed().entries, ("selector", "failing"), Entry("selector", "failing", Failing, "mine 1.0"))
-    study = quick_study(selections={"failing": {"selector": "failing"}}, analyses=[])
-    assert inputs(cdm, study) is not None
+    monkeypatch.setattr(Prevalence, "select", lambda *_: 1 / 0)
+    study = quick_study(selections={"common": {"selector": "prevalence"}}, analyses=[])
     with pytest.warns(RarefeatWarning, match="ZeroDivisionError"):
         rf.run(study, cdm, tmp_path / "out", n_jobs=1)
-    forbid_reading(monkeypatch)
-    with pytest.raises(ReadsAgainError):
-        rf.run(study, cdm, tmp_path / "out")
+    assert inputs(cdm) is not None
+    assert not has_finished_run(tmp_path / "out")
