@@ -13,6 +13,7 @@ N_CONTEXTS = 1000
 PRIOR_COUNT = 0.5  # added to a pair's observed and expected counts, so that one chance meeting says little
 RARITY_EXPONENT = 0.3  # a set's vector is divided by its count to this power, or chapters would drown their codes
 MIN_CLUSTER_SIZE = 5
+_BLOCK_ROWS = 256
 
 
 def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random.Generator) -> np.ndarray:
@@ -46,10 +47,17 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
 
 
 def _positive_information(together: np.ndarray) -> sparse.csr_array:
-    expected = np.outer(together.sum(axis=1), together.sum(axis=0) / max(together.sum(), 1))
-    more_often = np.flatnonzero(together > expected)
-    information = np.log((together.take(more_often) + PRIOR_COUNT) / (expected.take(more_often) + PRIOR_COUNT))
-    return sparse.csr_array((information, np.unravel_index(more_often, together.shape)), shape=together.shape)
+    """It works on a few rows at a time, since fresh memory for whole arrays would cost more than the arithmetic."""
+    shares = together.sum(axis=0) / max(together.sum(), 1)
+    blocks = []
+    for observed in np.array_split(together, len(together) // _BLOCK_ROWS + 1):
+        expected = np.outer(observed.sum(axis=1), shares)
+        more_often = np.flatnonzero(observed > expected)
+        information = np.log((observed.take(more_often) + PRIOR_COUNT) / (expected.take(more_often) + PRIOR_COUNT))
+        starts = np.searchsorted(more_often, np.arange(len(observed) + 1) * len(shares))
+        structure = (more_often % len(shares)).astype(np.int32), starts.astype(np.int32)
+        blocks.append(sparse.csr_array((information, *structure), shape=observed.shape))
+    return sparse.vstack(blocks, format="csr")
 
 
 def embed_rows(values: sparse.sparray, vectors: np.ndarray) -> np.ndarray:
