@@ -70,11 +70,11 @@ class Split:
     def by_person(self, X: sparse.csr_array, rows: np.ndarray) -> sparse.csr_array:
         """A binary matrix with one row for each person among `rows`: the columns of `X` that they have there."""
         distinct, person = np.unique(self.outcome.persons[rows], return_inverse=True)
-        present = presence(X[rows])
         if len(distinct) == len(person):
-            return present
-        owners = from_pairs(person, np.arange(len(person)), (len(distinct), len(person)))
-        return binary_product(owners, present)
+            return presence(X[rows])
+        # Picking the rows within the product spares a copy of them.
+        owners = from_pairs(person, np.arange(X.shape[0])[rows], (len(distinct), X.shape[0]))
+        return binary_product(owners, X if X.data.min(initial=1) > 0 else presence(X))
 
     def count_persons(self, X: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
         """For each column of `X`, how many persons have it among `rows`."""

@@ -9,7 +9,7 @@ import pandas as pd
 from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
-from ohdsi_rarefeat.fitting.scoring import training_rows
+from ohdsi_rarefeat.fitting.scoring import at_most, training_rows
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.fits import OK, FittedSplit, SelectionFit
 from ohdsi_rarefeat.report.blocks import Block, Fold, Table, Text
@@ -22,6 +22,8 @@ from ohdsi_rarefeat.stats import paired_t_test
 
 RECONSTRUCTION = built_in("reconstruction")
 HISTOGRAM = built_in("reconstruction_histogram")
+MOST_TRAINING_ROWS = 1_000_000
+MOST_TEST_ROWS = 500_000
 # Nearly every code is rare, and so is nearly always rightly absent. The bins therefore narrow towards 1.
 ACCURACY_EDGES = np.array([0, 0.8, 0.9, 0.95, 0.98, 0.99, 0.995, 0.999, 1])
 
@@ -38,12 +40,14 @@ class Reconstruction(Evaluation):
 
         k = split.min_cell_count
         X = split.view(selection.with_ancestors).X
-        train = X[training_rows(split, supervised=False)]
+        train = X[at_most(training_rows(split, supervised=False), MOST_TRAINING_ROWS, split.seed)]
         if not selection.chosen or split.outcome.n_persons(split.held_out) < k:
             raise NotEstimableError(f"It needs a selected code, and at least {k} validation persons.")
         seen = np.flatnonzero(np.bincount(train.indices, minlength=X.shape[1]))
         selected = np.searchsorted(seen, np.intersect1d(seen, selection.columns))
-        found = reconstruct(train[:, seen], X[split.held_out][:, seen], selected, seed=split.seed)
+        train = train[:, seen]
+        test = X[at_most(np.flatnonzero(split.held_out), MOST_TEST_ROWS, split.seed)][:, seen]
+        found = reconstruct(train, test, selected, seed=split.seed)
         return {
             "cross_entropy": found.cross_entropy,
             "baseline_cross_entropy": found.mode_cross_entropy,

@@ -57,7 +57,8 @@ class ModelInputs:
         X = data.X @ direct
         if self.home and (translation := self.home.translation(self.parts, resolver, direct)).nnz:
             X = self._with_lone_codes_once(X, _recorded_codes(data) @ translation)
-        return X.sorted_indices()
+        X.sort_indices()
+        return X
 
     def untranslated_matrix(self, data: Dataset) -> sparse.csr_array:
         """What `code_matrix` would be if no code were translated."""

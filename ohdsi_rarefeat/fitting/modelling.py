@@ -73,7 +73,8 @@ def _fit_in_shareable_terms(
     features = inputs.features(inputs.code_matrix(view))
     # An aggregator with several features for a group can still make a rare one.
     is_rare = feature_support(split, features) < k
-    features = (features @ sparse.diags_array(~is_rare, dtype=features.dtype)).sorted_indices()
+    if is_rare.any():
+        features = (features @ sparse.diags_array(~is_rare, dtype=features.dtype)).sorted_indices()
     covariates = view.covariates.to_numpy()
     is_rare_covariate = covariate_support(split, covariates) < k
     trained = TrainedAnalysis(model, features, np.where(is_rare_covariate, 0.0, covariates), split)

@@ -32,6 +32,8 @@ from ohdsi_rarefeat.plugin.fits import (
 
 # Threads start at once, but small networks and most plugins hold the GIL. A process takes seconds to start.
 FITS_FOR_PROCESSES = 24
+# Processes need a second copy of the matrices, and fits this large spend little of their time in Python.
+MOST_ENTRIES_FOR_PROCESSES = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,7 @@ class Scheduler:
         self.software = fingerprints.Software()
         datasets = {id(each.split.dataset): each.split.dataset for each in self.fitted}
         self.data_digests = {key: fingerprints.of_dataset(dataset) for key, dataset in datasets.items()}
+        self.n_entries = sum(dataset.X.nnz for dataset in datasets.values())
         self.used_keys: set[str] = set()
 
     def run(self) -> None:
@@ -167,7 +170,8 @@ class Scheduler:
         on_gpu = {task.key for task, _ in waiting if not is_on_cluster() and uses_gpu(task.needs)}
         self._fit([each for each in waiting if each[0].key in on_gpu], f"{label} on the GPU", n_jobs=1)
         others = [each for each in waiting if each[0].key not in on_gpu]
-        with in_processes(self.spill) if len(others) >= FITS_FOR_PROCESSES else nullcontext():
+        suits_processes = len(others) >= FITS_FOR_PROCESSES and self.n_entries <= MOST_ENTRIES_FOR_PROCESSES
+        with in_processes(self.spill) if suits_processes else nullcontext():
             self._fit(others, label, self.n_jobs)
 
     def _fit(self, tasks: Sequence[tuple[Task, Keep]], label: str, n_jobs: int) -> None:

@@ -39,6 +39,17 @@ def training_rows(split: Split, *, supervised: bool) -> np.ndarray:
     return repeated_rows(outcome.weights * split.training, outcome.is_case)
 
 
+def at_most(rows: np.ndarray, size: int | None, seed: int) -> np.ndarray:
+    """The rows in their order: all of them, or a random `size` if there are more.
+
+    >>> len(at_most(np.arange(9), 4, seed=0)), len(at_most(np.arange(9), None, seed=0))
+    (4, 9)
+    """
+    if size is None or len(rows) <= size:
+        return rows
+    return rows[np.sort(np.random.default_rng(seed).choice(len(rows), size, replace=False))]
+
+
 def scored(trained: TrainedAnalysis, evaluations: Mapping[str, Evaluation]) -> AnalysisFit:
     """Score the validation rows, and let each evaluation measure the estimator while it is at hand."""
     fit = AnalysisFit(scores=trained.log_odds(trained.split.validation), n_features=trained.features.shape[1])

@@ -15,7 +15,7 @@ from ohdsi_rarefeat.core.tables import Table
 from ohdsi_rarefeat.design.plan import Recipe
 from ohdsi_rarefeat.fitting.inputs import ModelInputs
 from ohdsi_rarefeat.fitting.linear_score import LinearScore
-from ohdsi_rarefeat.fitting.scoring import describe, scored, training_rows
+from ohdsi_rarefeat.fitting.scoring import at_most, describe, scored, training_rows
 from ohdsi_rarefeat.fitting.shared_groups import shared_groups
 from ohdsi_rarefeat.plugin.base import Selector
 from ohdsi_rarefeat.plugin.evaluation import Evaluation, TrainedAnalysis
@@ -36,7 +36,8 @@ def fit_selection(
     """`settled` holds the values of the parameters that refer to other selections."""
     selector: Selector = recipe.make({"random_state": split.seed, "n_jobs": n_jobs}, **settled)
     protect(selector, split)
-    rows = training_rows(split, supervised=selector.supervised)
+    all_rows = training_rows(split, supervised=selector.supervised)
+    rows = at_most(all_rows, selector.most_rows, split.seed)
     view = split.view(recipe.with_ancestors)
     if split.outcome.n_persons(rows[np.diff(view.X.indptr)[rows] > 0]) < split.min_cell_count:
         raise NotEstimableError(
@@ -58,6 +59,8 @@ def fit_selection(
         coselection=_coselection(selector, offered),
         tables=[_own_table(table, frame, split) for table, frame in getattr(selector, "tables_", {}).items()],
     )
+    if len(rows) < len(all_rows):
+        fit.notes.append(f"It was fitted to a random sample of {selector.most_rows:,} training rows.")
     if not selector.keeps_every_code:
         fit.groups = shared_groups(selector, fit.chosen, offered, Describer.of_training(split, recipe.with_ancestors))
         if split.horizon is not None:

@@ -5,20 +5,31 @@ rows a weight of 0. One pass then does the work of six, because most of a small 
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import torch
 from scipy import sparse
 from scipy.special import logit
+from sklearn.utils import gen_even_slices
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from ohdsi_rarefeat.numerics.networks import HIDDEN, Layers, array, glorot, sparse_product, steady_torch, tensor
+from ohdsi_rarefeat.numerics.networks import (
+    HIDDEN,
+    Layers,
+    array,
+    glorot,
+    sparse_product,
+    steady_torch,
+    summed_rows,
+    tensor,
+    through_relu,
+)
 from ohdsi_rarefeat.numerics.optimisers import Adam
 
 PATIENCE = 10  # epochs in a row that do not lower the held-out loss by MIN_GAIN of itself
 MIN_GAIN = 1e-4
-SCORED_ROWS = 4096
+SCORED_ROWS = 256  # their values then stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -30,35 +41,69 @@ class Trained:
     """The mean held-out cross-entropy after each epoch that was run."""
 
 
+class Entries(NamedTuple):
+    """A few rows of a CSR matrix. SciPy's own slicing and transposing would take a third of each step."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: Tensor
+
+    @classmethod
+    def of(cls, X: sparse.csr_array, rows: slice) -> "Entries":
+        starts = X.indptr[rows.start : rows.stop + 1]
+        stored = slice(starts[0], starts[-1])
+        return cls(starts - starts[0], X.indices[stored], tensor(X.data[stored]))
+
+    def by_column(self) -> tuple[np.ndarray, "Entries"]:
+        """The columns that have entries, and their transpose."""
+        order = np.argsort(self.columns, kind="stable")
+        columns = self.columns[order]
+        starts = np.flatnonzero(np.diff(columns, prepend=-1, append=-1))
+        rows = np.repeat(np.arange(len(self.starts) - 1), np.diff(self.starts))
+        return columns[starts[:-1]], Entries(starts, rows[order], self.values[tensor(order, np.int64)])
+
+
 class Ensemble:
     """Independent networks with the same inputs."""
 
     def __init__(self, n_inputs: int, copies: int, prevalence: float, rate: float, rng: np.random.Generator) -> None:
         self.first = glorot(rng, copies, n_inputs, HIDDEN).transpose(0, 1).reshape(n_inputs, copies * HIDDEN)
-        self.first_bias = tensor(np.zeros((copies, 1, HIDDEN))).requires_grad_()
+        self.first_bias = tensor(np.zeros((copies, 1, HIDDEN)))
         self.second = Layers([HIDDEN, HIDDEN], rng, leak=0, copies=copies)
-        self.last = glorot(rng, copies, HIDDEN, 1).requires_grad_()
-        self.last_bias = tensor(np.full((copies, 1, 1), logit(prevalence))).requires_grad_()
+        self.last = glorot(rng, copies, HIDDEN, 1)
+        self.last_bias = tensor(np.full((copies, 1, 1), logit(prevalence)))
         self.sparse_optimiser = Adam([self.first], rate)
         self.optimiser = Adam([self.first_bias, *self.second.parameters, self.last, self.last_bias], rate)
 
     def log_odds(self, sums: Tensor) -> Tensor:
         """Networks by rows, from the rows' product with the first layer."""
-        hidden = torch.relu(sums.view(len(sums), -1, HIDDEN).transpose(0, 1) + self.first_bias)
-        return torch.baddbmm(self.last_bias, self.second(hidden), self.last)[:, :, 0]
+        return self._forward(sums)[-1]
 
-    def learn(self, X: sparse.csr_array, y: Tensor, trains_on: Tensor) -> None:
+    def _forward(self, sums: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The values of both hidden layers, and the log-odds."""
+        first = (sums.view(len(sums), -1, HIDDEN).transpose(0, 1) + self.first_bias).relu_()
+        second = self.second(first)
+        return first, second, (second * self.last.mT).sum(dim=2) + self.last_bias[:, 0]
+
+    def learn(self, entries: Entries, y: Tensor, trains_on: Tensor) -> None:
         """One step. `trains_on` is networks by rows: 1 for a training row and 0 for a held-out one."""
-        sums = sparse_product(X, self.first).requires_grad_()
-        loss = binary_cross_entropy_with_logits(self.log_odds(sums), y.expand_as(trains_on), trains_on, reduction="sum")
-        (loss / len(y)).backward()
+        to_sums = self.backward(summed_rows(self.first, entries.starts, entries.columns, entries.values), y, trains_on)
         self.optimiser.step()
-        used, places = np.unique(X.indices, return_inverse=True)
-        by_input = sparse.csc_array((X.data, places, X.indptr), shape=(len(used), len(y))).tocsr()
-        if len(used) and sums.grad is not None:
-            self.sparse_optimiser.step_rows(tensor(used, np.int64), sparse_product(by_input, sums.grad))
+        if len(entries.columns):
+            used, by_input = entries.by_column()
+            gradient = summed_rows(to_sums, by_input.starts, by_input.columns, by_input.values)
+            self.sparse_optimiser.step_rows(tensor(used, np.int64), gradient)
 
-    @torch.no_grad()
+    def backward(self, sums: Tensor, y: Tensor, trains_on: Tensor) -> Tensor:
+        """Set `grad` of the dense parameters for the cross-entropy per row, and return its gradient at `sums`."""
+        first, second, log_odds = self._forward(sums)
+        errors = log_odds.sigmoid_().sub_(y).mul_(trains_on).div_(len(y))[:, :, None]
+        self.last.grad = (errors.mT @ second).view_as(self.last)
+        self.last_bias.grad = errors.sum(dim=1, keepdim=True)
+        to_first = through_relu(self.second.backward(errors * self.last.mT) @ self.second.weights[0].mT, first, 0)
+        self.first_bias.grad = to_first.sum(dim=1, keepdim=True)
+        return to_first.transpose(0, 1).reshape(sums.shape)
+
     def held_out_loss(self, X: sparse.csr_array, y: Tensor, trains_on: Tensor) -> float:
         total = 0.0
         for start in range(0, len(y), SCORED_ROWS):
@@ -91,11 +136,21 @@ def train_classifier(
         losses: list[float] = []
         best_epoch = 0
         while len(losses) < min(max_epochs, best_epoch + PATIENCE):
-            for rows in np.array_split(rng.permutation(len(y)), -(-len(y) // batch_size)):
-                index = tensor(rows, np.int64)
-                networks.learn(X[rows], targets[index], trains_on[:, index])
+            _run_epoch(networks, X, targets, trains_on, batch_size, rng)
             losses.append(networks.held_out_loss(X, targets, trains_on))
             if not best_epoch or losses[-1] < (1 - MIN_GAIN) * losses[best_epoch - 1]:
                 best_epoch = len(losses)
                 layers = networks.final_layers()
     return Trained(layers, best_epoch, np.array(losses))
+
+
+def _run_epoch(
+    networks: Ensemble, X: sparse.csr_array, y: Tensor, trains_on: Tensor, batch_size: int, rng: np.random.Generator
+) -> None:
+    order = rng.permutation(len(y))
+    shuffled = X[order]
+    index = tensor(order, np.int64)
+    y = y[index]
+    trains_on = trains_on[:, index]
+    for rows in gen_even_slices(len(y), -(-len(y) // batch_size)):
+        networks.learn(Entries.of(shuffled, rows), y[rows], trains_on[:, rows])

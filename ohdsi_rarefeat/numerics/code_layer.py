@@ -1,11 +1,4 @@
-"""A sigmoid output layer with a unit for each of thousands of mostly rare codes. Importing it imports torch.
-
-The cross-entropy's gradient at a unit is (risk - presence). Presences are sparse, so their part is cheap and exact.
-Risks are dense, but a rare code's are tiny: each batch computes them on a share of its rows and scales them up,
-which leaves the gradient unbiased and makes a step cost about as much as a thousand codes would.
-"""
-
-import math
+"""A sigmoid output layer with a unit for each of thousands of mostly rare codes. Importing it imports torch."""
 
 import numpy as np
 import torch
@@ -15,80 +8,82 @@ from torch import Tensor
 from torch.nn import functional
 
 from ohdsi_rarefeat.numerics.batching import Batch
-from ohdsi_rarefeat.numerics.networks import HIDDEN, array, summed_rows, tensor
+from ohdsi_rarefeat.numerics.case_control import Parameters, sampled_gradients, strata_of
+from ohdsi_rarefeat.numerics.gram import column_counts, smoothed_prevalence
+from ohdsi_rarefeat.numerics.networks import HIDDEN, array, tensor
+from ohdsi_rarefeat.numerics.rows import dots_at
 
-TIERS = ((0.008, 4), (0.0015, 16), (0.0002, 64))  # below this prevalence, risks are computed on one row in this many
-MIN_EXACT = 128
-SCORED_CODES = 256  # a block of logits then stays in the processor's cache
+# A block of logits then stays in the processor's cache.
+SCORED_CODES = 96
+SCORED_ROWS = 1024
 
 
 class CodeLayer:
-    """Predicts codes, sorted commonest first, from the last hidden layer.
+    """Predicts the columns of the binary matrix `X` from the last hidden layer. `weights` multiply their losses.
 
-    `weights` multiply each code's loss. Without `sampled` the gradient is exact.
+    A code's weights are its `own` plus a row of `shared`, that of its anchor among the columns `anchors`. Rare codes
+    so learn from each other. `case_control` explains the anchors.
     """
 
-    def __init__(self, prevalence: np.ndarray, weights: np.ndarray, sampled: bool = True) -> None:
-        self.weight = tensor(np.zeros((len(prevalence), HIDDEN)))
-        self.bias = tensor(logit(prevalence))
-        self.loss_weights = None if (weights == 1).all() else tensor(weights)
-        self.tiers = [(max(int((prevalence >= floor).sum()), MIN_EXACT), one_in) for floor, one_in in TIERS if sampled]
+    def __init__(self, X: sparse.csr_array, weights: np.ndarray, anchors: np.ndarray) -> None:
+        self.own = tensor(np.zeros((X.shape[1], HIDDEN)))
+        self.shared = tensor(np.zeros((len(anchors), HIDDEN)))
+        self.bias = tensor(logit(smoothed_prevalence(column_counts(X), X.shape[0])))
+        self.loss_weights = tensor(weights)
+        self.strata = strata_of(X, anchors)
+        self.slots = tensor(self.strata.slot, np.int64)
+
+    def weight(self) -> Tensor:
+        """Codes by hidden units."""
+        return self.shared.index_select(0, self.slots).add_(self.own)
 
     def score(self, hidden: Tensor, n_records: np.ndarray, present: sparse.csr_array) -> tuple[float, np.ndarray]:
         """The exact, unweighted cross-entropy summed over the records, and each code's number of errors.
 
         A row of `hidden` stands for `n_records` records, of which `present` counts those with each code.
         """
-        by_code = present.tocsc()
+        weight = self.weight()
         repeats = tensor(n_records)
-        codes = np.repeat(np.arange(len(self.bias)), np.diff(by_code.indptr))
-        places = tensor(codes % SCORED_CODES * len(hidden) + by_code.indices, np.int64)
         loss = hidden.new_zeros((), dtype=torch.float64)
-        n_predicted = []
-        at_present = []
-        for start in range(0, len(self.bias), SCORED_CODES):
-            stop = min(start + SCORED_CODES, len(self.bias))
-            logits = torch.addmm(self.bias[start:stop, None], self.weight[start:stop], hidden.T)
-            at_present.append(logits.take(places[by_code.indptr[start] : by_code.indptr[stop]]))
-            loss += functional.softplus(logits).sum(dim=0) @ repeats
-            n_predicted.append(logits.gt_(0) @ repeats)
+        n_predicted = torch.zeros_like(self.bias)
+        for codes in _blocks(len(weight), SCORED_CODES):
+            for rows in _blocks(len(hidden), SCORED_ROWS):
+                logits = torch.addmm(self.bias[codes, None], weight[codes], hidden[rows].T)
+                if logits.amax() > 0:
+                    loss += functional.softplus(logits).sum(dim=0) @ repeats[rows]
+                    n_predicted[codes] += logits.gt_(0) @ repeats[rows]
+                else:
+                    # One logarithm serves the whole block, since a product of so few factors under 2 stays finite.
+                    loss += logits.exp_().add_(1).prod(dim=0).log_() @ repeats[rows]
         # The sums so far treat every code as absent. Correct them where it is present.
-        found = array(torch.cat(at_present)).astype(np.float64)
-        corrections = np.bincount(codes, np.where(found > 0, -by_code.data, by_code.data), len(self.bias))
-        return float(loss) - found @ by_code.data, array(torch.cat(n_predicted)) + corrections
+        found = dots_at(present, array(hidden), array(weight)) + array(self.bias)[present.indices]
+        corrections = np.bincount(present.indices, np.where(found > 0, -present.data, present.data), len(weight))
+        return float(loss) - found @ present.data, array(n_predicted) + corrections
 
-    def backward(self, hidden: Tensor, batch: Batch) -> None:
-        """Send back the gradient of the weighted cross-entropy per record, for a batch in random order."""
-        values = hidden.detach()
-        n_rows = len(hidden)
-        weights = self.loss_weights
-        scaled = self.weight if weights is None else self.weight * weights[:, None]
-        shares = values / n_rows
-        to_hidden = summed_rows(scaled, batch.row_starts, batch.codes_by_row).neg_()
-        to_weight = summed_rows(-shares, batch.code_starts, batch.rows_by_code)
-        to_bias = tensor(-np.diff(batch.code_starts))
-        for codes, n_blocks in self._blocks(n_rows):
-            # The b-th block of rows meets only the b-th block of codes.
-            rows = values.view(n_blocks, -1, HIDDEN)
-            shape = (n_blocks, -1, HIDDEN)
-            risks = torch.baddbmm(self.bias[codes].view(n_blocks, -1, 1), self.weight[codes].view(shape), rows.mT)
-            risks.sigmoid_()
-            to_hidden.view(shape).baddbmm_(risks.mT, scaled[codes].view(shape), alpha=n_blocks)
-            to_weight[codes].view(shape).baddbmm_(risks, shares.view(shape), alpha=n_blocks)
-            to_bias[codes].add_(risks.sum(dim=2).view(-1), alpha=n_blocks)
-        self.weight.grad, self.bias.grad = to_weight, to_bias.div_(n_rows)
-        if weights is not None:
-            to_weight.mul_(weights[:, None])
-            to_bias.mul_(weights)
-        hidden.backward(to_hidden.div_(n_rows))
+    def backward(self, hidden: Tensor, batch: Batch, rng: np.random.Generator | None) -> Tensor:
+        """Set `grad` for the weighted cross-entropy per record, and return its gradient at `hidden`.
 
-    def _blocks(self, n_rows: int) -> list[tuple[slice, int]]:
-        """Each tier's codes, and a number of blocks that divides both them and the rows."""
-        blocks = []
-        stop = len(self.bias)
-        for rank, one_in in [*reversed(self.tiers), (0, 1)]:
-            n_blocks = math.gcd(one_in, n_rows)
-            if (size := (stop - rank) // n_blocks * n_blocks) > 0:
-                blocks.append((slice(stop - size, stop), n_blocks))
-                stop -= size
-        return blocks
+        It is estimated from a sample. It is exact without an `rng`, and on a GPU, where that is quicker.
+        """
+        scales = self.loss_weights / len(hidden)
+        if rng is None or not hidden.is_cpu:
+            return self._exact_backward(hidden, batch, scales)
+        layer = Parameters(self.own.numpy(), self.shared.numpy(), self.bias.numpy())
+        to_hidden, to_layer = sampled_gradients(batch, hidden.numpy(), layer, scales.numpy(), self.strata, rng)
+        self.own.grad, self.shared.grad, self.bias.grad = map(torch.from_numpy, to_layer)
+        return torch.from_numpy(to_hidden)
+
+    def _exact_backward(self, hidden: Tensor, batch: Batch, scales: Tensor) -> Tensor:
+        weight = self.weight()
+        errors = torch.addmm(self.bias, hidden, weight.T).sigmoid_()
+        rows = np.repeat(np.arange(len(hidden)), np.diff(batch.row_starts))
+        errors[tensor(rows, np.int64), tensor(batch.codes_by_row, np.int64)] -= 1
+        errors *= scales
+        self.own.grad = errors.T @ hidden
+        self.shared.grad = torch.zeros_like(self.shared).index_add_(0, self.slots, self.own.grad)
+        self.bias.grad = errors.sum(dim=0)
+        return errors @ weight
+
+
+def _blocks(length: int, size: int) -> list[slice]:
+    return [slice(start, start + size) for start in range(0, length, size)]

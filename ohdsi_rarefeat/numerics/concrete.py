@@ -7,10 +7,13 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from ohdsi_rarefeat.numerics.batching import Records, shuffled_rows
+from ohdsi_rarefeat.numerics.batching import Batch, Records, shuffled_rows
+from ohdsi_rarefeat.numerics.code_layer import CodeLayer
 from ohdsi_rarefeat.numerics.decoder import Decoder
 from ohdsi_rarefeat.numerics.networks import array, glorot, steady_torch, tensor
-from ohdsi_rarefeat.numerics.optimisers import Adam, warm_then_cool
+from ohdsi_rarefeat.numerics.optimisers import USUAL_BETAS, Adam, warm_then_cool
+
+BETAS = (0.6, 0.9)  # the gradients change quickly as the temperature falls
 
 
 @dataclass(frozen=True)
@@ -30,21 +33,29 @@ def train_concrete(
 ) -> np.ndarray:
     """Units by candidates: the chance that each of `k` units reads each candidate, after training to rebuild `X`.
 
-    `X` is binary with its columns sorted commonest first, and `weights` multiply their losses.
+    `X` is binary, and `weights` multiply its columns' losses. The first `k` candidates serve as the output's anchors.
     """
     with steady_torch():
-        logits = glorot(rng, k, len(candidates)).requires_grad_()
-        optimiser = Adam([logits], plan.selector_rate)
-        decoder = Decoder(k, X, weights, plan.decoder_rate, rng, plan.plain)
+        logits = glorot(rng, k, len(candidates))
+        optimiser = Adam([logits], plan.selector_rate, betas=USUAL_BETAS if plan.plain else BETAS)
+        output = CodeLayer(X, weights, candidates[:k])
+        decoder = Decoder(k, output, X.shape[0], plan.decoder_rate, rng, plan.plain)
         records = Records(X, candidates)
         temperatures = np.geomspace(*plan.temperatures, plan.n_steps)
         for step, rows in enumerate(shuffled_rows(X.shape[0], plan.batch_size, plan.n_steps, rng)):
-            mixtures = torch.softmax((logits + _gumbel(logits.shape, rng)) / temperatures[step], dim=1)
-            factor = 1 if plan.plain else warm_then_cool(step, plan.n_steps)
-            batch = records.take(rows)
-            decoder.learn(tensor(batch.inputs) @ mixtures.T, batch, factor)
+            mixtures = torch.softmax(_gumbel(logits.shape, rng).add_(logits).div_(temperatures[step]), dim=1)
+            logits.grad = softmax_gradient(decoder, mixtures, records.take(rows)).div_(temperatures[step])
+            decoder.step(1 if plan.plain else warm_then_cool(step, plan.n_steps))
             optimiser.step()
         return array(torch.softmax(logits, dim=1))
+
+
+def softmax_gradient(decoder: Decoder, mixtures: Tensor, batch: Batch) -> Tensor:
+    """Set the decoder's gradients, and return the one at the softmax's inputs."""
+    inputs = tensor(batch.inputs)
+    to_units = decoder.backward(inputs @ mixtures.T, batch) @ decoder.hidden.weights[0].T
+    weighted = (to_units.T @ inputs).mul_(mixtures)
+    return weighted.addcmul_(mixtures, weighted.sum(dim=1, keepdim=True), value=-1)
 
 
 def _gumbel(shape: tuple[int, ...], rng: np.random.Generator) -> Tensor:

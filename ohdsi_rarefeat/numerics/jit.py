@@ -9,6 +9,15 @@ import numba
 from ohdsi_rarefeat import __version__
 
 
+def inner_kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """A `kernel` that only others call, and that allocates nothing.
+
+    numba then need not count the references to its arrays, which can take longer than the work itself. Nor does it
+    compile the wrappers for a call from Python.
+    """
+    return kernel(function, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)
+
+
 def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """`numba.njit` that releases the GIL and keeps its machine code on disk wherever a folder is writable.
 

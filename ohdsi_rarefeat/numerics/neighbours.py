@@ -6,13 +6,12 @@ from scipy import sparse
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import from_pairs
 from ohdsi_rarefeat.numerics.gram import Structure, structure
-from ohdsi_rarefeat.numerics.jit import kernel
+from ohdsi_rarefeat.numerics.jit import inner_kernel, kernel
 
-TILE = 2048  # rows whose distances to one query fit in the fastest cache
+TILE = 4096  # rows whose distances to one query fit in the fastest cache
 STRETCH = 128  # rows of a tile that one vectorised comparison can rule out
 COMMON = 32  # a code in this many of a tile's rows is quicker to subtract as a whole vector
-FAR = np.iinfo(np.int16).max
-MAX_ROW_SIZE = FAR // 2
+MAX_ROW_SIZE = np.iinfo(np.int16).max // 2
 
 
 def nearest_neighbours(X: sparse.csr_array, k: int) -> np.ndarray:
@@ -32,18 +31,20 @@ def nearest_neighbours(X: sparse.csr_array, k: int) -> np.ndarray:
     if sizes.max() > MAX_ROW_SIZE:
         raise InputError(f"The neighbour search takes at most {MAX_ROW_SIZE:,} codes per record. Use fewer columns.")
     queries = structure(X)
-    found, distances = np.zeros((n_rows, k), dtype=np.int64), np.full((n_rows, k), FAR, dtype=np.int16)
+    # Narrower integers put twice as many distances into each instruction.
+    kind = np.int8 if sizes.max() < np.iinfo(np.int8).max else np.int16
+    far = np.iinfo(kind).max
+    found = np.zeros((n_rows, k), dtype=np.int64)
+    distances = np.full((n_rows, k), far, dtype=kind)
     for first in range(0, n_rows, TILE):
         tile = X[first : first + TILE].tocsc()
         common = np.diff(tile.indptr) >= COMMON
-        vectors = np.zeros((common.sum(), TILE), dtype=np.int16)
-        tile_sizes = np.full(TILE, FAR, dtype=np.int16)
-        vectors[:, : tile.shape[0]] = 2 * tile[:, common].T.astype(np.int16).toarray()
+        vectors = np.zeros((common.sum() + 1, TILE), dtype=kind)  # the last stays 0
+        tile_sizes = np.full(TILE, far, dtype=kind)
+        vectors[:-1, : tile.shape[0]] = 2 * tile[:, common].T.astype(kind).toarray()
         tile_sizes[: tile.shape[0]] = sizes[first : first + TILE]
         slots = np.where(common, np.cumsum(common) - 1, -1)
-        _search_tile(
-            queries, structure(tile), slots, vectors, tile_sizes, np.empty_like(tile_sizes), first, found, distances
-        )
+        _search_tile(queries, structure(tile), slots, vectors, tile_sizes, first, far, found, distances)
     return found
 
 
@@ -60,32 +61,48 @@ def _search_tile(
     slots: np.ndarray,
     vectors: np.ndarray,
     sizes: np.ndarray,
-    apart: np.ndarray,
     first: int,
+    far: int,
     found: np.ndarray,
     distances: np.ndarray,
 ) -> None:
     """Update every row's neighbours from one tile. Distances omit the query's own size, which changes no order."""
     row_starts, row_columns = queries
     tile_starts, tile_rows = tile
+    apart = np.empty_like(sizes)
+    common = np.empty(len(vectors) + 4, dtype=np.int64)
     for query in range(len(found)):
+        if distances[query, -1] == np.int64(row_starts[query]) - np.int64(row_starts[query + 1]):
+            continue  # its neighbours all equal it
         for i in range(TILE):
             apart[i] = sizes[i]
+        n_common = 0
         for entry in range(row_starts[query], row_starts[query + 1]):
             column = row_columns[entry]
             if slots[column] >= 0:
-                vector = vectors[slots[column]]
-                for i in range(TILE):
-                    apart[i] -= vector[i]
+                common[n_common] = slots[column]
+                n_common += 1
             else:
                 for other in range(tile_starts[column], tile_starts[column + 1]):
                     apart[tile_rows[other]] -= 2
+        _subtract(apart, vectors, common, n_common)
         if first <= query < first + TILE:
-            apart[query - first] = FAR
+            apart[query - first] = far
         _keep_nearest(apart, first, found[query], distances[query])
 
 
-@kernel(inline="always")
+@inner_kernel
+def _subtract(apart: np.ndarray, vectors: np.ndarray, chosen: np.ndarray, n_chosen: int) -> None:
+    """Four vectors in each pass, which saves reading and writing `apart`."""
+    for spare in range(n_chosen, n_chosen + 4):
+        chosen[spare] = len(vectors) - 1
+    for at in range(0, n_chosen, 4):
+        a, b, c, d = vectors[chosen[at]], vectors[chosen[at + 1]], vectors[chosen[at + 2]], vectors[chosen[at + 3]]
+        for i in range(TILE):
+            apart[i] -= a[i] + b[i] + c[i] + d[i]
+
+
+@inner_kernel
 def _keep_nearest(apart: np.ndarray, first: int, found: np.ndarray, distances: np.ndarray) -> None:
     for stretch in range(TILE // STRETCH):
         limit = distances[-1]

@@ -2,6 +2,7 @@
 
 Importing this module imports torch, which takes seconds: import it inside the function that trains.
 Random numbers come from the caller's NumPy generator, never from torch's global state.
+Gradients are written out, because on networks this small autograd's bookkeeping costs as much as the arithmetic.
 """
 
 from collections.abc import Iterator, Sequence
@@ -16,9 +17,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from ohdsi_rarefeat.core.devices import uses_gpu
+from ohdsi_rarefeat.numerics.rows import WIDTH
 
-HIDDEN = 64
+HIDDEN = WIDTH
 LEAK = 0.2
+MASK_OFFSETS = 2**16  # dropout masks are windows on one long mask, which is quicker than drawing each
 
 _lock = Lock()
 _threads_found: list[int] = []
@@ -48,7 +51,7 @@ def steady_torch() -> Iterator[None]:
         torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
-        with torch.enable_grad():
+        with torch.inference_mode():
             yield
     finally:
         torch.set_flush_denormal(was_flushing)
@@ -79,23 +82,52 @@ def summed_rows(dense: Tensor, starts: np.ndarray, rows: np.ndarray, weights: Te
     )
 
 
+def through_relu(gradient: Tensor, outputs: Tensor, leak: float) -> Tensor:
+    """The gradient at a leaky ReLU's inputs, from that at its `outputs`."""
+    return torch.ops.aten.leaky_relu_backward(gradient, outputs, leak, self_is_result=True)
+
+
 class Layers:
     """Dense layers, each followed by a leaky ReLU. With `copies`, that many independent networks side by side."""
 
     def __init__(self, sizes: Sequence[int], rng: np.random.Generator, leak: float = LEAK, copies: int = 0) -> None:
         stack = (copies,) if copies else ()
-        self.weights = [glorot(rng, *stack, *shape).requires_grad_() for shape in pairwise(sizes)]
-        self.biases = [tensor(np.zeros((*stack, 1, size))).requires_grad_() for size in sizes[1:]]
+        self.weights = [glorot(rng, *stack, *shape) for shape in pairwise(sizes)]
+        self.biases = [tensor(np.zeros((*stack, 1, size))) for size in sizes[1:]]
         self.parameters = [*self.weights, *self.biases]
         self.leak = leak
+        self._passed: list[tuple[Tensor, Tensor, Tensor | None]] = []
+
+    def __call__(self, values: Tensor, dropout: "Dropout | None" = None) -> Tensor:
+        self._passed = []
+        for weight, bias in zip(self.weights, self.biases, strict=True):
+            outputs = functional.leaky_relu_((values @ weight).add_(bias), self.leak)
+            mask = dropout.mask(outputs.shape) if dropout else None
+            self._passed.append((values, outputs, mask))
+            values = outputs if mask is None else outputs.mul_(mask)
+        return values
+
+    def backward(self, gradient: Tensor) -> Tensor:
+        """Set each parameter's `grad` from the gradient at the last call's outputs.
+
+        Returns the gradient at the first layer's sums. Its product with `weights[0].mT` is that at the inputs.
+        """
+        for layer, (inputs, outputs, mask) in reversed(list(enumerate(self._passed))):
+            gradient = through_relu(gradient if mask is None else gradient * mask, outputs, self.leak)
+            self.weights[layer].grad = inputs.mT @ gradient
+            self.biases[layer].grad = gradient.sum(dim=-2, keepdim=True)
+            if layer:
+                gradient = gradient @ self.weights[layer].mT
+        return gradient
+
+
+class Dropout:
+    """Masks of up to `size` numbers, which silence a `share` of the units and scale up the others."""
+
+    def __init__(self, share: float, size: int, rng: np.random.Generator) -> None:
+        self.factors = tensor((rng.random(size + MASK_OFFSETS) >= share) / (1 - share))
         self.rng = rng
 
-    def __call__(self, values: Tensor, dropout: float = 0) -> Tensor:
-        for weight, bias in zip(self.weights, self.biases, strict=True):
-            values = functional.leaky_relu(values @ weight + bias, self.leak)
-            if dropout:
-                # Raw bits are several times quicker to draw than floats. Each 64 make four draws.
-                draws = self.rng.bit_generator.random_raw(-(-values.numel() // 4)).view(np.uint16)[: values.numel()]
-                kept = draws.reshape(values.shape) >= round(dropout * 2**16)
-                values = values * tensor(kept * np.float32(1 / (1 - dropout)))
-        return values
+    def mask(self, shape: torch.Size) -> Tensor:
+        start = int(self.rng.integers(MASK_OFFSETS))
+        return self.factors[start : start + shape.numel()].view(shape)

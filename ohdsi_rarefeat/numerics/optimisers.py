@@ -6,14 +6,18 @@ that touches only a few rows of a sparse layer.
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-MOMENTUM = 0.9
+from ohdsi_rarefeat.numerics.jit import kernel
+
+USUAL_BETAS = (0.9, 0.999)  # how much of its mean gradient, and of its mean square, Adam keeps at each step
 EPSILON = 1e-8
-SOAP_MEMORY = 0.99
-SOAP_DECAY = 0.03  # without it the weights keep growing in a long run, and learning stalls
+SOAP_MOMENTUM = 0.75
+SOAP_MEMORY = 0.95
+SOAP_DECAY = 0.1  # without it the weights keep growing in a long run, and learning stalls
 STEPS_PER_BASIS = 20
 _FUSED_ADAM: dict = {"fused": True, "amsgrad": False, "maximize": False, "eps": EPSILON}
 
@@ -33,11 +37,13 @@ class Adam:
     It calls torch's fused step directly: `torch.optim.Adam` first spends a second importing the compiler.
     """
 
-    def __init__(self, parameters: Sequence[Tensor], rate: float, ridge: float = 0, memory: float = 0.999) -> None:
+    def __init__(
+        self, parameters: Sequence[Tensor], rate: float, ridge: float = 0, betas: tuple[float, float] = USUAL_BETAS
+    ) -> None:
         self.parameters = list(parameters)
         self.rate = rate
         self.ridge = ridge
-        self.memory = memory
+        self.betas = betas
         self.means = [torch.zeros_like(parameter) for parameter in parameters]
         self.squares = [torch.zeros_like(parameter) for parameter in parameters]
         self.steps = [parameter.new_zeros(()) for parameter in parameters]
@@ -48,16 +54,21 @@ class Adam:
     def step_rows(self, rows: Tensor, gradient: Tensor) -> None:
         """Update only these rows of the one parameter, so that a step costs what a sparse batch touches."""
         wholes = [*self.parameters, *self.means, *self.squares]
+        if gradient.is_cpu:  # copying the rows out and back would take several times as long as the step
+            n_steps = int(self.steps[0].add_(1))
+            arrays = (each.numpy() for each in (*wholes, rows, gradient))
+            _adam_in_rows(*arrays, self.rate, self.ridge, self.betas, n_steps)
+            return
         parameter, mean, square = parts = [whole.index_select(0, rows) for whole in wholes]
         self._update([parameter], [gradient], [mean], [square], 1)
         for whole, part in zip(wholes, parts, strict=True):
             whole.index_copy_(0, rows, part)
 
-    @torch.no_grad()
     def _update(
         self, values: list[Tensor], gradients: list[Tensor], means: list[Tensor], squares: list[Tensor], factor: float
     ) -> None:
-        rule: dict = {"lr": self.rate * factor, "beta1": MOMENTUM, "beta2": self.memory, "weight_decay": self.ridge}
+        momentum, memory = self.betas
+        rule: dict = {"lr": self.rate * factor, "beta1": momentum, "beta2": memory, "weight_decay": self.ridge}
         adam(values, gradients, means, squares, [], self.steps, **rule, **_FUSED_ADAM)
 
 
@@ -76,7 +87,6 @@ class Soap:
         self.mean, self.square = weight.new_zeros(shape), weight.new_zeros(shape)
         self.spreads = [weight.new_zeros((size, size)) for size in shape]
 
-    @torch.no_grad()
     def step(self, factor: float = 1) -> None:
         gradient = torch.cat([_take_gradient(self.weight), _take_gradient(self.bias)])
         for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
@@ -86,13 +96,38 @@ class Soap:
             self.axes = [torch.linalg.eigh(spread.double())[1].float() for spread in self.spreads]
         self.n_steps += 1
         left, right = self.axes
-        self.mean.lerp_(gradient, 1 - MOMENTUM)
+        self.mean.lerp_(gradient, 1 - SOAP_MOMENTUM)
         self.square.lerp_((left.T @ gradient @ right).square_(), 1 - SOAP_MEMORY)
         scale = (self.square / (1 - SOAP_MEMORY**self.n_steps)).sqrt_().add_(EPSILON)
         # Just after the axes turn, an idle direction's scale may be far below its new mean.
         change = left @ (left.T @ self.mean @ right).div_(scale).clamp_(-1, 1) @ right.T
         self.weight.mul_(1 - SOAP_DECAY * self.rate * factor).sub_(change[:-1], alpha=self.rate * factor)
         self.bias.sub_(change[-1:], alpha=self.rate * factor)
+
+
+@kernel(fastmath=True)
+def _adam_in_rows(
+    values: np.ndarray,
+    means: np.ndarray,
+    squares: np.ndarray,
+    rows: np.ndarray,
+    gradient: np.ndarray,
+    rate: float,
+    ridge: float,
+    betas: tuple[float, float],
+    n_steps: int,
+) -> None:
+    mean_pace = np.float32(1 - betas[0])
+    square_pace = np.float32(1 - betas[1])
+    stride = np.float32(rate / (1 - betas[0] ** n_steps))
+    correction = np.float32(1 / (1 - betas[1] ** n_steps))
+    for at, row in enumerate(rows):
+        value, mean, square = values[row], means[row], squares[row]
+        for j in range(len(value)):
+            slope = gradient[at, j] + np.float32(ridge) * value[j]
+            mean[j] += mean_pace * (slope - mean[j])
+            square[j] += square_pace * (slope * slope - square[j])
+            value[j] -= stride * mean[j] / (np.sqrt(correction * square[j]) + np.float32(EPSILON))
 
 
 def _take_gradient(parameter: Tensor) -> Tensor:

@@ -12,8 +12,8 @@ from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
 
-MIN_STEPS, MAX_STEPS = 100, 5000
-SCHEDULES = ((80_000, 1024, 18), (20_000, 512, 13), (0, 256, 13))  # from this many rows on: batch size and epochs
+DRAWS_BY_ROWS = {10_000: 27_000, 60_000: 290_000, 110_000: 360_000, 660_000: 1_200_000}  # linear between, level beyond
+BATCH_SIZES = ((200_000, 1024), (20_000, 512), (0, 256))  # from this many rows on
 Matrix: TypeAlias = ArrayLike | sparse.sparray
 
 
@@ -55,8 +55,9 @@ def reconstruct(
         return Reconstruction(mode_loss, mode_loss, mode_accuracy.copy(), mode_accuracy)
     order = commonest_first(counts)
     place = np.argsort(order)
-    batch_size, epochs = next(plan for least, *plan in SCHEDULES if train.shape[0] >= least)
-    n_steps = math.ceil(effort * np.clip(epochs * train.shape[0] // batch_size, MIN_STEPS, MAX_STEPS))
+    batch_size = next(size for least, size in BATCH_SIZES if train.shape[0] >= least)
+    n_draws = np.interp(train.shape[0], list(DRAWS_BY_ROWS), list(DRAWS_BY_ROWS.values()))
+    n_steps = math.ceil(effort * n_draws / batch_size)
     loss, errors = held_out_scores(
         train[:, order], test[:, order], place[columns], batch_size, n_steps, np.random.default_rng(seed)
     )

@@ -133,6 +133,8 @@ class Selector(SelectorMixin, Method):
     so a study shares them whole."""
     uses_background: ClassVar[bool] = False
     """Whether the selector learns from rows without an outcome. A study draws them only for those that do."""
+    most_rows: ClassVar[int | None] = None
+    """Of more training rows than this, a study passes on a random sample."""
 
     def select(self, data: TrainingData) -> Iterable[Any]:
         """Choose the groups. `fit` calls this.

@@ -258,8 +258,8 @@ def persons_having(X: sparse.sparray, person: np.ndarray) -> np.ndarray:
     >>> persons_having(sparse.csr_array([[1, 0], [2, 0], [1, 3]]), np.array([0, 0, 1])).tolist()
     [2, 1]
     """
-    rows, columns = X.nonzero()
-    by_person = from_pairs(person[rows], columns, (person.max() + 1, X.shape[1]))
+    owners = from_pairs(person, np.arange(len(person)), (person.max() + 1, len(person)))
+    by_person = owners.astype(bool) @ sparse.csr_array(X, dtype=bool)
     return np.bincount(by_person.indices, minlength=X.shape[1])
 
 

@@ -7,6 +7,7 @@ standard deviation give the size of their overlap.
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,9 @@ class _Side:
 
     @classmethod
     def of(cls, values: np.ndarray, person: np.ndarray, k: int) -> "_Side":
-        members, member = np.unique(person, return_inverse=True)
+        is_member = np.bincount(person) > 0
+        members = np.flatnonzero(is_member)
+        member = (np.cumsum(is_member) - 1)[person]
         if k == 1 or len(members) < k:
             return cls(values, np.ones(len(values)), len(members))
         # Who is on this side is secret, and the same in every analysis, so averaging does not remove the weights.
@@ -71,9 +74,9 @@ class _Side:
         return cls(_without_extremes(values, member, k), weights[member], len(members))
 
     def average(self, values: np.ndarray) -> float:
-        return float(np.average(values, weights=self.weights)) if self.n_persons else np.nan
+        return float((values * self.weights).sum() / self.weights.sum()) if self.n_persons else np.nan
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return self.average(self.values)
 
@@ -105,7 +108,10 @@ def _rounded_rows(side: _Side, k: int) -> float:
 
 def _without_extremes(values: np.ndarray, person: np.ndarray, k: int) -> np.ndarray:
     """Values drawn in so far that k persons reach either end. If the ends would cross, all become the median."""
-    by_person = pd.Series(values).groupby(person)
-    lowest = np.sort(by_person.min())[k - 1]
-    highest = np.sort(by_person.max())[-k]
+    smallest = np.full(person.max() + 1, np.inf)
+    largest = -smallest
+    np.minimum.at(smallest, person, values)
+    np.maximum.at(largest, person, values)
+    lowest = np.partition(smallest, k - 1)[k - 1]
+    highest = np.partition(largest, -k)[-k]
     return np.clip(values, lowest, highest) if lowest <= highest else np.full(len(values), np.median(values))

@@ -10,16 +10,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_expit
 
-from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.matrices import from_pairs, row_blocks
 from ohdsi_rarefeat.stats import calibration
 from rarefeat_methods.models._boosted_trees import margins, matrix
 
 if TYPE_CHECKING:  # XGBoost is slow to import, so only the functions that call it do
     from xgboost import Booster, DMatrix
 
-ROUNDS_PER_CHECK = 15
-PATIENCE = 2  # checks in a row that do not lower the deviance by MIN_GAIN of itself
+ROUNDS_PER_CHECK = 10
+PATIENCE = 3  # checks in a row that change the deviance by less than MIN_GAIN of itself. A clear rise ends it at once
 MIN_GAIN = 3e-4
+TUNING_MINORITY = 750  # held-out rows of the rarer class that are enough to compare settings by
+SCORE_LEVELS = 256
 CALIBRATION_ROWS = 50_000
 CALIBRATION_MINORITY = 500
 SLOPE_RANGE = (0.01, 4.0)  # noise must neither reverse the ranking nor pass for certainty
@@ -73,6 +75,7 @@ class Trial:
     deviance: float
     n_rounds: int
     boosters: list[Booster]
+    """For the first folds."""
     n_minority: float
     """The rarer class's rows in a training fold."""
 
@@ -110,17 +113,25 @@ class Trainer:
             booster.update(weighted, round_)
         return _trees_only(booster, n_rounds)
 
-    def fit_folds(self, rows: Rows, sample: Rows, trial: Trial) -> list[Booster]:
-        """Boosters from `sample` less one fold each, for as many folds as calibrating on `rows` needs."""
+    def fit_folds(self, rows: Rows, sample: Rows, trial: Trial, ready: list[Booster]) -> list[Booster]:
+        """Boosters from `sample` less one fold each, for as many folds as calibrating on `rows` needs.
+
+        `ready` are those of the first folds.
+        """
         share = max(CALIBRATION_ROWS / len(rows.y), CALIBRATION_MINORITY / rows.n_minority)
-        folds = range(math.ceil(self.n_folds * min(share, 1)))
-        return [self.fit(sample.take(sample.fold != fold), trial) for fold in folds]
+        folds = range(len(ready), self.folds_for(share))
+        return ready + [self.fit(sample.take(sample.fold != fold), trial) for fold in folds]
+
+    def folds_for(self, share: float) -> int:
+        """How many folds hold this share of the rows."""
+        return math.ceil(self.n_folds * min(share, 1))
 
 
 def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> Trial:
     """Grow the folds' boosters in step, until their out-of-fold deviance stops falling."""
     trainer, rows = shared
-    held_out = [rows.take(rows.fold == fold) for fold in range(trainer.n_folds)]
+    n_folds = trainer.folds_for(TUNING_MINORITY / max(rows.n_minority, 1))
+    held_out = [rows.take(rows.fold == fold) for fold in range(n_folds)]
     tests = [matrix(part.patterns) for part in held_out]
     folds = [trainer.start(rows.take(rows.fold != fold), candidate, test) for fold, test in enumerate(tests)]
     y = np.concatenate([part.y for part in held_out])
@@ -136,30 +147,40 @@ def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> T
                 booster.update(weighted, round_)
             scores.append(booster.predict(test, output_margin=True)[part.pattern] if len(part.y) else part.y)
         deviance = _calibrated_deviance(y, np.concatenate(scores).astype(np.float64))
-        if deviance < lowest - MIN_GAIN * max(deviance, 0.1):
+        least_change = MIN_GAIN * max(deviance, 0.1)
+        if deviance > lowest + least_change:
+            break
+        if deviance < lowest - least_change:
             lowest = deviance
             best_rounds = done
     boosters = [_trees_only(booster, best_rounds) for booster, _ in folds]
     return Trial(candidate, lowest, best_rounds, boosters, rows.n_minority * (1 - 1 / trainer.n_folds))
 
 
-def risk_line(y: np.ndarray, scores: np.ndarray) -> tuple[float, float]:
+def risk_line(y: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = None) -> tuple[float, float]:
     """Platt's slope and offset. Subtracting the log of the class weight would do only for trees that fit exactly."""
-    slope = float(np.clip(np.nan_to_num(calibration(y, scores).slope.value, nan=1.0), *SLOPE_RANGE))
-    return slope, calibration(y, slope * scores).intercept.value
+    slope = float(np.clip(np.nan_to_num(calibration(y, scores, weights=weights).slope.value, nan=1.0), *SLOPE_RANGE))
+    return slope, calibration(y, slope * scores, weights=weights).intercept.value
 
 
 def _calibrated_deviance(y: np.ndarray, scores: np.ndarray) -> float:
-    slope, offset = risk_line(y, scores)
+    """The line is fitted to a histogram of the scores, which is quicker and nearly as good."""
+    step = np.ptp(scores) / SCORE_LEVELS or 1
+    sizes = np.bincount((2 * np.round((scores - scores.min()) / step) + y).astype(np.intp))
+    cells = np.flatnonzero(sizes)
+    slope, offset = risk_line(cells % 2, scores.min() + cells // 2 * step, sizes[cells])
     return float(-2 * log_expit((2 * y - 1) * (slope * scores + offset)).mean())
 
 
 def _row_hashes(X: sparse.csr_array) -> np.ndarray:
     """64 bits for each row: the sum of its entries, each scrambled by the SplitMix64 finaliser."""
-    keys = (X.indices.astype(np.uint64) + 1) << 32 | X.data.view(np.uint32)
-    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
-        keys = (keys ^ keys >> shift) * np.uint64(factor)
-    return np.diff(np.append(np.uint64(0), np.cumsum(keys))[X.indptr])
+    hashes = []
+    for block in row_blocks(X):
+        keys = (block.indices.astype(np.uint64) + 1) << 32 | block.data.view(np.uint32)
+        for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):
+            keys = (keys ^ keys >> shift) * np.uint64(factor)
+        hashes.append(np.diff(np.append(np.uint64(0), np.cumsum(keys))[block.indptr]))
+    return np.concatenate(hashes)
 
 
 def _trees_only(booster: Booster, n_rounds: int) -> Booster:

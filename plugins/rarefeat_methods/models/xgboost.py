@@ -125,8 +125,8 @@ class XGBoost(Model):
         self.best_params_ = best.candidate | {"n_rounds": len(self.trees_)}
         self.booster_ = booster_of(self.trees_, design.shape[1])
         # Trees from a small sample of the rows would give a line that does not suit the final ones.
-        by_fold = best.boosters if len(tuning.y) >= len(final.y) else trainer.fit_folds(rows, final, best)
-        y, scores = rows.out_of_fold(by_fold)
+        ready = best.boosters if len(tuning.y) >= len(final.y) else []
+        y, scores = rows.out_of_fold(trainer.fit_folds(rows, final, best, ready))
         if noise is None:
             self._calibrate(y, scores, trainer)
         else:
@@ -239,9 +239,12 @@ class XGBoost(Model):
         """XGBoost reads an absent entry as missing. That suits an absent code, but a covariate's 0 must be stored."""
         if not len(self.columns_) + covariates.shape[1]:
             covariates = np.zeros((X.shape[0], 1))  # XGBoost refuses a matrix without columns
+        features = X if len(self.columns_) == X.shape[1] else X[:, self.columns_]
+        if not covariates.shape[1]:
+            return features
         stored = sparse.csr_array(np.ones(covariates.shape, dtype=np.float32))
         stored.data[:] = covariates.ravel()
-        return sparse.hstack([X[:, self.columns_], stored], format="csr")
+        return sparse.hstack([features, stored], format="csr")
 
     def _trainer(self, data: TrainingData, seed: int) -> Trainer:
         settings = {

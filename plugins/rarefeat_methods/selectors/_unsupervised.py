@@ -47,6 +47,7 @@ class UnsupervisedSelector(Selector):
     """Implement `choose`. Values count only as present or absent."""
 
     supervised = False
+    most_rows = 500_000
     keeps_duplicates = True  # a parent that equals its only child is still a column to reconstruct, at its own depth
     _parameter_constraints: ClassVar[Constraints] = {"n_features": [COUNT], "random_state": SEED}
 

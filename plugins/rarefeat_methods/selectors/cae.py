@@ -27,7 +27,7 @@ PAPER_SETTINGS = {
     "candidates_per_feature": None,
     "outputs_per_feature": None,
 }
-STEPS_BY_ROWS = {3_600: 300, 36_000: 3_000, 150_000: 3_000, 600_000: 12_000}  # linear in between, level beyond
+STEPS_BY_ROWS = {5000: 300, 10_000: 400, 36_000: 1000, 150_000: 1200, 500_000: 3500}  # linear in between, level beyond
 SETTLED = 0.5  # a unit has chosen once it reads one column with this chance
 CONVERGED = 0.75  # the share of units that must have chosen
 FILLERS_PER_FEATURE = 3
@@ -47,7 +47,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     Parameters
     ----------
     depth_weighted : multiply each column's loss by 1 / (1 + depth).
-    epochs : None trains for 300 to 12,000 steps, by the number of rows.
+    epochs : None trains for 300 to 3,500 steps, by the number of rows.
     selector_rate, decoder_rate : learning rates. None suits the selector's to the number of steps.
     plain_adam : train with Adam alone, at constant rates and on exact gradients.
     candidates_per_feature, outputs_per_feature : how many of the commonest columns the network may read, and must
@@ -76,10 +76,10 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         depth_weighted: bool = False,
         epochs: int | None = None,
         batch_size: int = 128,
-        start_temperature: float = 3.0,
+        start_temperature: float = 6.0,
         end_temperature: float = 0.5,
         selector_rate: float | None = None,
-        decoder_rate: float = 0.01,
+        decoder_rate: float = 0.03,
         plain_adam: bool = False,
         candidates_per_feature: int | None = 3,
         outputs_per_feature: int | None = 15,
@@ -125,7 +125,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
             n_steps,
             self.batch_size,
             (self.start_temperature, self.end_temperature),
-            self.selector_rate or min(3.3 / n_steps**0.5, 0.2),  # a short run needs long strides to decide at all
+            self.selector_rate or min(5 / n_steps**0.5, 0.3),  # a short run needs long strides to decide at all
             self.decoder_rate,
             self.plain_adam,
         )

@@ -16,7 +16,7 @@ from rarefeat_methods.selectors._unsupervised import Codes, UnsupervisedSelector
 NO_VARIANCE = 1e-5  # of the largest eigenvalue: rounding error in single precision
 ROWS_PER_COLUMN = 4
 MIN_COLUMNS = 1000
-MAX_COLUMNS = 10_000
+MAX_COLUMNS = 5000
 
 
 class PrincipalFeatures(UnsupervisedSelector):
@@ -31,7 +31,7 @@ class PrincipalFeatures(UnsupervisedSelector):
     Parameters
     ----------
     n_components : None is half the number of columns that take part.
-    max_columns : how many of the commonest columns take part. None is one for every four rows, from 1,000 to 10,000.
+    max_columns : how many of the commonest columns take part. None is one for every four rows, from 1,000 to 5,000.
     """
 
     plain_name = "codes chosen by principal features"
@@ -65,7 +65,8 @@ class PrincipalFeatures(UnsupervisedSelector):
         n_components = self.n_components or max(1, len(columns) // 2)
         # Equal columns have equal loadings. Counting them once, with a weight, is exact and shrinks a cubic cost.
         first, copies = np.unique(first_equal_column(codes.X[:, columns]), return_counts=True)
-        loadings = principal_axes(codes.X[:, columns[first]], copies, n_components)
+        # In single precision, scikit-learn would convert them anew for each centre that it draws.
+        loadings = principal_axes(codes.X[:, columns[first]], copies, n_components).astype(np.float64)
         with threadpool_limits(1, user_api="openmp"):
             clusters = KMeans(min(k, len(first)), n_init=1, random_state=self.random_state)
             labels = clusters.fit_predict(loadings, sample_weight=copies)
