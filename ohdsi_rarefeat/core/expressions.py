@@ -203,6 +203,8 @@ class Resolver:
         return np.setdiff1d(columns, self._columns_of(expression.excluded), assume_unique=True)
 
     def _columns_of(self, items: Sequence[Item]) -> np.ndarray:
+        if len(items) == 1 and not items[0].with_descendants:  # a model may have thousands of these
+            return np.array([at for at in self.nodes(items[0]) if at < self.hierarchy.n_columns], dtype=np.int64)
         found = [np.empty(0, dtype=np.int64)]
         for item in items:
             for node in self.nodes(item):

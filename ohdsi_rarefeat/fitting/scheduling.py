@@ -175,14 +175,16 @@ class Scheduler:
             self._fit(others, label, self.n_jobs)
 
     def _fit(self, tasks: Sequence[tuple[Task, Keep]], label: str, n_jobs: int) -> None:
-        for_each_task(
-            _run_task,
-            [each.split for each in self.fitted],
-            [task for task, _ in tasks],
-            lambda at, fit: self._finish(*tasks[at], fit),
-            n_jobs=n_jobs,
-            label=label,
-        )
+        def finish(at: int, fit: Fit) -> None:
+            self._finish(*tasks[at], fit)
+
+        splits = [each.split for each in self.fitted]
+        if is_on_cluster():
+            for_each_task(_run_task, splits, [task for task, _ in tasks], finish, n_jobs=n_jobs, label=label)
+        else:
+            # A local process receives what is shared anew with every task, so each task brings only its own split.
+            whole = [partial(_run_task, {task.split: splits[task.split]}, task) for task, _ in tasks]
+            for_each_task(_call, None, whole, finish, n_jobs=n_jobs, label=label)
 
     def _finish(self, task: Task, keep: Keep, fit: Fit) -> None:
         if fit.status != FAILED:
@@ -200,7 +202,11 @@ class Scheduler:
                 path.unlink()
 
 
-def _run_task(splits: Sequence[Split], task: Task) -> Fit:
+def _call(_: None, run: Callable[[], Fit]) -> Fit:
+    return run()
+
+
+def _run_task(splits: Sequence[Split] | Mapping[int, Split], task: Task) -> Fit:
     return attempt(partial(task.work, splits[task.split]), task.kind, task.culprit)
 
 

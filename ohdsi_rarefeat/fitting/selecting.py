@@ -112,8 +112,11 @@ def _linear_score(selector: Selector, selection: SelectionFit) -> LinearScore | 
 
 def _stand_ins(X: sparse.csr_array, keep_duplicates: bool) -> np.ndarray:
     """For each column, the one that the selector sees in its place; -1 for an empty one."""
-    first_equal = first_equal_column(X)
-    return np.where(first_equal < 0, -1, np.arange(X.shape[1])) if keep_duplicates else first_equal
+    if not keep_duplicates:
+        return first_equal_column(X)
+    stand_in = np.full(X.shape[1], -1)
+    stand_in[X.indices] = X.indices
+    return stand_in
 
 
 def _frequency(selector: Selector, offered: np.ndarray) -> np.ndarray | None:

@@ -14,10 +14,10 @@ from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.networks import HIDDEN, Dropout, Layers, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam, Soap, warm_then_cool
 
-RATE = 0.03
-HIDDEN_PACE = 2.5  # the hidden layers' learning rate over the output layer's
+RATE = 0.06
+HIDDEN_PACE = 1.4  # the hidden layers' learning rate over the output layer's
 INPUT_GAIN = 2  # Glorot's scale assumes inputs of unit variance, and these are mostly 0
-PRIOR_PRECISION = 30  # of each code's own weights: it keeps rare codes from being memorised
+PRIOR_PRECISION = 12  # of each code's own weights: it keeps rare codes from being memorised
 BETAS = (0.6, 0.99)  # in a run this short, Adam's usual momentum lags behind
 DROPOUT = 0.1
 SCORED_ROWS = 16_384

@@ -73,7 +73,7 @@ class Rules(NamedTuple):
     max_depth: int
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _random_below(random: np.ndarray, n: int) -> int:
     """A uniform integer from 0 to `n` - 1, by SplitMix64."""
     z = random[0] = random[0] + np.uint64(0x9E3779B97F4A7C15)
@@ -82,7 +82,7 @@ def _random_below(random: np.ndarray, n: int) -> int:
     return np.int64((z >> np.uint64(32)) * np.uint64(n) >> np.uint64(32))  # type: ignore[return-value]
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _draw(random: np.ndarray, items: np.ndarray, k: int, n: int) -> None:
     """Move a random `k` of the first `n` items to the front."""
     for i in range(k):
@@ -90,7 +90,7 @@ def _draw(random: np.ndarray, items: np.ndarray, k: int, n: int) -> None:
         items[i], items[j] = items[j], items[i]
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _partition(matrix: LevelMatrix, column: int, level: int, rows: np.ndarray, spare: np.ndarray) -> int:
     """Put the rows at or below `level` first, keeping their order, and count them."""
     place = matrix.place[column]
@@ -111,7 +111,7 @@ def _partition(matrix: LevelMatrix, column: int, level: int, rows: np.ndarray, s
     return n_left
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _count_rare(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, n_entries: int) -> None:
     """Add up the rare candidates' entries in a node: by column or by row, whichever reads less."""
     if n_entries * len(work.spare) > len(rows) * (len(matrix.row_columns) + 8 * len(work.spare)):
@@ -132,7 +132,7 @@ def _count_rare(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candid
         work.tally_in_node[row] = 0
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _count(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, smallest: int) -> None:
     """Fill the candidates' histograms. A column's zeros may be left out."""
     n_entries = np.int64(0)  # a literal 0 would have the callee compiled twice
@@ -155,13 +155,13 @@ def _count(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates:
         _count_rare(matrix, work, rows, n_candidates, n_entries)
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _purity(tally: int, case_weight: float) -> float:
     cases = tally >> 32
     return (case_weight * cases) ** 2 / ((case_weight - 1) * cases + (tally & LOW_HALF))
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _best_split(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray) -> tuple[int, int, int]:
     """The column and level that split `rows` best, and how many go left. The column is `LEAF` if none may."""
     total = 0
@@ -200,14 +200,14 @@ def _best_split(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.nda
     return best
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _push(stack: np.ndarray, top: int, entry: tuple[int, int, int, int, int, int]) -> int:
     for i in range(len(entry)):
         stack[top, i] = entry[i]
     return top + 1
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _halve(rules: Rules, work: Workspace, n_drawn: int) -> tuple[int, int]:
     """Share the drawn persons' rows between growing and estimating, and count each side."""
     _draw(work.random, work.persons, (n_drawn + 1) // 2, n_drawn)
@@ -221,7 +221,7 @@ def _halve(rules: Rules, work: Workspace, n_drawn: int) -> tuple[int, int]:
     return n_growing, n_estimating
 
 
-@inner_kernel
+@inner_kernel(forceinline=True)
 def _grow_tree(matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes, root: int, splits: np.ndarray) -> int:
     """Write a tree from `root` on and return its size.
 

@@ -17,7 +17,7 @@ USUAL_BETAS = (0.9, 0.999)  # how much of its mean gradient, and of its mean squ
 EPSILON = 1e-8
 SOAP_MOMENTUM = 0.75
 SOAP_MEMORY = 0.95
-SOAP_DECAY = 0.1  # without it the weights keep growing in a long run, and learning stalls
+SOAP_DECAY = 0.05  # without it the weights keep growing in a long run, and learning stalls
 STEPS_PER_BASIS = 20
 _FUSED_ADAM: dict = {"fused": True, "amsgrad": False, "maximize": False, "eps": EPSILON}
 

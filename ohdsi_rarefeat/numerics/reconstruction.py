@@ -12,7 +12,8 @@ from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
 
-DRAWS_BY_ROWS = {10_000: 27_000, 60_000: 290_000, 110_000: 360_000, 660_000: 1_200_000}  # linear between, level beyond
+# Linear in between, and level beyond. Judge a change on real records: simulated ones need half as many.
+DRAWS_BY_ROWS = {3500: 26_000, 10_000: 75_000, 100_000: 680_000, 660_000: 1_500_000}
 BATCH_SIZES = ((200_000, 1024), (20_000, 512), (0, 256))  # from this many rows on
 Matrix: TypeAlias = ArrayLike | sparse.sparray
 

@@ -9,7 +9,7 @@ from ohdsi_rarefeat.numerics.gram import column_counts
 
 EDGES_AT_ONCE = 50_000
 MIN_COMPONENT_SHARE = 0.01  # of the records; a smaller connected component does not count as a cluster
-TOLERANCE = 1e-6
+TOLERANCE = 1e-5
 
 
 def laplacian_scores(X: sparse.csr_array, graph: sparse.csr_array) -> np.ndarray:

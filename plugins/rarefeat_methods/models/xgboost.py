@@ -26,7 +26,7 @@ from rarefeat_methods.models._boosted_trees import Tree, booster_of, margins, ma
 from rarefeat_methods.models._boosting import Rows, Trainer, Trial, cross_validate, risk_line
 from rarefeat_methods.models._documents import common_fields, is_list_of, reading, require, restore_common_fields
 
-ROWS_TO_SEARCH_FURTHER = 10_000  # fewer cannot tell close candidates apart
+MINORITY_TO_SEARCH_FURTHER = 1500  # fewer rows of the rarer class cannot tell close candidates apart
 MAX_SHAP_CELLS = 500_000_000
 MAX_JSON_INPUTS = 5_000_000
 MAX_JSON_TREES = 20_000
@@ -148,7 +148,8 @@ class XGBoost(Model):
         return self._design(X, covariates)
 
     def _tune(self, trainer: Trainer, rows: Rows) -> Trial:
-        candidates = self.candidates + (self.further_candidates if len(rows.y) >= ROWS_TO_SEARCH_FURTHER else ())
+        searches_further = rows.n_minority >= MINORITY_TO_SEARCH_FURTHER
+        candidates = self.candidates + (self.further_candidates if searches_further else ())
         trials = run_tasks(cross_validate, (trainer, rows), candidates, n_jobs=self.n_jobs, label="Tuning XGBoost")
         return min(trials, key=lambda trial: trial.deviance)
 

@@ -79,7 +79,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         start_temperature: float = 6.0,
         end_temperature: float = 0.5,
         selector_rate: float | None = None,
-        decoder_rate: float = 0.03,
+        decoder_rate: float = 0.05,
         plain_adam: bool = False,
         candidates_per_feature: int | None = 3,
         outputs_per_feature: int | None = 15,
