@@ -27,7 +27,7 @@ PAPER_SETTINGS = {
     "candidates_per_feature": None,
     "outputs_per_feature": None,
 }
-STEPS_BY_ROWS = {5000: 300, 10_000: 400, 36_000: 1000, 150_000: 1200, 500_000: 3500}  # linear in between, level beyond
+STEPS_BY_ROWS = {5000: 300, 36_000: 1600, 150_000: 2400, 500_000: 5000}  # linear in between, level beyond
 SETTLED = 0.5  # a unit has chosen once it reads one column with this chance
 CONVERGED = 0.75  # the share of units that must have chosen
 FILLERS_PER_FEATURE = 3
@@ -47,7 +47,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
     Parameters
     ----------
     depth_weighted : multiply each column's loss by 1 / (1 + depth).
-    epochs : None trains for 300 to 3,500 steps, by the number of rows.
+    epochs : None trains for 300 to 5,000 steps, by the number of rows.
     selector_rate, decoder_rate : learning rates. None suits the selector's to the number of steps.
     plain_adam : train with Adam alone, at constant rates and on exact gradients.
     candidates_per_feature, outputs_per_feature : how many of the commonest columns the network may read, and must
@@ -79,7 +79,7 @@ class ConcreteAutoencoder(UnsupervisedSelector):
         start_temperature: float = 6.0,
         end_temperature: float = 0.5,
         selector_rate: float | None = None,
-        decoder_rate: float = 0.05,
+        decoder_rate: float = 0.03,
         plain_adam: bool = False,
         candidates_per_feature: int | None = 3,
         outputs_per_feature: int | None = 15,
