@@ -40,6 +40,10 @@ def covered(items, vocabulary, codes):
         (["ICD10:I50.0"], "ICD10GM", "I50.01 I50.13 I50.01V", "I50.01"),
         (["ICD10GM:I50.01"], "ICD10", "I50.0", ""),
         (["ICD10:E11.6"], "ICD10CM", "E11.65 E11.9", "E11.65"),
+        # The letters in these American codes look like the marks that coders add to the WHO's.
+        (["ICD10:F32 and below"], "ICD10CM", "F32.A F33.9", "F32.A"),
+        (["ICD10:G20"], "ICD10CM", "G20.A1 G20.B2 G21.9", "G20.A1 G20.B2"),
+        (["ICD10GM:C91 and below"], "ICD9CM", "204.80 205.80", "204.80"),
         # A group that lists codes of a vocabulary means just those there.
         (["ICD9CM:428 and below", "ICD10CM:I50.9"], "ICD10CM", "I50.9 I50.23", "I50.9"),
         (["ICD9CM:428 and below"], "Local", "I50.9 428.0", ""),

@@ -204,13 +204,18 @@ def linked_categories(vocabulary: str) -> frozenset[tuple[str, str]]:
 
 def _in_other_edition(vocabulary: str, code: str, target: str) -> list[Meaning]:
     """The code itself or its nearest ancestor that `target` has. ICD-10-CM divides many of those further."""
-    tree = code_tree(target)
-    shared = next((each for each in lineage(vocabulary, code) if tree.standing(each) >= Standing.PREFIX), None)
+    shared = next((each for each in lineage(vocabulary, code) if _has_node(target, each)), None)
     if shared is None:
         return []
     if target in WHO_EDITIONS and shared == code:
         return [{code: 1.0}]
     return [_likeliest_subcode(vocabulary, code, target, final_codes(target)[shared])]
+
+
+def _has_node(vocabulary: str, code: str) -> bool:
+    """Whether a list has this very code, or codes under it. The WHO's tree reads F32.A as F32 with a coder's mark."""
+    tree = code_tree(vocabulary)
+    return tree.read(code) == (code,) and tree.standing(code) >= Standing.PREFIX
 
 
 def is_complete(vocabulary: str, code: str) -> bool:
