@@ -60,10 +60,15 @@ class Dialect:
         return ".".join(opening + name.replace(closing, closing * 2) + closing for name in names)
 
     def literal(self, value: str | int) -> str:
+        """A constant. Text may hold tabs and line ends, which some imports leave around a source code."""
         if not isinstance(value, str):
             return str(int(value))
-        if re.search(r"[\\'\x00-\x1f]", value):  # engines disagree on how these are escaped
-            raise InputError(f"{value!r} cannot be used in a query. Remove its quotes, backslashes and line breaks.")
+        if re.search(r"[\\'\x00-\x08\x0b\x0c\x0e-\x1f]", value):  # engines disagree on how these are escaped
+            raise InputError(
+                f"{value!r} cannot be used in a query. Remove its quotes, backslashes and control characters."
+            )
+        if self.name == "bigquery":  # its quotes cannot span lines
+            value = value.replace("\n", r"\n").replace("\r", r"\r")
         return f"'{value}'"
 
     def among(self, column: str, values: Iterable[str | int]) -> str:

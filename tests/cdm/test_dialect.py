@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from ohdsi_rarefeat.cdm.dialect import Dialect, _read
 from ohdsi_rarefeat.cdm.traits import TRAITS
+from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import bundled
 from tests.support.emulation import EmulatedEngine
 
@@ -61,7 +62,21 @@ def test_a_long_list_of_codes_is_cut_and_loses_none(name):
     assert sorted(engine.texts(f"SELECT code FROM {rows} WHERE {test}", 1)) == [("0",), ("1500",), ("999",)]
 
 
-@pytest.mark.parametrize("odd", ["", " a ", "{0}", "1,2", "é", -(2**63), 2**63 - 1])
+@pytest.mark.parametrize("name", TRAITS)
+def test_a_code_may_have_a_tab_or_a_line_end_around_it(name):
+    engine = EmulatedEngine(name)
+    literal = engine.dialect.literal("\tI10\r\n")
+    assert engine.texts(engine.dialect.select_constants(literal), 1) == [("\tI10\r\n",)]
+    assert ("\n" in literal) == (name != "bigquery")
+
+
+@pytest.mark.parametrize("value", ["it's", "a\\b", "a\0"])
+def test_text_that_engines_escape_differently_is_refused(value):
+    with pytest.raises(InputError, match="cannot be used in a query"):
+        Dialect("postgresql").literal(value)
+
+
+@pytest.mark.parametrize("odd", ["", " a ", "a\r\n", "{0}", "1,2", "é", -(2**63), 2**63 - 1])
 def test_a_list_that_travels_as_one_text_keeps_each_value(odd):
     values = [odd, *map(type(odd), range(10, 300))]
     test = Dialect("duckdb").among("value", values)

@@ -20,6 +20,7 @@ ROWS = {
     "I21.3 by value": {"source": None, "value": "i213 "},
     "I21.3 beside an unknown concept": {"source": 999, "value": "I21.3"},
     "I21.3 beside another concept": {"source": "ICD10CM:I10", "value": "I21.3"},
+    "I21.2 before a line end": {"value": "I21.29\r\n"},
     "I21.4": {"source": "ICD10CM:I21.4"},
     "WHO I21.0": {"source": "ICD10:I21.0"},
     "graft as an observation": {"source": "ICD10CM:Z95.1", "table": "observation"},
@@ -63,7 +64,7 @@ def inventory(tmp_path_factory):
         ({"codes": {"SNOMED": ["b"]}}, ["child", "grandchild", *DIABETES]),
         (
             {"codes": {"ICD10CM": ["I21.0-I21.3"]}},
-            ["I21.0 by concept", "I21.3 by value", "I21.3 beside an unknown concept"],
+            ["I21.0 by concept", "I21.3 by value", "I21.3 beside an unknown concept", "I21.2 before a line end"],
         ),
         ({"codes": {"icd10": ["i21"]}}, ["WHO I21.0"]),
         ({"codes": {"ICD10CM": ["Z95"]}}, ["graft as an observation"]),
@@ -88,7 +89,8 @@ def inventory(tmp_path_factory):
     ],
 )
 def test_rows_matched(inventory, settings, expected):
-    resolved, cdm = resolve({"set": ConceptSet(**settings)}, inventory)["set"], inventory.cdm
+    resolved = resolve({"set": ConceptSet(**settings)}, inventory)["set"]
+    cdm = inventory.cdm
     queries = (f"SELECT person_id FROM {cdm.catalog.view(t)} e WHERE {test}" for t, test in resolved.tests.items())
     persons = sorted(int(person) for sql in queries for (person,) in cdm.engine.texts(sql, 1))
     assert [list(ROWS)[person] for person in persons] == expected
