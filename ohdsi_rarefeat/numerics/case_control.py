@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 from scipy.special import xlogy
+from sklearn.utils import gen_batches
 
 from ohdsi_rarefeat.numerics.batching import Batch
 from ohdsi_rarefeat.numerics.gram import column_counts
@@ -20,8 +21,9 @@ from ohdsi_rarefeat.numerics.rows import add_row, dot_rows, quick_exp
 CONTROLS_PER_CASE = 20
 UNANCHORED_SHARE = 0.5  # of a code's prevalence: the lowest risk that its sampling allows for
 LONGEST_STRIDE = 128
-LEAST_ERROR = 0.125  # a control with a smaller one is left out or raised to this, at random
+LEAST_ERROR = 0.125  # a control's smaller error becomes either 0 or this, at random and without bias
 COUNTED_ROWS = 100_000  # enough to choose anchors by
+PAIRS_AT_ONCE = 200_000  # of an anchor and a code. All pairs together can take gigabytes
 
 
 class Parameters(NamedTuple):
@@ -48,7 +50,7 @@ class Strata(NamedTuple):
 def sampled_gradients(
     batch: Batch, hidden: np.ndarray, layer: Parameters, scales: np.ndarray, strata: Strata, rng: np.random.Generator
 ) -> tuple[np.ndarray, Parameters]:
-    """At `hidden` and at `layer`, of each code's cross-entropy summed over the batch and multiplied by its scale."""
+    """The gradients at `hidden` and at `layer`. The loss is each code's cross-entropy in the batch times its scale."""
     to_hidden = np.zeros_like(hidden)
     to_layer = Parameters(*map(np.zeros_like, layer))
     _add_gradients(batch, hidden, layer, scales, strata, rng.random(len(scales) + 1), to_hidden, to_layer)
@@ -67,16 +69,27 @@ def strata_of(X: sparse.csr_array, anchors: np.ndarray) -> Strata:
     n_rows = X.shape[0]
     counts = column_counts(X)
     near_rows = np.maximum(counts[anchors, None], 1)
-    near_cases = (X[:, anchors].T.tocsr() @ X).toarray()
+    together = (X[:, anchors].T.tocsr() @ X).tocsc()
+    blocks = gen_batches(len(counts), 1 + PAIRS_AT_ONCE // len(anchors))
+    found = [_best_anchors(together[:, codes].toarray(), near_rows, counts[codes], n_rows) for codes in blocks]
+    slot, near_risk, far_risk = map(np.concatenate, zip(*found, strict=True))
+    # A code that never comes without its anchor needs controls there too, or its risk would not fall.
+    least_risk = UNANCHORED_SHARE * counts / n_rows
+    near_stride = _stride(np.maximum(near_risk, least_risk))
+    far_stride = _stride(np.maximum(far_risk, least_risk))
+    return Strata(anchors[slot].astype(np.int64), slot, near_stride, far_stride)
+
+
+def _best_anchors(
+    near_cases: np.ndarray, near_rows: np.ndarray, counts: np.ndarray, n_rows: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each code's slot, and its risk with that anchor and without it. `near_cases` is anchors by codes."""
     near_risk = near_cases / near_rows
     far_risk = (counts - near_cases) / np.maximum(n_rows - near_rows, 1)
     likelihood = xlogy(near_cases, near_risk) + xlogy(counts - near_cases, far_risk)
     slot = np.where(near_risk > far_risk, likelihood, -np.inf).argmax(axis=0)
-    chosen = (slot, np.arange(len(slot)))
-    # A code that never comes without its anchor needs controls there too, or its risk would not fall.
-    least_risk = UNANCHORED_SHARE * counts / n_rows
-    near_stride, far_stride = (_stride(np.maximum(risk[chosen], least_risk)) for risk in (near_risk, far_risk))
-    return Strata(anchors[slot].astype(np.int64), slot, near_stride, far_stride)
+    codes = np.arange(len(slot))
+    return slot, near_risk[slot, codes], far_risk[slot, codes]
 
 
 def _stride(risk: np.ndarray) -> np.ndarray:
@@ -94,7 +107,7 @@ def _add_gradients(
     to_hidden: np.ndarray,
     to_layer: Parameters,
 ) -> None:
-    """`phases` are uniform from 0 to 1: one for each code, and one more."""
+    """`phases` are uniform from 0 to 1: one to start each code's strides, and a last one to start `owed`."""
     own, shared, bias = layer
     to_own, to_shared, to_bias = to_layer
     weights = np.zeros_like(own[:1])
@@ -129,7 +142,8 @@ def _take(
 ) -> tuple[int, int, int]:
     """Fill `rows` with a code's cases, its near controls and its far ones, and return where each ends.
 
-    Even strides from a random phase give each control the chance 1 / stride.
+    Even strides from a random phase give each control the chance 1 / stride. `last_code` holds the latest code that
+    each row was a case of. Every row is written and only a control is counted, which is quicker than a branch.
     """
     starts = batch.code_starts
     n_cases = starts[code + 1] - starts[code]

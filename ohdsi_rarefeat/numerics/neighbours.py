@@ -50,7 +50,8 @@ def nearest_neighbours(X: sparse.csr_array, k: int) -> np.ndarray:
 
 def neighbour_graph(X: sparse.csr_array, k: int) -> sparse.csr_array:
     """Rows by rows, sparse: a 1 where either row is among the other's `k` nearest."""
-    rows, others = np.repeat(np.arange(X.shape[0]), k), nearest_neighbours(X, k).ravel()
+    rows = np.repeat(np.arange(X.shape[0]), k)
+    others = nearest_neighbours(X, k).ravel()
     return from_pairs(np.append(rows, others), np.append(others, rows), (X.shape[0], X.shape[0]))
 
 
@@ -93,7 +94,7 @@ def _search_tile(
 
 @inner_kernel
 def _subtract(apart: np.ndarray, vectors: np.ndarray, chosen: np.ndarray, n_chosen: int) -> None:
-    """Four vectors in each pass, which saves reading and writing `apart`."""
+    """Take the `chosen` vectors from `apart`, four in each pass over it. The vector of zeros fills up the last four."""
     for spare in range(n_chosen, n_chosen + 4):
         chosen[spare] = len(vectors) - 1
     for at in range(0, n_chosen, 4):

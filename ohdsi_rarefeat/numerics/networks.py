@@ -76,7 +76,8 @@ def sparse_product(X: sparse.csr_array, dense: Tensor) -> Tensor:
 
 def summed_rows(dense: Tensor, starts: np.ndarray, rows: np.ndarray, weights: Tensor | None = None) -> Tensor:
     """For each stretch of `rows` between two `starts`, the sum of those rows of `dense`."""
-    indices, offsets = tensor(rows, np.int64), tensor(starts, np.int64)
+    indices = tensor(rows, np.int64)
+    offsets = tensor(starts, np.int64)
     return functional.embedding_bag(
         indices, dense, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
     )

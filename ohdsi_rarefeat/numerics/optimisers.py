@@ -19,6 +19,7 @@ SOAP_MOMENTUM = 0.75
 SOAP_MEMORY = 0.95
 SOAP_DECAY = 0.05  # without it the weights keep growing in a long run, and learning stalls
 STEPS_PER_BASIS = 20
+UNSETTLED_STEPS = 5  # the axes turn quickly at first, so each of these steps finds them anew
 _FUSED_ADAM: dict = {"fused": True, "amsgrad": False, "maximize": False, "eps": EPSILON}
 
 
@@ -84,14 +85,15 @@ class Soap:
         self.rate = rate
         self.n_steps = 0
         shape = (len(weight) + 1, weight.shape[1])
-        self.mean, self.square = weight.new_zeros(shape), weight.new_zeros(shape)
+        self.mean = weight.new_zeros(shape)
+        self.square = weight.new_zeros(shape)
         self.spreads = [weight.new_zeros((size, size)) for size in shape]
 
     def step(self, factor: float = 1) -> None:
         gradient = torch.cat([_take_gradient(self.weight), _take_gradient(self.bias)])
         for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
             spread.addmm_(side, side.T, beta=SOAP_MEMORY)
-        if self.n_steps % STEPS_PER_BASIS == 0 or self.n_steps < 5:
+        if self.n_steps % STEPS_PER_BASIS == 0 or self.n_steps < UNSETTLED_STEPS:
             # In single precision the solver can fail on the many zero eigenvalues of a layer with idle units.
             self.axes = [torch.linalg.eigh(spread.double())[1].float() for spread in self.spreads]
         self.n_steps += 1
@@ -122,7 +124,9 @@ def _adam_in_rows(
     stride = np.float32(rate / (1 - betas[0] ** n_steps))
     correction = np.float32(1 / (1 - betas[1] ** n_steps))
     for at, row in enumerate(rows):
-        value, mean, square = values[row], means[row], squares[row]
+        value = values[row]
+        mean = means[row]
+        square = squares[row]
         for j in range(len(value)):
             slope = gradient[at, j] + np.float32(ridge) * value[j]
             mean[j] += mean_pace * (slope - mean[j])

@@ -12,7 +12,8 @@ from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
 
-# Linear in between, and level beyond. Judge a change on real records: simulated ones need half as many.
+# The records drawn in training, by the number of training rows: linear in between, and level beyond.
+# Judge a change on real records, since simulated ones need half as many.
 DRAWS_BY_ROWS = {3500: 26_000, 10_000: 75_000, 100_000: 680_000, 660_000: 1_500_000}
 BATCH_SIZES = ((200_000, 1024), (20_000, 512), (0, 256))  # from this many rows on
 Matrix: TypeAlias = ArrayLike | sparse.sparray

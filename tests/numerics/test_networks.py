@@ -1,3 +1,4 @@
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
@@ -11,12 +12,14 @@ from torch.nn.functional import binary_cross_entropy_with_logits, leaky_relu
 
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.numerics.batching import Records
+from ohdsi_rarefeat.numerics.case_control import strata_of
 from ohdsi_rarefeat.numerics.classifier import Ensemble, Entries
 from ohdsi_rarefeat.numerics.code_layer import CodeLayer
 from ohdsi_rarefeat.numerics.concrete import softmax_gradient
 from ohdsi_rarefeat.numerics.decoder import Decoder
 from ohdsi_rarefeat.numerics.networks import HIDDEN, LEAK, Dropout, Layers, array, steady_torch, tensor
-from ohdsi_rarefeat.numerics.optimisers import Adam
+from ohdsi_rarefeat.numerics.optimisers import Adam, Soap
+from ohdsi_rarefeat.numerics.rows import quick_exp
 from ohdsi_rarefeat.numerics.sparse_autoencoder import SparseAutoencoder
 
 N_ROWS = 64
@@ -71,6 +74,44 @@ def test_the_sampled_gradient_averages_to_the_exact_one():
         noise = np.linalg.norm(np.std(drawn, axis=0))
         assert 0 < noise < np.linalg.norm(exact)
         assert np.linalg.norm(np.mean(drawn, axis=0) - exact) < 1.5 * noise / len(draws) ** 0.5
+
+
+def test_thousands_of_codes_find_their_ancestors_without_a_table_of_all_pairs():
+    n_anchors = 400
+    n_codes = 10_000
+    ancestor = np.arange(n_codes) % n_anchors
+    X = presence(sparse.hstack([sparse.eye_array(n_anchors, format="csr")[ancestor], sparse.eye_array(n_codes)]))
+    tracemalloc.start()
+    try:
+        strata = strata_of(X, np.arange(n_anchors)[::-1])
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert (strata.anchor == np.append(np.arange(n_anchors), ancestor)).all()
+    assert (strata.near_stride < strata.far_stride).all()
+    assert peak < 8 * n_anchors * n_codes
+
+
+def test_the_quick_exponential_has_five_digits_and_stays_finite():
+    x = np.linspace(-60, 60, 999, dtype=np.float32)
+    np.testing.assert_allclose([quick_exp(each) for each in x], np.exp(x.astype(np.float64)), rtol=1e-5)
+    assert 0 < quick_exp(np.float32(-np.inf)) < quick_exp(np.float32(np.inf)) < np.inf
+
+
+def test_layers_with_dropout_get_autograds_gradients():
+    rng = np.random.default_rng(0)
+    layers = Layers([3, HIDDEN, HIDDEN], rng)
+    inputs = tensor(rng.normal(size=(9, 3)))
+    to_outputs = tensor(rng.normal(size=(9, HIDDEN)))
+    dropout, twin = (Dropout(0.3, 9 * HIDDEN, np.random.default_rng(1)) for _ in range(2))
+
+    def loss(first, second, first_bias, second_bias):
+        hidden = leaky_relu(inputs @ first + first_bias, LEAK) * twin.mask(to_outputs.shape)
+        return (leaky_relu(hidden @ second + second_bias, LEAK) * twin.mask(to_outputs.shape) * to_outputs).sum()
+
+    layers(inputs, dropout)
+    layers.backward(to_outputs)
+    assert_autograd_agrees(loss, layers.parameters, [each.grad for each in layers.parameters])
 
 
 def test_the_decoder_and_its_mixtures_get_autograds_gradients():
@@ -174,6 +215,25 @@ def test_a_step_in_some_rows_equals_adam_there_and_leaves_the_others():
         usual.step()
     np.testing.assert_allclose(some[[3, 1]], whole, atol=1e-5)
     assert (some[[0, 2]] == 1).all()
+
+
+def test_soap_fits_nearly_collinear_inputs_where_adam_stalls():
+    rng = np.random.default_rng(0)
+    inputs = tensor(rng.normal(size=(200, 1)) + 0.05 * rng.normal(size=(200, 8)))
+    targets = inputs @ tensor(rng.normal(size=(8, 4))) + 1
+
+    def final_loss(optimiser_of):
+        weight = tensor(np.zeros((8, 4)))
+        bias = tensor(np.zeros((1, 4)))
+        optimiser = optimiser_of(weight, bias)
+        for step in range(300):
+            errors = (inputs @ weight + bias - targets) / len(inputs)
+            weight.grad = inputs.T @ errors
+            bias.grad = errors.sum(dim=0, keepdim=True)
+            optimiser.step(1 - step / 300)
+        return float((inputs @ weight + bias - targets).square().mean())
+
+    assert final_loss(lambda *layer: Soap(*layer, 0.1)) < final_loss(lambda *layer: Adam(layer, 0.1)) / 5
 
 
 def test_dropout_silences_its_share_and_keeps_the_mean():
