@@ -7,11 +7,14 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import log_loss
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
 from ohdsi_rarefeat.stats import auroc, best_f1_threshold, calibration, f1
 from rarefeat_methods.models._boosted_trees import booster_of, margins, matrix, pruned_trees
+from rarefeat_methods.models._boosting import Rows, Trainer, cross_validate
 from rarefeat_methods.models.xgboost import XGBoost
 
 
@@ -55,6 +58,18 @@ def test_thinning_and_full_upsampling_keep_the_risks_right():
     model = rf.make_model("xgboost", balance=1, tuning_rows=600, training_rows=5000).fit(X, y, covariates=age)
     found = calibration(new_y, model.decision_function(new_X, new_age))
     assert (found.intercept.value, found.slope.value) == pytest.approx((0, 1), abs=0.12)
+
+
+def test_with_many_cases_tuning_takes_fewer_folds_and_calibration_all():
+    X, y, _, _ = study(0, 12_000)
+    rows = Rows.of(sparse.csr_array(X[:, :3], dtype=np.float32), y * 1.0, np.arange(len(y)), np.arange(len(y)) % 5)
+    trainer = Trainer({"nthread": 1}, case_odds=y.mean() / (1 - y.mean()), n_folds=5, max_rounds=10)
+    trial = cross_validate((trainer, rows), {"max_depth": 2})
+    assert len(trial.boosters) == np.ceil(5 * 750 / y.sum()) < 5
+    held_out, scores = rows.out_of_fold(trial.boosters)
+    exact = LogisticRegression(C=1e9).fit(scores[:, None], held_out).predict_proba(scores[:, None])
+    assert trial.deviance == pytest.approx(2 * log_loss(held_out, exact), rel=1e-4)
+    assert len(rows.out_of_fold(trainer.fit_folds(rows, rows, trial, trial.boosters))[0]) == len(y)
 
 
 def test_noise_looks_like_noise_even_when_persons_repeat():

@@ -21,7 +21,8 @@ ROUNDS_PER_CHECK = 10
 PATIENCE = 3  # checks in a row that change the deviance by less than MIN_GAIN of itself. A clear rise ends it at once
 MIN_GAIN = 3e-4
 TUNING_MINORITY = 750  # held-out rows of the rarer class that are enough to compare settings by
-SCORE_LEVELS = 256
+SCORE_LEVELS = 256  # the bins of the histogram that tuning calibrates on
+# Calibration takes as many folds as hold this many rows, and this many of the rarer class.
 CALIBRATION_ROWS = 50_000
 CALIBRATION_MINORITY = 500
 SLOPE_RANGE = (0.01, 4.0)  # noise must neither reverse the ranking nor pass for certainty
@@ -127,33 +128,43 @@ class Trainer:
         return math.ceil(self.n_folds * min(share, 1))
 
 
+class _Fold:
+    """A booster that grows without one fold's rows, and scores them."""
+
+    def __init__(self, trainer: Trainer, rows: Rows, fold: int, candidate: dict[str, Any]) -> None:
+        self.held_out = rows.take(rows.fold == fold)
+        self._test = matrix(self.held_out.patterns)
+        self.booster, self._training = trainer.start(rows.take(rows.fold != fold), candidate, self._test)
+
+    def scores_after(self, rounds: range) -> np.ndarray:
+        """Add these rounds' trees, and return the margins of the held-out rows."""
+        for round_ in rounds:
+            self.booster.update(self._training, round_)
+        if not len(self.held_out.y):
+            return np.empty(0)
+        return self.booster.predict(self._test, output_margin=True)[self.held_out.pattern].astype(np.float64)
+
+
 def cross_validate(shared: tuple[Trainer, Rows], candidate: dict[str, Any]) -> Trial:
     """Grow the folds' boosters in step, until their out-of-fold deviance stops falling."""
     trainer, rows = shared
     n_folds = trainer.folds_for(TUNING_MINORITY / max(rows.n_minority, 1))
-    held_out = [rows.take(rows.fold == fold) for fold in range(n_folds)]
-    tests = [matrix(part.patterns) for part in held_out]
-    folds = [trainer.start(rows.take(rows.fold != fold), candidate, test) for fold, test in enumerate(tests)]
-    y = np.concatenate([part.y for part in held_out])
+    folds = [_Fold(trainer, rows, fold, candidate) for fold in range(n_folds)]
+    y = np.concatenate([fold.held_out.y for fold in folds])
     lowest = math.inf
     best_rounds = 0
     done = 0
     while done < min(trainer.max_rounds, best_rounds + PATIENCE * ROUNDS_PER_CHECK):
         rounds = range(done, min(done + ROUNDS_PER_CHECK, trainer.max_rounds))
-        scores = []
         done = rounds.stop
-        for (booster, weighted), test, part in zip(folds, tests, held_out, strict=True):
-            for round_ in rounds:
-                booster.update(weighted, round_)
-            scores.append(booster.predict(test, output_margin=True)[part.pattern] if len(part.y) else part.y)
-        deviance = _calibrated_deviance(y, np.concatenate(scores).astype(np.float64))
+        deviance = _calibrated_deviance(y, np.concatenate([fold.scores_after(rounds) for fold in folds]))
         least_change = MIN_GAIN * max(deviance, 0.1)
         if deviance > lowest + least_change:
             break
         if deviance < lowest - least_change:
             lowest = deviance
             best_rounds = done
-    boosters = [_trees_only(booster, best_rounds) for booster, _ in folds]
+    boosters = [_trees_only(fold.booster, best_rounds) for fold in folds]
     return Trial(candidate, lowest, best_rounds, boosters, rows.n_minority * (1 - 1 / trainer.n_folds))
 
 
@@ -166,9 +177,11 @@ def risk_line(y: np.ndarray, scores: np.ndarray, weights: np.ndarray | None = No
 def _calibrated_deviance(y: np.ndarray, scores: np.ndarray) -> float:
     """The line is fitted to a histogram of the scores, which is quicker and nearly as good."""
     step = np.ptp(scores) / SCORE_LEVELS or 1
-    sizes = np.bincount((2 * np.round((scores - scores.min()) / step) + y).astype(np.intp))
+    levels = np.round((scores - scores.min()) / step)
+    sizes = np.bincount((2 * levels + y).astype(np.intp))
     cells = np.flatnonzero(sizes)
-    slope, offset = risk_line(cells % 2, scores.min() + cells // 2 * step, sizes[cells])
+    level, outcome = np.divmod(cells, 2)
+    slope, offset = risk_line(outcome, scores.min() + level * step, sizes[cells])
     return float(-2 * log_expit((2 * y - 1) * (slope * scores + offset)).mean())
 
 
