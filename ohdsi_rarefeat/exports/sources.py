@@ -22,12 +22,13 @@ from ohdsi_rarefeat.results.items import item_of
 from ohdsi_rarefeat.results.outcomes import of_outcome, outcomes_in
 from ohdsi_rarefeat.results.schema import WITHHELD_CODE
 
-_NO_OUTCOMES = ("private", "results")
+_OTHER_FOLDERS = ("private", "results")
+"""Those of an output folder that are not named after an outcome."""
 
 
 @dataclass(frozen=True)
 class Source:
-    """Everything in it has a name that can be a folder's."""
+    """What there is to export. Each model and list of groups has a name that can serve as a folder's."""
 
     models: dict[str, bytes]
     """Each model's file, by name."""
@@ -54,7 +55,7 @@ def read_source(path: Path) -> Source:
         return Source(models, results)
     models = {file.stem: read_model_file(file) for file in sorted(path.glob("models/*.json"))}
     if not models and (path / "results").is_dir():  # a merge has a folder for each of several outcomes
-        files = (file for file in sorted(path.glob("*/models/*.json")) if file.parents[1].name not in _NO_OUTCOMES)
+        files = (file for file in sorted(path.glob("*/models/*.json")) if file.parents[1].name not in _OTHER_FOLDERS)
         models = {f"{file.parents[1].name}.{file.stem}": read_model_file(file) for file in files}
     if not models:
         raise InputError(

@@ -76,24 +76,29 @@ class Collection:
         updated = self._rows(site, "network_update")
         if not training or not (model or updated):
             return None
-        listed = [row for row in self._rows(site, "selected_groups") if row.selection == self.primary.selection]
-        widened = bool(model and model.file.with_ancestors)
-        persons = {}
-        for rows, is_branch in ((listed if model else [], widened), (updated, False)):
-            for row in rows:
-                if (row.code_persons or 0) > 0:
-                    # Counts are rounded down, so the middle of their step is the better guess.
-                    persons[self._line_of(row, is_branch)] = row.code_persons + int(site.run.min_cell_count) // 2
         return Contribution(
             database_id=site.id,
             round=site.study.round,
             cases=training[0].cases,
             non_cases=training[0].non_cases,
-            persons=persons,
+            persons=dict(self._persons(site, model, updated)),
             baseline=self._baseline(model) if model else None,
             terms=tuple(self._terms(model)) if model else (),
             update=self._update(site, updated) if updated else None,
         )
+
+    def _persons(self, site: Site, model: SavedModel | None, updated: Sequence[Row]) -> Iterable[tuple[int, int]]:
+        """The position of each line whose training persons the site has shared, with their number."""
+        lines = []
+        if model:
+            listed = (row for row in self._rows(site, "selected_groups") if row.selection == self.primary.selection)
+            lines += [(row, model.file.with_ancestors) for row in listed]
+        lines += [(row, False) for row in updated]
+        # Counts are rounded down, so the middle of their step is the better guess.
+        half_step = int(site.run.min_cell_count) // 2
+        for row, is_branch in lines:
+            if (row.code_persons or 0) > 0:
+                yield self._line_of(row, is_branch=is_branch), row.code_persons + half_step
 
     def _rows(self, site: Site, table: str) -> list[Row]:
         rows = site[table]
@@ -130,11 +135,11 @@ class Collection:
         of_kind = {row.kind: row.coefficient for row in terms}
         covariates = {row.term: row.coefficient for row in terms if row.kind == "covariate"}
         baseline = Baseline.model_validate({"intercept": of_kind.get("intercept"), "covariates": covariates})
-        effects = {self._line_of(row, False): row.effect for row in lines if row.effect}
+        effects = {self._line_of(row): row.effect for row in lines if row.effect}
         return Update.model_validate({"baseline": baseline, "slope": of_kind.get("slope"), "effects": effects})
 
-    def _line_of(self, row: Row, is_branch: bool) -> int:
-        """The position of a row of `selected_groups` or `network_update`."""
+    def _line_of(self, row: Row, *, is_branch: bool = False) -> int:
+        """The position of a row of `selected_groups` or `network_update`. Only the latter has a block."""
         item = Item(
             vocabulary=row.vocabulary,
             code=row.code,

@@ -46,7 +46,8 @@ class SharedCounts:
             return False
         spans = set()  # a count that recurs, such as a total, is evidence only once
         for key in self._counts.keys() & other._counts.keys():
-            mine, theirs = self._counts[key], other._counts[key]
+            mine = self._counts[key]
+            theirs = other._counts[key]
             if mine.least > theirs.most or theirs.least > mine.most:
                 return False
             spans.add(_Range(min(mine.least, theirs.least), max(mine.most, theirs.most)))

@@ -51,7 +51,8 @@ class _SiteRatio:
     @property
     def evidence(self) -> RatioTable | Estimate:
         """Its table, or else its log ratio, which is all that format 1 has."""
-        ratio, error = self.row.relative_risk or 0, self.row.log_standard_error or 0
+        ratio = self.row.relative_risk or 0
+        error = self.row.log_standard_error or 0
         has_estimate = 0 < ratio < math.inf and 1 / LARGEST < error < LARGEST
         return self.table or (Estimate(math.log(ratio), standard_error=error) if has_estimate else Estimate())
 
@@ -93,10 +94,16 @@ def _same_groups(sites: Sequence[Site], given: Given) -> dict[tuple[str, str], l
                 ratios.append(_SiteRatio(site, row))
     kept = {}
     for (dataset, selection), groups in found.items():
-        fewest_sites = 1 if selection == COVARIATES or given.get(selection) else 2
-        fewest_sites = 0 if selection == NETWORK_SCORE else fewest_sites
-        kept[dataset, selection] = [ratios for ratios in groups.values() if len(ratios) >= fewest_sites]
+        fewest = _fewest_sites(selection, given)
+        kept[dataset, selection] = [ratios for ratios in groups.values() if len(ratios) >= fewest]
     return kept
+
+
+def _fewest_sites(selection: str, given: Given) -> int:
+    """For a group to be listed. One that the sites select for themselves must have been found twice."""
+    if selection == NETWORK_SCORE:
+        return 0
+    return 1 if selection == COVARIATES or given.get(selection) else 2
 
 
 def _identified(site: Site, given: Given) -> Iterator[tuple[Hashable, Row]]:

@@ -82,7 +82,7 @@ def load_site(path: Path) -> dict[str, Site]:
     results = load_results(path)
     parts = {name: of_outcome(results, name) for name in outcomes_in(results)} or {"": results}
     sites = {name: Site(path, part) for name, part in parts.items()}
-    for fault in chain.from_iterable(map(_faults, sites.values())):
+    if fault := next(chain.from_iterable(map(_faults, sites.values())), None):
         raise InputError(f"{path} does not follow the results data model: {fault}. Ask for a run of this package.")
     return sites
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,12 @@ from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.core.wording import first_few
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
-from ohdsi_rarefeat.plugin.constraints import Interval
-from rarefeat_methods._constraints import COUNT, N_JOBS
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
+from rarefeat_methods._constraints import COUNT, N_JOBS, RandomState
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, seeds
 
 NAMED_MEMBERS = 3
-REPLICATE_CONSTRAINTS: dict[str, Any] = CROSS_VALIDATION_CONSTRAINTS | {
+REPLICATE_CONSTRAINTS: Constraints = CROSS_VALIDATION_CONSTRAINTS | {
     "n_replicates": [COUNT],
     "subsample": [Interval(Real, 0, 1, closed="right")],
     "min_selection": [Interval(Real, 0, 1, closed="right")],
@@ -31,6 +31,17 @@ REPLICATE_CONSTRAINTS: dict[str, Any] = CROSS_VALIDATION_CONSTRAINTS | {
     "weight_exponent": [Interval(Real, -2, 2, closed="both")],
     "n_jobs": N_JOBS,
 }
+Shared = TypeVar("Shared")
+
+
+class Replicating(Protocol):
+    """The parameters of a method that describe its replicates."""
+
+    n_replicates: int
+    subsample: float
+    n_folds: int
+    random_state: RandomState
+    n_jobs: int | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,12 +83,12 @@ class Replicate:
         return Replicate(LinearFit.from_arrays(arrays), nodes)
 
 
-def require_cases(data: TrainingData, method: Any) -> None:
+def require_cases(data: TrainingData, method: Replicating) -> None:
     data.require_cases(int(np.ceil(method.n_folds / method.subsample)), "Cross-validation with subsamples")
 
 
 def run_replicates(
-    fit_one: Callable[[Any, Subsample], Replicate], shared: Any, data: TrainingData, method: Any
+    fit_one: Callable[[Shared, Subsample], Replicate], shared: Shared, data: TrainingData, method: Replicating
 ) -> list[Replicate]:
     """`fit_one(shared, subsample)` for each subsample that the parameters of `method` describe."""
     job = (fit_one, shared, partial(Subsample.draw, data, method.subsample, method.n_folds))

@@ -35,7 +35,8 @@ class Thinning:
             return Thinning(np.arange(n_rows), np.ones(n_rows, np.int64))
         limit = MAX_RESIDUAL * max(1, np.sqrt(n_rows / AMPLE_ROWS))
         copies = np.floor(limit / _residuals(data).clip(min=1e-9)).clip(1, MAX_COPIES).astype(np.int64)
-        copies[data.y != round(data.y.mean())] = 1
+        commoner_outcome = round(data.y.mean())
+        copies[data.y != commoner_outcome] = 1
         draws = np.empty(n_rows)
         draws[np.argsort(data.persons.of_row, kind="stable")] = rng.random(n_rows)
         rows = np.flatnonzero(draws * copies < 1)

@@ -1,12 +1,13 @@
 """The plain lasso."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
 from ohdsi_rarefeat.plugin import TrainingData
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
-from rarefeat_methods._constraints import COUNT
+from ohdsi_rarefeat.plugin.constraints import Constraints
+from rarefeat_methods._constraints import COUNT, RandomState
 from rarefeat_methods._linear import CROSS_VALIDATION_CONSTRAINTS, LinearSelector, lasso_on_columns, report_convergence
 
 
@@ -36,10 +37,10 @@ class Lasso(LinearSelector):
 
     plain_name = "codes chosen by lasso"
     is_baseline = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = CROSS_VALIDATION_CONSTRAINTS | {"min_cell_count": [COUNT]}
+    _parameter_constraints: ClassVar[Constraints] = CROSS_VALIDATION_CONSTRAINTS | {"min_cell_count": [COUNT]}
 
     def __init__(
-        self, n_folds: int = 5, criterion: str = "deviance", random_state: Any = 0, min_cell_count: int = 1
+        self, n_folds: int = 5, criterion: str = "deviance", random_state: RandomState = 0, min_cell_count: int = 1
     ) -> None:
         self.n_folds = n_folds
         self.criterion = criterion

@@ -1,7 +1,7 @@
 """The tree-guided lasso of Zhang, Coury and Tang (2024), doi:10.1186/s13195-024-01421-y."""
 
 from numbers import Real
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +13,8 @@ from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import cross_validate
 from ohdsi_rarefeat.numerics.linkage import cooccurrence_forest
 from ohdsi_rarefeat.plugin import TrainingData
-from ohdsi_rarefeat.plugin.constraints import Interval
+from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
+from rarefeat_methods._constraints import RandomState
 from rarefeat_methods._linear import LinearSelector, report_convergence
 from rarefeat_methods.selectors._replicates import (
     REPLICATE_CONSTRAINTS,
@@ -47,7 +48,7 @@ class TreeGuidedLasso(LinearSelector):
     """
 
     plain_name = "groups chosen by tree-guided lasso"
-    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {
+    _parameter_constraints: ClassVar[Constraints] = REPLICATE_CONSTRAINTS | {
         "min_coselection": [Interval(Real, 0, 1, closed="right")],
     }
 
@@ -62,7 +63,7 @@ class TreeGuidedLasso(LinearSelector):
         weight_exponent: float = 0.25,
         n_folds: int = 5,
         criterion: str = "auprc",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_replicates = n_replicates
@@ -98,7 +99,7 @@ class TreeGuidedLasso(LinearSelector):
         n_groups, labels = connected_components(links, directed=False)
         return [stable[labels == label] for label in range(n_groups)]
 
-    def _model_columns(self, X: Any) -> Any:
+    def _model_columns(self, X: sparse.csr_array) -> sparse.csr_array:
         return presence(X)
 
     def replicate_problem(self, data: TrainingData, rows: np.ndarray) -> tuple[LassoProblem, sparse.csc_array]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,8 @@ from ohdsi_rarefeat.numerics.lasso import LassoPath
 from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE
 from ohdsi_rarefeat.numerics.logistic import LinearFit
 from ohdsi_rarefeat.plugin import TrainingData
-from rarefeat_methods._constraints import COUNT
+from ohdsi_rarefeat.plugin.constraints import Constraints
+from rarefeat_methods._constraints import COUNT, RandomState
 from rarefeat_methods._linear import LinearSelector, report_convergence, seeds
 from rarefeat_methods.selectors._blend import Blend, TunedLasso, set_problems, tune
 from rarefeat_methods.selectors._candidates import find_candidates
@@ -54,7 +55,7 @@ class HybridLasso(LinearSelector):
 
     plain_name = "groups chosen by hybrid lasso"
     keeps_duplicates = True
-    _parameter_constraints: ClassVar[dict[str, Any]] = REPLICATE_CONSTRAINTS | {"max_groups": [COUNT]}
+    _parameter_constraints: ClassVar[Constraints] = REPLICATE_CONSTRAINTS | {"max_groups": [COUNT]}
 
     def __init__(
         self,
@@ -66,7 +67,7 @@ class HybridLasso(LinearSelector):
         max_leaves: int = 50,
         weight_exponent: float = 0.25,
         n_folds: int = 5,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
         n_jobs: int | None = None,
     ) -> None:
         self.n_replicates = n_replicates
@@ -94,7 +95,8 @@ class HybridLasso(LinearSelector):
         self._count_selections(replicates)
         if blend.lasso.gain < MIN_GAIN:
             self.notes_.append("No group is reported: in cross-validation the codes added nothing beyond chance.")
-        return self._describe(self._shortlist(data, exposure, replicates) if blend.lasso.gain >= MIN_GAIN else [], data)
+            return self._describe([], data)
+        return self._describe(self._shortlist(data, exposure, replicates), data)
 
     def _tune(self, data: TrainingData, exposure: sparse.csr_array) -> tuple[Blend, Thinning]:
         seed = seeds(self.random_state, 1)[0]
@@ -114,7 +116,8 @@ class HybridLasso(LinearSelector):
         self, data: TrainingData, exposure: sparse.csr_array, replicates: Sequence[Replicate]
     ) -> list[StableSet]:
         """The stable sets that best stand for the model. A broad one says less, so it must add more."""
-        members, counts = self.candidates_.members, data.binary.sum(axis=0, dtype=np.float64)
+        members = self.candidates_.members
+        counts = data.binary.sum(axis=0, dtype=np.float64)
         coefs = sparse.hstack([each.nodes @ sparse.csc_array(each.fit.coef[:, None]) for each in replicates], "csr")
         found = stable_sets(members, counts, coefs, self.min_selection)
         leaders = np.array([each.leader for each in found], dtype=int)
@@ -137,7 +140,7 @@ class HybridLasso(LinearSelector):
         self.group_stability_ = np.array([each.stability for each in found])
         return groups
 
-    def _model_columns(self, X: Any) -> Any:
+    def _model_columns(self, X: sparse.csr_array) -> sparse.csr_array:
         return self.candidates_.exposure(presence(X))
 
 
