@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
 import yaml
 from pydantic import ValidationError
 from pydantic.json_schema import GenerateJsonSchema
@@ -78,12 +80,16 @@ def load_study(study: StudyLike, overrides: Mapping[str, Any] | Iterable[str] = 
     inline_atlas(content, path.parent)
     changed = {key.partition(".")[0] for key, _ in changes}
     if content.get("primary") and "analyses" in changed and "primary" not in changed:
-        # If the overrides remove the file's primary analysis, the setting goes with it.
-        remaining = analysis_names(_validated(content | {"primary": None}, source))
-        content["primary"] = content["primary"] if content["primary"] in remaining else None
+        content["primary"] = _remaining_primary(content, source)
     loaded = _validated(content, source)
     frozen.require_unchanged(loaded, path)
     return frozen.with_model_files(loaded, study.model_files if isinstance(study, Study) else {}, path.parent)
+
+
+def _remaining_primary(content: dict[str, Any], source: str) -> str | None:
+    """If overrides have removed a file's primary analysis, the setting goes with it."""
+    remaining = analysis_names(_validated(content | {"primary": None}, source))
+    return content["primary"] if content["primary"] in remaining else None
 
 
 def parse_study(text: bytes, source: str) -> Study:
@@ -159,19 +165,25 @@ def _locate(name: str) -> Path:
     raise InputError(f"{name!r} is neither a file nor a built-in study. {suggest(name, built_in())}")
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Any:
     """A copy that holds only what JSON can, since a study is written into its results."""
-    return to_jsonable_python(value, fallback=lambda other: other.tolist() if hasattr(other, "tolist") else str(other))
+    return to_jsonable_python(value, fallback=_as_built_in_type)
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _as_built_in_type(value: object) -> object:
+    if isinstance(value, np.ndarray | np.generic | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return value.tolist()
+    return str(value)
+
+
+def _assignment(text: str) -> tuple[str, object]:
     key, equals, value = text.partition("=")
     if not (equals and key.strip()):
         raise InputError(f"Cannot read the setting {text!r}. Write it as key.path=value.")
     return key.strip(), yaml_text.parse(value, f"The value of {key}", under=tuple(key.strip().split(".")))
 
 
-def _override(content: Any, key: str, value: Any) -> None:
+def _override(content: Any, key: str, value: object) -> None:
     *parents, last = (int(part) if part.isdecimal() else part for part in key.split("."))
     try:
         for part in parents:

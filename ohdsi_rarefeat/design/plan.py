@@ -13,13 +13,13 @@ from ohdsi_rarefeat.cohorts.code_lists import read_codes
 from ohdsi_rarefeat.cohorts.settings import AtlasCohort
 from ohdsi_rarefeat.core import libraries
 from ohdsi_rarefeat.core.errors import InputError, PluginError, suggest
+from ohdsi_rarefeat.design.primary import NO_SELECTION
 from ohdsi_rarefeat.design.settings import SelectionSettings, Study
 from ohdsi_rarefeat.plugin.evaluation import Evaluation
 from ohdsi_rarefeat.plugin.offers import Predicts
 from ohdsi_rarefeat.plugin.registry import Entry, installed
 
 MAX_ANALYSES = 200
-DEFAULT_AGGREGATOR = "individual"
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ class Analysis:
 
     @property
     def name(self) -> str:
-        return "+".join([self.selection or "covariates", *(recipe.name for recipe in self.recipes)])
+        return "+".join([self.selection or NO_SELECTION, *(recipe.name for recipe in self.recipes)])
 
     @property
     def about(self) -> dict[str, str | None]:
@@ -179,8 +179,8 @@ def _with_suggestion(error: PluginError, name: str, known: Iterable[str]) -> Plu
 
 
 def _selection(study: Study, name: str) -> Recipe:
-    if name == "covariates":
-        raise InputError("'covariates' names the analyses without a selection. Give the selection another name.")
+    if name == NO_SELECTION:
+        raise InputError(f"{name!r} names the analyses without a selection. Give the selection another name.")
     settings = study.selections.get(name) or SelectionSettings(selector=name)
     given = settings.model_extra or {}
     same_as = {key: each["same_as"] for key, each in given.items() if isinstance(each, dict) and [*each] == ["same_as"]}
@@ -192,12 +192,15 @@ def _selection(study: Study, name: str) -> Recipe:
 
 def _recipe(study: Study, kind: str, name: str) -> Recipe:
     settings = study.models.get(name) if kind == "model" else None
-    method, parameters = (settings.model, settings.model_extra or {}) if settings else (name, {})
-    entry, problem = _find(kind, method, parameters, list(study.models) if kind == "model" and not settings else [])
+    method = settings.model if settings else name
+    parameters = (settings.model_extra or {}) if settings else {}
+    defined = list(study.models) if kind == "model" and not settings else []
+    entry, problem = _find(kind, method, parameters, defined)
     return Recipe(name, entry, parameters, problem=problem)
 
 
 def _find(kind: str, name: str, parameters: dict[str, Any], defined: list[str]) -> tuple[Entry | None, str]:
+    """A method's entry, or None and the reason. An error may also suggest one of the study's `defined` names."""
     registry = installed()
     try:
         registry.make(kind, name, parameters)
@@ -241,8 +244,8 @@ def _multiplied_out(study: Study, dataset: str) -> Iterator[Analysis]:
     for each in study.analyses:
         if each.dataset and dataset not in each.dataset:
             continue
-        names = each.aggregator or ([DEFAULT_AGGREGATOR] if each.selection and each.model else [])
-        aggregators: list[Recipe | None] = [_recipe(study, "aggregator", name) for name in dict.fromkeys(names)]
+        names = dict.fromkeys(each.aggregators)
+        aggregators: list[Recipe | None] = [_recipe(study, "aggregator", name) for name in names]
         models: list[Recipe | None] = [_recipe(study, "model", name) for name in dict.fromkeys(each.model)]
         selections: list[str | None] = [*dict.fromkeys(each.selection)]
         for parts in product(selections or [None], aggregators or [None], models or [None]):

@@ -12,6 +12,8 @@ from ohdsi_rarefeat.core.errors import suggest
 if TYPE_CHECKING:
     from ohdsi_rarefeat.design.settings import AnalysisSettings, Study
 
+NO_SELECTION = "covariates"
+"""Stands first in the name of an analysis that has no selection."""
 _MOST_NAMES = 10_000  # more than any plan accepts
 
 
@@ -71,12 +73,11 @@ def analysis_names(study: Study, dataset: str | None = None) -> list[str]:
 def selection_in(analysis: str) -> str | None:
     """The selection that an analysis's name begins with. None for a model of the covariates alone."""
     first = analysis.partition("+")[0]
-    return None if first == "covariates" else first
+    return None if first == NO_SELECTION else first
 
 
 def _multiplied_out(entry: AnalysisSettings) -> Iterator[str]:
-    aggregators = entry.aggregator or (("individual",) if entry.selection and entry.model else ())
-    parts = [entry.selection or ("covariates",), aggregators, entry.model]
+    parts = [entry.selection or (NO_SELECTION,), entry.aggregators, entry.model]
     return ("+".join(names) for names in product(*(dict.fromkeys(part) for part in parts if part)))
 
 
@@ -88,7 +89,7 @@ def _preferred(study: Study, analyses: list[str]) -> str | None:
 
 
 def _selections(study: Study, dataset: str) -> Iterator[str]:
-    """Those that select codes on a data set, from the leading analysis's."""
+    """The selections of a data set that select codes. That of the leading analysis comes first."""
     analyses = [leading_analysis(study, dataset), *analysis_names(study, dataset)]
     names = [selection_in(analysis) for analysis in analyses if analysis]
     used = set(map(selection_in, analysis_names(study)))
@@ -99,8 +100,8 @@ def _selections(study: Study, dataset: str) -> Iterator[str]:
 def _selects_codes(study: Study, selection: str | None) -> bool:
     if selection is None:
         return False
-    settings = study.selections.get(selection)
     from ohdsi_rarefeat.plugin.registry import installed  # scikit-learn takes a second to import
 
+    settings = study.selections.get(selection)
     entry = installed().entries.get(("selector", settings.selector if settings else selection))
     return not (entry and entry.cls.keeps_every_code)

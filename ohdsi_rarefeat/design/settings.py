@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Collection, Iterator
-from datetime import date
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -17,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, Event, OutcomeSettings
+from ohdsi_rarefeat.cohorts.settings import DEATH, CohortSettings, ConceptSet, Date, Event, OutcomeSettings
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
 from ohdsi_rarefeat.core.errors import InputError, suggest
 from ohdsi_rarefeat.core.settings import Settings
@@ -26,6 +25,7 @@ from ohdsi_rarefeat.features.settings import Coding, DatasetSettings
 from ohdsi_rarefeat.features.subgroups import Subgroup
 
 MAX_ROUNDS = 5
+DEFAULT_AGGREGATOR = "individual"
 
 Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,49}$")]
 FileName = Annotated[str, StringConstraints(pattern=r"^([A-Za-z0-9]|-[0-9])[A-Za-z0-9_.+-]{0,249}$")]
@@ -69,6 +69,11 @@ class AnalysisSettings(Settings):
     dataset: Names = ()
     """By default, every data set."""
 
+    @property
+    def aggregators(self) -> tuple[str, ...]:
+        """Those that it names, or else the default if a model is given a selection."""
+        return self.aggregator or ((DEFAULT_AGGREGATOR,) if self.selection and self.model else ())
+
     @model_validator(mode="after")
     def _complete(self) -> Self:
         if not (self.selection or self.model):
@@ -83,7 +88,7 @@ class ValidationSettings(Settings):
 
     test_fraction: Annotated[float, Field(ge=0.05, le=0.95)] = 0.3
     """The share of persons held out for validation. A person's side depends on the seed and their id alone."""
-    test_from: date | None = None
+    test_from: Date | None = None
     """Hold out those who first enter on or after this date, in place of a share. Others' later rows are dropped."""
     final_fit: bool = False
     """Also fit the primary analysis to everyone, and save it as ANALYSIS.final. That model has not been validated."""
@@ -219,7 +224,7 @@ default, the first analysis that selects codes."""
 
     @model_validator(mode="before")
     @classmethod
-    def _first_outcome_stands_in(cls, content: Any) -> Any:
+    def _first_outcome_stands_in(cls, content: object) -> object:
         """So that `outcome` is always there. What runs a study of several goes through `each_outcome`."""
         if not (isinstance(content, dict) and isinstance(content.get("outcomes"), dict) and content["outcomes"]):
             return content
@@ -282,6 +287,6 @@ default, the first analysis that selects codes."""
         return self
 
 
-def _require_among(name: Any, known: Collection[str], kind: str) -> None:
+def _require_among(name: object, known: Collection[str], kind: str) -> None:
     if isinstance(name, str) and name not in known:
         raise ValueError(f"there is no {kind} named {name!r}. {suggest(name, known)}")

@@ -59,7 +59,7 @@ def _is_text(text: str, path: tuple[str, ...]) -> bool:
     return False
 
 
-def scalar(text: str) -> Any:
+def scalar(text: str) -> float | bool | str | None:
     """What unquoted text stands for."""
     if _WHOLE_NUMBER.fullmatch(text):
         return int(text)
