@@ -44,7 +44,7 @@ class Cdm:
         return self.number(self.catalog.sql("count_rows", rows=self.catalog.view(table), test=test)) or 0
 
     def kept(self, select: str) -> str:
-        """A query for the same rows, from a temporary table if the engine would otherwise find them many times over."""
+        """A query for the rows of `select`. An engine that would run it again for each use keeps them in a table."""
         dialect = self.catalog.dialect
         if not dialect.traits.keeps_matches:
             return select

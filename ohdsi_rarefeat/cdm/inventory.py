@@ -16,7 +16,7 @@ from ohdsi_rarefeat.cdm.dialect import Dialect, any_of
 from ohdsi_rarefeat.cdm.source_values import Reading, read_source_values
 from ohdsi_rarefeat.cdm.tables import value_column
 from ohdsi_rarefeat.cdm.vocabulary import CLINICAL
-from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_PROCEDURES, code_tree, compact
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_VOCABULARIES, code_tree, compact
 
 SPELLINGS = layout(
     concept_id=int,
@@ -92,7 +92,7 @@ class Inventory:
 def _may_hide_code(dialect: Dialect) -> str:
     """A test for the source concepts `s` that are standard or local, and are no ICD or ATC codes."""
     is_standard = dialect.among("s.vocabulary_id", CLINICAL)
-    is_code = dialect.among("s.vocabulary_id", [*ICD_DIAGNOSES, *ICD_PROCEDURES, "ATC"])
+    is_code = dialect.among("s.vocabulary_id", [*ICD_VOCABULARIES, "ATC"])
     return f"({is_standard} OR s.concept_id >= {FIRST_LOCAL_ID}) AND NOT ({is_code})"
 
 

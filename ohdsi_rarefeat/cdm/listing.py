@@ -7,12 +7,13 @@ from ohdsi_rarefeat.cdm.dialect import Dialect
 from ohdsi_rarefeat.cdm.engines.base import Engine
 
 Columns = Iterable[tuple[str, ...]]
+_N_FIELDS = 4  # schema, table, column and type
 
 
 def list_columns(engine: Engine, database: str | None, schema: str | None, tables: Collection[str]) -> Columns:
-    """Schema, table, column and type, for at least these tables, which are named in lower case.
+    """Rows of schema, table, column and type. There may be more than were asked for.
 
-    They are those of at least `schema`, in any letter case, or without one of every schema that can be searched.
+    `tables` are named in lower case, and `schema` in any. Without a schema, all that the engine can list are searched.
     """
     dialect = engine.dialect
     match dialect.name:
@@ -35,7 +36,7 @@ def list_columns(engine: Engine, database: str | None, schema: str | None, table
             sql = dialect.render("oracle_columns", test=dialect.among("LOWER(table_name)", tables))
         case _:
             sql = dialect.render("columns", information_schema=_information_schema(dialect, database))
-    return engine.texts(sql, 4)
+    return engine.texts(sql, _N_FIELDS)
 
 
 def _information_schema(dialect: Dialect, *owners: str | None) -> str:
@@ -54,7 +55,7 @@ def _on_snowflake(engine: Engine, database: str | None, schema: str | None, tabl
         stored = [name for (name,) in schemas if name.lower() == schema.lower()]
         in_schema = dialect.among("TABLE_SCHEMA", stored or [schema])
         test = f"{in_schema} AND {dialect.among('LOWER(TABLE_NAME)', tables)}"
-    return engine.texts(f"{dialect.render('columns', information_schema=home)} WHERE {test}", 4)
+    return engine.texts(f"{dialect.render('columns', information_schema=home)} WHERE {test}", _N_FIELDS)
 
 
 def _on_spark(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ohdsi_rarefeat.cdm.database import Cdm, layout
 from ohdsi_rarefeat.cdm.tables import RELATIONSHIPS
-from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_PROCEDURES
+from ohdsi_rarefeat.core.codes import ICD_VOCABULARIES
 
 CLINICAL = ("ATC", "LOINC", "OMOP Extension", "RxNorm", "RxNorm Extension", "SNOMED")
 """The vocabularies whose concepts can be ancestors of any code. Others, such as SPL, differ from site to site."""
@@ -79,7 +79,7 @@ def icd_sources(cdm: Cdm, ids: Collection[int]) -> pd.DataFrame:
     """The ICD codes that map to these concepts: standard, vocabulary, code, and how many concepts the code maps to."""
     columns = layout(standard=int, vocabulary=str, code=str, n_targets=int)
     view = _relationships(cdm) if ids else ""
-    is_icd = cdm.catalog.dialect.among("c.vocabulary_id", [*ICD_DIAGNOSES, *ICD_PROCEDURES])
+    is_icd = cdm.catalog.dialect.among("c.vocabulary_id", ICD_VOCABULARIES)
     tests = _tests(cdm, "r.concept_id_2", ids)
     return _lookup(cdm, "icd_sources", columns, tests, relationships=view, vocabulary_test=is_icd)
 

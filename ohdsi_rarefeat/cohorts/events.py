@@ -27,6 +27,7 @@ class EventSources:
     _cohorts: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
     """The cohorts' SQL, so that a study looks up a table or runs a definition only once."""
     _kept: dict[str, str] = field(default_factory=dict, init=False, repr=False, compare=False)
+    """What `kept_matches` gave for each query, so that a temporary table is filled only once."""
 
     def label(self, event: Event) -> str:
         return label_of(event, self.sets)
@@ -76,8 +77,7 @@ class EventSources:
         parts = []
         for view in views:
             here = [each.get(view, NEVER) for each in tests]
-            flags = (f"{_flag(test)} AS in_{number}" for number, test in enumerate(here))
-            parts.append(catalog.sql("matches", flags=",\n    ".join(flags), events=view, test=any_of(here)))
+            parts.append(catalog.sql("matches", flags=flags_sql(here), events=view, test=any_of(here)))
         return "\n  UNION ALL\n  ".join(parts)
 
     def kept_matches(self, events: Sequence[Event | Ending]) -> str:
@@ -93,6 +93,11 @@ def label_of(event: Event, sets: Mapping[str, ConceptSet]) -> str:
     if isinstance(event, str):
         return DEATH if event == DEATH else sets[event].label or event.replace("_", " ")
     return event.label or (f"cohort {event.id}" if isinstance(event, CohortTable) else "the ATLAS cohort")
+
+
+def flags_sql(tests: Sequence[str]) -> str:
+    """The columns in_0, in_1 and so on, each 1 for the rows that pass that test."""
+    return ",\n    ".join(f"{_flag(test)} AS in_{number}" for number, test in enumerate(tests))
 
 
 def _flag(test: str) -> str:

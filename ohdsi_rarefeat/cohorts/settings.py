@@ -33,7 +33,7 @@ ConceptIds = Annotated[tuple[ConceptId, ...], _FAIL_FAST]
 Codes = Annotated[tuple[Code, ...], _FAIL_FAST]
 
 
-def _no_number(value: Any) -> Any:
+def _no_number(value: object) -> object:
     if isinstance(value, int | float) or (isinstance(value, str) and value.isdecimal()):
         raise ValueError("write the date as YYYY-MM-DD")  # pydantic would read seconds since 1970
     return value
@@ -69,7 +69,7 @@ class ConceptSet(Settings):
 
     @model_validator(mode="before")
     @classmethod
-    def _with_atlas_items(cls, content: Any) -> Any:
+    def _with_atlas_items(cls, content: object) -> object:
         """Only the ids are kept, so the design does not depend on the export's names or their order."""
         if isinstance(content, dict) and content.get("atlas") is not None:
             return with_export(content | {"atlas": None}, content["atlas"])
@@ -102,7 +102,7 @@ class AtlasCohort(Settings):
     """What the report calls it."""
 
 
-def _kind_of_event(value: Any) -> str:
+def _kind_of_event(value: object) -> str:
     if isinstance(value, AtlasCohort) or (isinstance(value, dict) and "atlas" in value):
         return "(atlas)"
     return "(table)" if isinstance(value, CohortTable | dict) else "(name)"
@@ -224,7 +224,7 @@ Either turns off censoring and the defaults of the three settings above. In form
 
     @model_validator(mode="before")
     @classmethod
-    def _with_defaults_of_its_kind(cls, content: Any) -> Any:
+    def _with_defaults_of_its_kind(cls, content: object) -> object:
         if isinstance(content, dict) and content.get("require_time_at_risk") is not None:
             return _WITHOUT_CENSORING | content
         return content

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.long_format import Layout, read_background, read_long
+from ohdsi_rarefeat.core.long_format import ByPerson, Layout, read_background, read_long
 from ohdsi_rarefeat.core.matrices import Picks, presence
 from ohdsi_rarefeat.core.measured import Measured, learned_stand_in, recorded_values
 
@@ -71,8 +70,8 @@ class Dataset:
         id_column: str | None = None,
         code_column: str = "code",
         vocabulary: str | None = None,
-        outcomes: Any = None,
-        covariates: Any = None,
+        outcomes: ByPerson = None,
+        covariates: ByPerson = None,
         parents: pd.DataFrame | None = None,
         background: pd.DataFrame | None = None,
     ) -> Dataset:

@@ -12,16 +12,15 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_PROCEDURES, Key
+from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_VOCABULARIES, Key
 from ohdsi_rarefeat.core.codes.equivalence import Meaning, likeliest, lineage, meanings, translated
-from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.hierarchy import Hierarchy, with_blanks
 
 if TYPE_CHECKING:
     from ohdsi_rarefeat.core.expressions import Item
 
 LEAST_CHANCE = 0.3
 """A code is covered if it lies under an item with at least this chance. So it can stand for up to three codes."""
-ICD = (*ICD_DIAGNOSES, *ICD_PROCEDURES)
 
 
 class MeaningIndex:
@@ -78,7 +77,7 @@ class MeaningIndex:
         return chances
 
 
-class Column(NamedTuple):
+class ColumnNode(NamedTuple):
     """A column's node. What data from no database lacks is blank."""
 
     vocabulary: str
@@ -89,11 +88,9 @@ class Column(NamedTuple):
     concept_id: int
 
 
-def columns_of(hierarchy: Hierarchy) -> list[Column]:
-    nodes = hierarchy.nodes.iloc[: hierarchy.n_columns]
-    blanks = {"window": "", "block": "", "concept_id": 0}
-    nodes = nodes.assign(**{name: blank for name, blank in blanks.items() if name not in nodes})
-    return list(map(Column, *(nodes[name].tolist() for name in Column._fields)))
+def columns_of(hierarchy: Hierarchy) -> list[ColumnNode]:
+    nodes = with_blanks(hierarchy.nodes.iloc[: hierarchy.n_columns])
+    return list(map(ColumnNode, *(nodes[name].tolist() for name in ColumnNode._fields)))
 
 
 class Equivalents:
@@ -114,9 +111,10 @@ class Equivalents:
         if self._vocabularies <= {item.vocabulary}:
             return set()
         in_tree = [each for each in exclusions if _share_tree_and_window(each, item)]
-        found = (
-            self._index(item.vocabulary).covered(item, in_tree) if item.vocabulary in ICD else self._by_concept(item)
-        )
+        if item.vocabulary in ICD_VOCABULARIES:
+            found = self._index(item.vocabulary).covered(item, in_tree)
+        else:
+            found = self._by_concept(item)
         found = {at for at in found if _may_translate(self.columns[at], item)}
         return found.difference(*(self.covered(each) for each in exclusions if found and each not in in_tree))
 
@@ -141,7 +139,8 @@ class Equivalents:
         codes = self._crosswalk.icd_codes.get(concept, {})
         if target in codes:
             return [likeliest(name, target, codes[target])]
-        for other in sorted(set(codes) & set(ICD_DIAGNOSES), key=lambda each: (each == "ICD9CM", each)):
+        icd10_first = sorted(set(codes) & set(ICD_DIAGNOSES), key=lambda each: (each == "ICD9CM", each))
+        for other in icd10_first:
             if found := translated(likeliest(name, other, codes[other]), other, target):
                 return found
         return []
@@ -161,9 +160,8 @@ class Equivalents:
         """Each column's standard concepts, with their names. A column that maps to none may be one itself."""
         mapped: list[dict[int, str]] = [{} for _ in self.hierarchy.nodes.index]
         mappings = self.hierarchy.mappings
-        for node, concept, name in zip(
-            *(mappings[each].tolist() for each in ("node", "concept_id", "name")), strict=True
-        ):
+        rows = zip(mappings.node.tolist(), mappings.concept_id.tolist(), mappings.name.tolist(), strict=True)
+        for node, concept, name in rows:
             mapped[node][concept] = name
         return [own or {column.concept_id: column.name} for column, own in zip(self.columns, mapped, strict=False)]
 
@@ -190,9 +188,10 @@ class Equivalents:
 
 
 def _share_tree_and_window(exclusion: Item, item: Item) -> bool:
-    return item.vocabulary in ICD and exclusion.vocabulary == item.vocabulary and exclusion.window in ("", item.window)
+    shares_tree = item.vocabulary in ICD_VOCABULARIES and exclusion.vocabulary == item.vocabulary
+    return shares_tree and exclusion.window in ("", item.window)
 
 
-def _may_translate(column: Column, item: Item) -> bool:
+def _may_translate(column: ColumnNode, item: Item) -> bool:
     in_window = not item.window or column.window in ("", item.window)
     return in_window and column.vocabulary != item.vocabulary

@@ -19,10 +19,9 @@ from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
 from ohdsi_rarefeat.core.equivalents import Equivalents
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.group_names import short_name
-from ohdsi_rarefeat.core.hierarchy import Hierarchy
+from ohdsi_rarefeat.core.hierarchy import Hierarchy, with_blanks
 from ohdsi_rarefeat.core.matrices import group_matrix
 
-_BLANKS = {"window": "", "concept_id": 0, "level": 0, "block": ""}
 _EXCEPT = "except "
 _AND_BELOW = " and below"
 _ITEM_TEXT = re.compile(
@@ -134,16 +133,14 @@ class Resolver:
 
     def __init__(self, hierarchy: Hierarchy) -> None:
         self.hierarchy = hierarchy
-        nodes = hierarchy.nodes
+        nodes = with_blanks(hierarchy.nodes)
         self._vocabularies: list[str] = nodes["vocabulary"].tolist()
         self._codes: list[str] = nodes["code"].tolist()
         self._names: list[str] = nodes["name"].tolist()
-        # Only a hierarchy from a database has these.
-        optional = nodes.assign(**{name: blank for name, blank in _BLANKS.items() if name not in nodes})
-        self._windows: list[str] = optional["window"].tolist()
-        self._concept_ids: list[int] = optional["concept_id"].tolist()
-        self._levels: list[int] = optional["level"].tolist()
-        self._blocks: list[str] = optional["block"].tolist()
+        self._windows: list[str] = nodes["window"].tolist()
+        self._concept_ids: list[int] = nodes["concept_id"].tolist()
+        self._levels: list[int] = nodes["level"].tolist()
+        self._blocks: list[str] = nodes["block"].tolist()
 
     def item(self, node: int, *, with_descendants: bool = False, excluded: bool = False) -> Item:
         """The item for a node, by its position in the hierarchy."""
@@ -173,7 +170,9 @@ class Resolver:
     def columns(self, expression: Expression) -> np.ndarray:
         """The sorted columns that an expression covers."""
         named = self.named_columns(expression)
-        return named if expression.equivalents_outside is None else np.union1d(named, self._whole(expression))
+        if expression.equivalents_outside is None:
+            return named
+        return np.union1d(named, self._pure_equivalents(expression))
 
     def named_columns(self, expression: Expression) -> np.ndarray:
         """The sorted columns that an expression covers without translation."""
@@ -190,8 +189,8 @@ class Resolver:
         """Columns by expressions: a 1 where the expression covers the column."""
         return group_matrix([self.columns(each) for each in expressions], self.hierarchy.n_columns)
 
-    def _whole(self, expression: Expression) -> np.ndarray:
-        """The equivalents, less any ancestor whose column is also set by a code that is none."""
+    def _pure_equivalents(self, expression: Expression) -> np.ndarray:
+        """The equivalents, without any ancestor whose column is also set by codes that are not equivalents."""
         columns = self.equivalents(expression)
         if not self.hierarchy.is_expanded:
             return columns

@@ -51,7 +51,10 @@ def _topics(names: Sequence[str]) -> list[str]:
 
 
 def _stem(name: str, whole_names: set[str]) -> str:
-    """Words such as "of" end a stem only if another member is called just that. "Fracture" says too little."""
+    """A name up to its first comma. It ends sooner, at a word such as "of", only if a member has that shorter name.
+
+    Otherwise "Fracture of femur" and "Fracture of rib" would both become "Fracture", which says too little.
+    """
     shortest = _DETAILS.sub("", name)
     return shortest if shortest.lower() in whole_names else _AFTER_COMMA.sub("", name)
 

@@ -17,6 +17,13 @@ from ohdsi_rarefeat.core.crosswalk import Crosswalk
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.matrices import MatrixLike, Picks, binary_product, from_pairs, presence
 
+_BLANKS = {"concept_id": 0, "block": "", "level": 0, "window": ""}
+
+
+def with_blanks(nodes: pd.DataFrame) -> pd.DataFrame:
+    """A hierarchy's nodes with the columns that only a database gives. Those that were missing are blank."""
+    return nodes.assign(**{name: blank for name, blank in _BLANKS.items() if name not in nodes})
+
 
 def _no_mappings() -> pd.DataFrame:
     return pd.DataFrame({"node": [], "concept_id": [], "name": []}).astype(
@@ -142,7 +149,7 @@ class Hierarchy:
         frontier = np.diff(self.parents.indptr) == 0
         while frontier.any():
             depth[frontier] = level
-            level = level + 1
+            level += 1
             frontier = (self.parents @ frontier > 0) & (depth < 0)
         return depth
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,9 @@ from ohdsi_rarefeat.core.codes.cells import code_text, vocabulary_text
 from ohdsi_rarefeat.core.errors import InputError, RarefeatWarning, suggest
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
+
+ByPerson: TypeAlias = pd.Series | pd.DataFrame | dict | None
+"""Values that are indexed by person id, or that have the id column."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Layout:
 
 
 def read_long(
-    frame: pd.DataFrame, layout: Layout, outcomes: Any, covariates: Any, parents: pd.DataFrame | None
+    frame: pd.DataFrame, layout: Layout, outcomes: ByPerson, covariates: ByPerson, parents: pd.DataFrame | None
 ) -> tuple[sparse.csr_array, pd.DataFrame, pd.DataFrame, Hierarchy]:
     """The first four fields of a `Dataset`, as `Dataset.from_long` describes them."""
     ids = layout.ids(frame, "the codes")
@@ -87,7 +90,7 @@ def _column(frame: pd.DataFrame, name: str, argument: str) -> pd.Series:
     return frame[name]
 
 
-def _ids(values: Any, where: str) -> pd.Index:
+def _ids(values: pd.Series | pd.Index, where: str) -> pd.Index:
     if pd.isna(values).any():
         raise InputError(f"Some person ids are missing in {where}. Drop those rows.")
     ids = pd.Index(np.asarray(values)).infer_objects()
@@ -100,14 +103,14 @@ def _ids(values: Any, where: str) -> pd.Index:
     return ids
 
 
-def _by_person(table: Any, id_column: str, what: str) -> pd.DataFrame | None:
-    if table is None:
+def _by_person(given: ByPerson, id_column: str, what: str) -> pd.DataFrame | None:
+    if given is None:
         return None
-    if isinstance(table, dict):
-        table = pd.Series(table).rename_axis(id_column)
-    if not isinstance(table, pd.Series | pd.DataFrame):
+    if isinstance(given, dict):
+        given = pd.Series(given).rename_axis(id_column)
+    if not isinstance(given, pd.Series | pd.DataFrame):
         raise InputError(f"Give the {what} as a Series or a DataFrame that is indexed by person id.")
-    table = pd.DataFrame(table)
+    table = pd.DataFrame(given)
     if id_column in table:
         table = table.set_index(id_column)
     elif isinstance(table.index, pd.RangeIndex) and table.index.name is None:
@@ -156,8 +159,8 @@ def _holds(codes: list[list[Key]], keys: list[Key]) -> sparse.csr_array:
     return from_pairs(entries, columns, (len(codes), len(keys)))
 
 
-def _vocabulary(name: Any) -> str:
-    name = vocabulary_text(name)
+def _vocabulary(cell: object) -> str:
+    name = vocabulary_text(cell)
     if name.upper().startswith("ICD") and not has_tree(name):
         message = f"The vocabulary {name!r} has no tree, so its codes stand alone. ICD9CM, ICD10 and ICD10CM have one."
         warnings.warn(message, RarefeatWarning, stacklevel=2)
@@ -170,7 +173,7 @@ def _keys(vocabulary: str, cell: object) -> list[Key]:
     return [(vocabulary, code) for code in code_tree(vocabulary).read(text) or [text] if code]
 
 
-def _outcome(outcomes: pd.DataFrame | None, persons: pd.Index) -> Any:
+def _outcome(outcomes: pd.DataFrame | None, persons: pd.Index) -> pd.arrays.IntegerArray:
     if outcomes is None:
         return pd.array(np.full(len(persons), np.nan), dtype="Int64")
     if outcomes.shape[1] != 1 or not outcomes.iloc[:, 0].dropna().isin([0, 1]).all():

@@ -70,9 +70,8 @@ def first_equal_column(X: sparse.sparray) -> np.ndarray:
     if not columns.has_sorted_indices:
         columns = columns.sorted_indices()
     seen: dict[bytes, int] = {b"": -1}
-    rows = (
-        np.ascontiguousarray(columns.indices).view(np.uint8).data
-    )  # slicing a memory view is quicker than slicing an array
+    # Slicing a memory view is quicker than slicing an array.
+    rows = np.ascontiguousarray(columns.indices).view(np.uint8).data
     bounds = (columns.indptr.astype(np.int64) * columns.indices.itemsize).tolist()
     keys = (rows[start:stop].tobytes() for start, stop in pairwise(bounds))
     return np.array([seen.setdefault(key, j) for j, key in enumerate(keys)], dtype=np.int64)

@@ -7,7 +7,7 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from joblib import Parallel, delayed, parallel_config
 from joblib.externals.loky import process_executor
@@ -88,26 +88,30 @@ def for_each_task(
             advance()
 
 
-class _Job:
+class _Job(Generic[Shared, Task, Result]):
     """A function and what its tasks share. Dask would search a tuple or dataclass for futures, but not this."""
 
-    def __init__(self, function: Callable[[Any, Any], Any], shared: Any) -> None:
+    def __init__(self, function: Callable[[Shared, Task], Result], shared: Shared) -> None:
         self.function = function
         self.shared = shared
         self.device = chosen_device()
 
 
-def _do(job: _Job, position: int, task: Any) -> tuple[int, Any]:
+def _do(job: _Job[Shared, Task, Result], position: int, task: Task) -> tuple[int, Result]:
     with on_device(job.device):
         return position, job.function(job.shared, task)
 
 
-def _run_locally(job: _Job, tasks: Sequence[Any], n_jobs: int | None) -> Iterator[tuple[int, Any]]:
+def _run_locally(
+    job: _Job[Shared, Task, Result], tasks: Sequence[Task], n_jobs: int | None
+) -> Iterator[tuple[int, Result]]:
     workers = Parallel(n_jobs=n_jobs or 1, prefer="threads", return_as="generator_unordered", batch_size=1)
     return workers(delayed(_do)(job, position, task) for position, task in enumerate(tasks))
 
 
-def _run_on_cluster(job: _Job, tasks: Sequence[Any], client: "Client") -> Iterator[tuple[int, Any]]:
+def _run_on_cluster(
+    job: _Job[Shared, Task, Result], tasks: Sequence[Task], client: "Client"
+) -> Iterator[tuple[int, Result]]:
     """Through Dask's own futures: joblib's Dask backend waits for ever on a task that Dask has given up."""
     from distributed import as_completed
 

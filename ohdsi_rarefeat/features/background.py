@@ -87,7 +87,7 @@ class Background:
             settings = settings.model_copy(update={"record_days": None, "windows": ((-days, -1),)})
         events = fetch_events(self.persons, settings, book)
         shape = (len(self.persons.members), len(book.spellings) * len(windows))
-        inside = [(events.place[0] >> n) & 1 == 1 for n in range(len(windows))]
+        inside = [events.in_window(n) for n in range(len(windows))]
         rows = np.concatenate([events.member[each] for each in inside])
         spellings = np.concatenate([events.spelling[each] * len(windows) + n for n, each in enumerate(inside)])
         X = binary_product(from_pairs(rows, spellings, shape), _to_columns(book, hierarchy, windows))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ohdsi_rarefeat.cdm import vocabulary
+from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cdm.tables import CONDITIONS, DIAGNOSIS_TABLES, DRUGS, EVENT_TABLES, PROCEDURES
@@ -78,6 +79,12 @@ def codebook(
         how = how.where(how.index.isin(linked.index), LOST)
         readings[block] = {text: int(n) for text, n in rows.n_rows.groupby(how).sum().items()}
     return Codebook(spellings, pd.concat(links).rename_axis("spelling").reset_index(), readings)
+
+
+def is_told_by_concept(spellings: pd.DataFrame) -> pd.Series:
+    """Which spellings have a standard concept that gives their whole meaning. "History of event" needs a value too."""
+    needs_value = (spellings.value_concept_id != 0) | spellings.concept_id.isin(BARE_CONTEXTS)
+    return (spellings.concept_id != 0) & ~needs_value
 
 
 def _spellings_of(inventory: Inventory, table: str, excluded: Sequence[ResolvedSet]) -> pd.DataFrame:

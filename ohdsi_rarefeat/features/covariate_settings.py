@@ -23,7 +23,6 @@ BuiltIn = Literal[
     "charlson",
     "visit_count",
 ]
-ColumnName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,59}$")]
 Unit = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=50)]
 Finite = Annotated[float, Field(allow_inf_nan=False)]
 LAST_AGE_CUT = 89

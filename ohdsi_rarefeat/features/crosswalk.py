@@ -9,7 +9,7 @@ from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.database import Cdm
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, Key, code_tree
 from ohdsi_rarefeat.core.crosswalk import Crosswalk
-from ohdsi_rarefeat.features.coding import Codebook
+from ohdsi_rarefeat.features.coding import Codebook, is_told_by_concept
 
 MOST_DESCENDANTS = 100
 """A concept with more is too broad to lend its ICD codes to those under it."""
@@ -22,13 +22,12 @@ def read_crosswalk(cdm: Cdm, book: Codebook, links: pd.DataFrame) -> Crosswalk:
     """The crosswalk for those of the codebook's `links` that a data set uses."""
     standards = book.spellings.iloc[links.spelling].reset_index(drop=True)
     links = links.reset_index(drop=True)
-    is_whole = (standards.concept_id != 0) & (standards.value_concept_id == 0)
-    is_whole &= ~standards.concept_id.isin(BARE_CONTEXTS)
-    may_be_icd = is_whole & links.block.isin(_BLOCKS_WITH_ICD)
-    # Every other source code hangs under its standard concept in the data set's own hierarchy.
+    is_told = is_told_by_concept(standards)
+    may_be_icd = is_told & links.block.isin(_BLOCKS_WITH_ICD)
+    # The other blocks need no look-up: the data set's own hierarchy holds the ancestors of their concepts.
     above = vocabulary.named_ancestors(cdm, standards.concept_id[may_be_icd].tolist())
     untranslated = set(standards.concept_id[may_be_icd & ~links.vocabulary.isin(ICD_DIAGNOSES)].tolist())
-    return Crosswalk(_lineages(standards[is_whole], above), _icd_codes(cdm, untranslated, above), _shares(book))
+    return Crosswalk(_lineages(standards[is_told], above), _icd_codes(cdm, untranslated, above), _shares(book))
 
 
 def _lineages(standards: pd.DataFrame, above: pd.DataFrame) -> dict[int, tuple[Key, ...]]:
@@ -49,6 +48,7 @@ def _icd_codes(cdm: Cdm, concepts: set[int], above: pd.DataFrame) -> IcdCodes:
     sizes = vocabulary.count_descendants(cdm, pairs.ancestor.tolist())
     pairs = pairs.assign(n=pairs.ancestor.map(sizes)).query(f"n <= {MOST_DESCENDANTS}")
     narrowest = pairs.sort_values(["n", "ancestor"]).drop_duplicates("descendant")
+    # By concept, the one whose codes it takes: its ancestor, or itself.
     lenders = dict(zip(narrowest.descendant.tolist(), narrowest.ancestor.tolist(), strict=True))
     lenders |= {concept: concept for concept in concepts if concept in mapped}
     return {concept: mapped[lender] for concept, lender in sorted(lenders.items())}

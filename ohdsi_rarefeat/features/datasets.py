@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ohdsi_rarefeat.cdm.contexts import BARE_CONTEXTS
 from ohdsi_rarefeat.cdm.inventory import Inventory
 from ohdsi_rarefeat.cdm.vocabulary import shareable_names
 from ohdsi_rarefeat.cohorts.builder import Cohort
@@ -19,7 +18,7 @@ from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.ancestry import KEY, hierarchy_of
 from ohdsi_rarefeat.features.atc import ATC
 from ohdsi_rarefeat.features.background import Background
-from ohdsi_rarefeat.features.coding import Codebook, codebook
+from ohdsi_rarefeat.features.coding import Codebook, codebook, is_told_by_concept
 from ohdsi_rarefeat.features.covariates import covariate_values
 from ohdsi_rarefeat.features.crosswalk import read_crosswalk
 from ohdsi_rarefeat.features.events import fetch_events
@@ -80,7 +79,7 @@ class DatasetBuilder:
         if settings.record_days:
             row, member, day = cut_records(events, n_members, settings.record_days)
             return [from_pairs(row, events.spelling, (len(member), len(book.spellings)))], member, day
-        insides = ((events.place[0] >> n) & 1 == 1 for n in range(len(settings.windows)))
+        insides = map(events.in_window, range(len(settings.windows)))
         shape = (n_members, len(book.spellings))
         spelled = [from_pairs(events.member[inside], events.spelling[inside], shape) for inside in insides]
         return spelled, np.arange(n_members), np.zeros(n_members, dtype=np.int64)
@@ -110,7 +109,7 @@ class DatasetBuilder:
 
 def _mappings(standards: pd.DataFrame) -> pd.DataFrame:
     """Codes that map to one concept pass for equivalent, so a concept that needs its value to make sense stays out."""
-    whole = standards[(standards.value_concept_id == 0) & ~standards.concept_id.isin(BARE_CONTEXTS)]
+    whole = standards[is_told_by_concept(standards)]
     mappings = whole[["node", "concept_id"]].assign(name=shareable_names(whole)).drop_duplicates(["node", "concept_id"])
     return mappings.sort_values(["node", "concept_id"], ignore_index=True)
 

@@ -33,6 +33,10 @@ class Events:
     place: np.ndarray
     """One row, with a bit set for each window; or for records two rows, the day and the discharge day."""
 
+    def in_window(self, number: int) -> np.ndarray:
+        """A mask of the events in one of the data set's windows, by its position."""
+        return (self.place[0] >> number) & 1 == 1
+
 
 def events_query(rules: Rules, settings: DatasetSettings, book: Codebook) -> str:
     """The query for the codes of a data set's members."""

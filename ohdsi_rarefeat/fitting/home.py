@@ -17,7 +17,7 @@ from scipy import sparse
 from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES
 from ohdsi_rarefeat.core.codes.equivalence import is_complete
 from ohdsi_rarefeat.core.crosswalk import Shares
-from ohdsi_rarefeat.core.equivalents import Column, columns_of
+from ohdsi_rarefeat.core.equivalents import ColumnNode, columns_of
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import group_matrix, presence
@@ -83,7 +83,7 @@ class Home:
         here = hierarchy.crosswalk.shares
         return np.array(is_rescued, dtype=bool) | np.array([self._is_new(each, here) for each in columns], dtype=bool)
 
-    def _is_new(self, column: Column, here: Shares) -> bool:
+    def _is_new(self, column: ColumnNode, here: Shares) -> bool:
         """Whether a column's vocabulary was absent at home, or far rarer."""
         if self.shares is None:
             return False
@@ -119,7 +119,7 @@ def _bare_categories(parts: Sequence[Expression]) -> set[Expression]:
     }
 
 
-def _is_named_icd(column: Column, named: Sequence[str]) -> bool:
+def _is_named_icd(column: ColumnNode, named: Sequence[str]) -> bool:
     return column.vocabulary in ICD_DIAGNOSES and column.vocabulary in named
 
 

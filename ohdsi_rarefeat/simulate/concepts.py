@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-# OHDSI keeps the ids from here up for local use, so they never collide with a real concept.
-FIRST_LOCAL_ID = 2_000_000_000
+from ohdsi_rarefeat.cdm.inventory import FIRST_LOCAL_ID
+
 REVERSE_RELATIONSHIPS = {"Maps to": "Mapped from", "Maps to value": "Value mapped from"}
 _VALIDITY = {"valid_start_date": date(1970, 1, 1), "valid_end_date": date(2099, 12, 31)}
 

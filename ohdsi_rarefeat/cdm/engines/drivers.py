@@ -29,11 +29,12 @@ def engine_for(url: sqlalchemy.URL, dialect: Dialect) -> sqlalchemy.Engine:
     if dialect.name == "postgresql":
         url = url.set(drivername="postgresql+psycopg2")
         arguments = {"application_name": "rarefeat", "client_encoding": "UTF8"}
-        arguments |= {} if "connect_timeout" in url.query else {"connect_timeout": 30}
+        if "connect_timeout" not in url.query:
+            arguments["connect_timeout"] = 30
     elif url.drivername == "oracle":  # before 2.1, SQLAlchemy would look for cx_Oracle
         url = url.set(drivername="oracle+oracledb")
     elif url.drivername in ("mssql", "mssql+pyodbc"):
-        arguments = {"autocommit": True}  # Synapse refuses the rollback with which SQLAlchemy ends its first look
+        arguments = {"autocommit": True}  # Synapse refuses the rollback that SQLAlchemy sends on connecting
     elif dialect.name == "snowflake":  # its driver would probe the metadata addresses of three clouds
         os.environ.setdefault("SNOWFLAKE_DISABLE_PLATFORM_DETECTION", "true")
     with connecting(url):

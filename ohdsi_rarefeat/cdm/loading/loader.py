@@ -153,8 +153,10 @@ class _Writer:
     def _check_alike(self, types: dict[str, str], first: Part, part: Part) -> None:
         known = cdm_tables().get(self.table, {})
         for name in sorted(types.keys() | self.types.keys()):
-            in_both = name in types and name in self.types
-            if types[name] != self.types[name] if in_both else name not in known or known[name].status == "required":
+            is_in_both = name in types and name in self.types
+            is_optional = name in known and known[name].status != "required"
+            is_alike = types[name] == self.types[name] if is_in_both else is_optional
+            if not is_alike:
                 raise InputError(
                     f"{first.label} and {part.label} differ in the column {name}. "
                     "Export all parts of a table with the same columns and types."

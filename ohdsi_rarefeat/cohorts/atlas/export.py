@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from ohdsi_rarefeat.cdm.tables import END_DATES
 from ohdsi_rarefeat.cohorts.atlas.compiler import expression_of
 from ohdsi_rarefeat.cohorts.atlas.concept_sets import Vocabulary
 from ohdsi_rarefeat.cohorts.atlas.groups import Json, counted, dates, group, none, some, window
-from ohdsi_rarefeat.cohorts.atlas.records import RecordWriter
+from ohdsi_rarefeat.cohorts.atlas.records import KINDS, RecordWriter
 from ohdsi_rarefeat.cohorts.follow_up import Requirement
 from ohdsi_rarefeat.cohorts.rules import Rules
 from ohdsi_rarefeat.cohorts.settings import DEATH, AtlasCohort, CohortTable, Criterion
@@ -16,7 +17,7 @@ Rule = tuple[str, Json]
 _ONE_DAY = {"EndStrategy": {"DateOffset": {"DateField": "StartDate", "Offset": 0}}}
 """Without it a cohort lasts to the end of observation, and swallows the person's later entries."""
 _AT_END = {"DateAdjustment": {"StartWith": "END_DATE", "StartOffset": 0, "EndWith": "END_DATE", "EndOffset": 0}}
-_KINDS_WITH_ENDS = ("ConditionOccurrence", "ProcedureOccurrence", "DrugExposure", "VisitOccurrence")
+_KINDS_WITH_ENDS = {KINDS[table][0] for table in END_DATES}
 
 
 class DefinitionWriter:

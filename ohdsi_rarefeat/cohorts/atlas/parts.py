@@ -15,7 +15,7 @@ class Part(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _as_atlas_spells_it(cls, given: Any) -> Any:
+    def _as_atlas_spells_it(cls, given: object) -> object:
         """The tools that write this JSON differ in the case of its keys, and in whether they leave out nulls."""
         if not isinstance(given, dict):
             return given

@@ -10,6 +10,7 @@ from ohdsi_rarefeat.core.codes.trees import Atc, CodeTree, Standing, compact
 __all__ = [
     "ICD_DIAGNOSES",
     "ICD_PROCEDURES",
+    "ICD_VOCABULARIES",
     "WHO_EDITIONS",
     "CodeTree",
     "Key",
@@ -27,6 +28,7 @@ Key = tuple[str, str]
 WHO_EDITIONS = ("ICD10", "ICD10CA", "ICD10CN", "ICD10GM", "CIM10", "KCD7")
 ICD_DIAGNOSES = ("ICD9CM", "ICD10CM", *WHO_EDITIONS)
 ICD_PROCEDURES = ("ICD9Proc", "ICD10PCS")
+ICD_VOCABULARIES = (*ICD_DIAGNOSES, *ICD_PROCEDURES)
 
 _TREES: dict[str, CodeTree] = {
     **dict.fromkeys(WHO_EDITIONS, Icd10()),

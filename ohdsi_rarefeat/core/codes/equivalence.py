@@ -89,13 +89,15 @@ def likeliest(name: str, vocabulary: str, codes: Iterable[str]) -> Meaning:
     candidates = [code for code in distinct if code in ranks] or distinct
     words = _words(name)
     weights = {code: _weight(words, code_tree(vocabulary).name(code)) for code in candidates}
-    # The names share a rank out among its codes.
+    return _chances_by_rank(weights, {code: ranks.get(code, 1) for code in candidates})
+
+
+def _chances_by_rank(weights: Mapping[str, float], ranks: Mapping[str, int]) -> Meaning:
+    """A rank's chance falls with its square root. Codes of one rank divide that chance in proportion to `weights`."""
     totals: defaultdict[int, float] = defaultdict(float)
-    for code, weight in weights.items():
-        totals[ranks.get(code, 1)] += weight
-    return _normalised(
-        {code: weights[code] / totals[ranks.get(code, 1)] / ranks.get(code, 1) ** 0.5 for code in weights}
-    )
+    for code, rank in ranks.items():
+        totals[rank] += weights[code]
+    return _normalised({code: weights[code] / totals[rank] / rank**0.5 for code, rank in ranks.items()})
 
 
 @cache
@@ -124,6 +126,7 @@ def _usual_predecessors() -> dict[str, list[str]]:
 
 
 def _weight(words: frozenset[str], name: str) -> float:
+    """The relative odds that the code with this name is meant by a diagnosis with these words."""
     theirs = _words(name)
     likeness = len(words & theirs) / max(len(words | theirs), 1)
     return math.exp(NAME_WEIGHT * likeness + UNSPECIFIED_WEIGHT * ("unspecified" in name.lower()))
@@ -162,7 +165,7 @@ def _likeliest_subcode(vocabulary: str, code: str, target: str, subcodes: list[s
 
 
 def _relatives(vocabulary: str, code: str) -> list[str]:
-    """The GEM's codes above a code, under it, or else under its nearest ancestor within its category."""
+    """The GEM's codes at or under a code, or else at or under its nearest ancestor within its category."""
     under = _gem_codes_by_prefix(vocabulary)
     return next((under[bare] for bare in map(compact, lineage(vocabulary, code)) if bare in under), [])
 

@@ -2,14 +2,14 @@
 
 import re
 
-from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, ICD_PROCEDURES, vocabulary_key
+from ohdsi_rarefeat.core.codes import ICD_VOCABULARIES, vocabulary_key
 
 _WITHOUT_TREE = (
     *("AMT", "BDPM", "CCAM", "CDT", "CIEL", "CPT4", "CVX", "dm+d", "DPD", "DRG", "Gemscript", "GPI", "HCPCS", "HemOnc"),
     *("ICD9ProcCN", "ICDO3", "LOINC", "MedDRA", "Multum", "NDC", "OMOP Extension", "OPCS4", "OPS", "OXMIS", "PPI"),
     *("Read", "RxNorm", "RxNorm Extension", "SNOMED", "UK Biobank", "Visit"),
 )
-WELL_KNOWN = (*ICD_DIAGNOSES, *ICD_PROCEDURES, "ATC", *_WITHOUT_TREE)
+WELL_KNOWN = (*ICD_VOCABULARIES, "ATC", *_WITHOUT_TREE)
 """A study may name these even at a site that lacks them. Any other must be found in the database."""
 
 _BY_KEY = {vocabulary_key(name): name for name in WELL_KNOWN}

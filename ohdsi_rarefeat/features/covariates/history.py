@@ -11,6 +11,7 @@ from ohdsi_rarefeat.cdm.database import layout
 from ohdsi_rarefeat.cdm.dialect import ALWAYS, NEVER, any_of, between
 from ohdsi_rarefeat.cdm.tables import EVENT_TABLES, VISITS, CdmColumn
 from ohdsi_rarefeat.cohorts.builder import Cohort
+from ohdsi_rarefeat.cohorts.events import flags_sql
 from ohdsi_rarefeat.cohorts.settings import Event
 from ohdsi_rarefeat.core.errors import DatabaseError
 from ohdsi_rarefeat.features.covariate_settings import Window
@@ -96,12 +97,9 @@ class History:
         catalog = sources.cdm.catalog
         columns = EVENT_TABLES[table] | _NUMBER_COLUMNS
         tests = [sources.resolved[str(each.event)].tests.get(table, NEVER) for each in self.value_requests]
-        flags = (f"CASE WHEN {test} THEN 1 ELSE 0 END AS in_{number}" for number, test in enumerate(tests))
         view = catalog.including({table: columns}).view(table, columns)
         digits = catalog.dialect.digits("value_as_number")
-        return catalog.sql(
-            "measured_values", digits=digits, flags=",\n    ".join(flags), events=view, test=any_of(tests)
-        )
+        return catalog.sql("measured_values", digits=digits, flags=flags_sql(tests), events=view, test=any_of(tests))
 
     def _fetch(self, subquery: str, windows: Sequence[Window], /, **columns: type) -> pd.DataFrame:
         """These columns of the members' distinct rows in a subquery that has person_id and event_date."""

@@ -130,9 +130,8 @@ def conversions_to(target: str) -> dict[str, Conversion]:
         for unit in [*_SIMPLE, *_TEMPERATURES, *ratios]:
             ours = _scale_of(unit)
             if ours and ours.kind == theirs.kind:
-                conversions[unit] = Conversion(
-                    ours.factor / theirs.factor, (ours.offset - theirs.offset) / theirs.factor
-                )
+                shift = (ours.offset - theirs.offset) / theirs.factor
+                conversions[unit] = Conversion(ours.factor / theirs.factor, shift)
     return conversions | {target: Conversion(1.0)}
 
 
