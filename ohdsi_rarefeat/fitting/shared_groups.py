@@ -6,6 +6,7 @@ import numpy as np
 
 from ohdsi_rarefeat.core.errors import PluginError
 from ohdsi_rarefeat.core.expressions import Expression
+from ohdsi_rarefeat.core.group_names import LONGEST
 from ohdsi_rarefeat.plugin.base import Selector
 from ohdsi_rarefeat.plugin.fits import Group
 from ohdsi_rarefeat.plugin.offers import group_statistics, per_group
@@ -50,7 +51,7 @@ def _expressions(selector: Selector, chosen: Sequence[list[int]], describer: Des
 
 
 def _safe_names(selector: Selector, describer: Describer) -> list[str]:
-    """The selector's own names. Empty where it gives none, or one that names a rare code."""
+    """The selector's own names. Empty where it gives none, a long one, or one that names a rare code."""
     given = per_group(selector, "group_names_")
     if given is None:
         return [""] * len(selector.groups_)
@@ -58,4 +59,4 @@ def _safe_names(selector: Selector, describer: Describer) -> list[str]:
     if selector.groups_are_given:
         return names
     unsafe = RareCodes.among(describer.hierarchy.nodes, describer.is_common).with_a_mention(names)
-    return ["" if name in unsafe else name for name in names]
+    return ["" if name in unsafe or len(name) > LONGEST else name for name in names]
