@@ -19,6 +19,9 @@ from ohdsi_rarefeat.plugin.fits import Fit, FittedSplit
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import RUN_KEYS, as_plugin_table, built_in, built_in_tables
 
+_FILLED_BY_SEVERAL = ("performance", "external_validation")
+"""Each evaluation adds its own columns to an analysis's row of these tables."""
+
 
 def fit_pieces(fitted: FittedSplit, evaluations: Mapping[str, Evaluation]) -> Iterator[Piece]:
     """Every table's rows about the fits to one data set, which the gate must have screened."""
@@ -89,7 +92,3 @@ def gathered(pieces: Iterable[Piece]) -> dict[Table, pd.DataFrame]:
         if table.name in _FILLED_BY_SEVERAL:
             whole[table] = whole[table].groupby(table.keys, as_index=False, sort=False).first()
     return whole
-
-
-_FILLED_BY_SEVERAL = ("performance", "external_validation")
-"""Each evaluation adds its own columns to an analysis's row of these tables."""

@@ -18,6 +18,7 @@ from ohdsi_rarefeat.features.covariates import characteristics
 from ohdsi_rarefeat.features.settings import DatasetSettings
 from ohdsi_rarefeat.fitting.splitter import method_seed
 from ohdsi_rarefeat.plugin.registry import METHOD_KINDS
+from ohdsi_rarefeat.report.plain import visits_in
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.results.schema import FORMAT_VERSION, built_in
 
@@ -148,8 +149,8 @@ def _unit(settings: DatasetSettings) -> str:
 def _contents(settings: DatasetSettings) -> str:
     windows = ", ".join(settings.spans)
     text = " and ".join("drugs as ATC classes" if block == "atc" else block for block in settings.blocks)
-    text += f" of visits {', '.join(map(str, settings.visits))}" if settings.visits else ""
-    text += f" outside visits {', '.join(map(str, settings.except_visits))}" if settings.except_visits else ""
+    text += f" of {visits_in(settings.visits)}" if settings.visits else ""
+    text += f" outside {visits_in(settings.except_visits)}" if settings.except_visits else ""
     text += f" in records of {settings.record_days} days" if settings.record_days else f" on days {windows}"
     return text
 

@@ -70,6 +70,14 @@ def groups_of_model(file: ModelFile, anchor: str = "group") -> list[ShownGroup]:
     return groups
 
 
+def how_to_read_points(groups: Sequence[ShownGroup], *, are_judged: bool = True) -> str:
+    """For under a card. Unless the groups `are_judged`, none is singled out as not confirmed."""
+    text = "The points work only together, so they do not measure what one group does alone."
+    if are_judged and not all(group.finding for group in groups):
+        text += " A group that is not confirmed may help the prediction, but by itself it may be chance."
+    return text
+
+
 def _site_shifts(file: ModelFile) -> dict[str, float]:
     """Of a network score that has not been given one site's intercept."""
     sites = file.network.sites if file.network and not file.recalibration else {}

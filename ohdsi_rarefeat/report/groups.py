@@ -107,6 +107,13 @@ class ShownGroup:
         return Link(text, f"#{self.anchor}") if self.anchor else text
 
     @property
+    def likelihood(self) -> str:
+        """Of a confirmed group: how much more or less likely it makes the outcome, in words."""
+        if self.ratio:
+            return how_likely(self.ratio.value)
+        return "more likely" if self.finding > 0 else "less likely"
+
+    @property
     def further_codes(self) -> str:
         """Its codes in short, unless its label has them."""
         return codes_of(self.items) if self.n_codes > 1 else ""
@@ -132,8 +139,7 @@ def verdict_of(finding: int | None) -> str:
 
 def finding_line(group: ShownGroup, to_have: str = "") -> Text:
     """A confirmed group in a sentence. `to_have` ends it, as `Question.to_have` does."""
-    likely = how_likely(group.ratio.value) if group.ratio else f"{'more' if group.finding > 0 else 'less'} likely"
-    text = f"{likely} to {to_have}" if to_have else likely
+    text = f"{group.likelihood} to {to_have}" if to_have else group.likelihood
     if group.ratio and group.ratio.lower is not None and group.ratio.upper is not None:
         form = ".1f" if group.ratio.lower > 1.1 else ".2f"
         text += f" (plausibly {number(group.ratio.lower, form)} to {number(group.ratio.upper, form)} times)"

@@ -1,11 +1,11 @@
 """Readable names for a study's analyses, selections and covariates."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from ohdsi_rarefeat.design.comparison import Comparison
-from ohdsi_rarefeat.design.primary import analysis_names
+from ohdsi_rarefeat.design.primary import analysis_names, leading_analysis
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.formats import listed, quoted
@@ -111,6 +111,20 @@ class Names:
             return NO_SELECTION
         entry = installed().entries.get(("selector", self._selector_of(selection)))
         return entry.name if entry and (entry.cls.is_baseline or entry.cls.keeps_every_code) else ""
+
+    def baselines_among(self, analyses: Iterable[str], leading: str, dataset: str) -> list[str]:
+        """The first analysis of each kind of baseline but the leading one's own kind. The covariates come first."""
+        by_kind: dict[str, str] = {}
+        for analysis in analyses:
+            by_kind.setdefault(self.baseline_kind(analysis, dataset), analysis)
+        kinds = by_kind.keys() - {"", self.baseline_kind(leading, dataset)}
+        return [by_kind[kind] for kind in sorted(kinds, key=lambda kind: (kind != NO_SELECTION, kind))]
+
+    def saved_model_order(self, analysis: str, dataset: str) -> tuple[bool, bool, bool]:
+        """A key that sorts the data set's leading analysis first, and the baselines last."""
+        kind = self.baseline_kind(analysis, dataset)
+        is_leading = analysis.endswith(f".{leading_analysis(self._study, dataset)}")
+        return kind == NO_SELECTION, bool(kind), not is_leading
 
     def _selector_of(self, selection: str) -> str:
         settings = self._study.selections.get(selection)

@@ -9,9 +9,9 @@ from ohdsi_rarefeat.report.groups import ShownGroup, finding_line
 from ohdsi_rarefeat.report.page import page_files
 from ohdsi_rarefeat.report.run import Run
 from ohdsi_rarefeat.report.sections.cautions import cautions
-from ohdsi_rarefeat.report.sections.findings import MOST_NAMED, headlines, primary_selection
+from ohdsi_rarefeat.report.sections.findings import headlines, primary_selection
 from ohdsi_rarefeat.report.sections.population import overall_risk
-from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS, estimate
+from ohdsi_rarefeat.report.wording import MOST_NAMED, WHAT_CONFIRMED_MEANS, estimate
 
 FOLDER = "outcomes"
 

@@ -19,10 +19,18 @@ _BLOCKS = {"atc": "drug classes", "measurements": "tests"}
 # The standard concepts of OMOP's Visit vocabulary that studies most often name.
 _VISITS = {
     262: "emergency visits with admission",
+    5083: "telehealth visits",
     9201: "inpatient visits",
     9202: "outpatient visits",
     9203: "emergency room visits",
+    32036: "laboratory visits",
+    32037: "stays in intensive care",
+    581458: "pharmacy visits",
     581476: "home visits",
+    581477: "office visits",
+    581478: "ambulance rides",
+    581479: "outpatient rehabilitation visits",
+    38004193: "case management visits",
     42898160: "stays in an institution other than a hospital",
 }
 # Each rule of the attrition table, and what is true of those who fail it. The first that matches applies.
@@ -183,6 +191,11 @@ class Question:
     """Follows "likely to"."""
     had: str
     """The same in the past tense."""
+
+    @property
+    def persons(self) -> str:
+        """Those who are studied."""
+        return f"persons {self.who}".strip()
 
     @classmethod
     def of(cls, study: Study) -> Self:

@@ -19,7 +19,7 @@ from ohdsi_rarefeat.report.blocks import Block, Fold, with_content
 from ohdsi_rarefeat.report.card import groups_of_model
 from ohdsi_rarefeat.report.formats import Number, capital, rounded_count
 from ohdsi_rarefeat.report.groups import Member, Ratio, ShownGroup
-from ohdsi_rarefeat.report.names import NO_SELECTION, Names
+from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.plain import Question, held_out
 from ohdsi_rarefeat.results.bundle import STUDY, Results
 from ohdsi_rarefeat.results.items import item_of
@@ -167,12 +167,8 @@ class Part:
     @cached_property
     def external(self) -> list[Row]:
         """The models that other sites fitted and that have results. Baselines come last, and the leader's first."""
-
-        def place(row: Row) -> tuple[bool, bool, bool]:
-            kind = self.baseline_kind(row)
-            return kind == NO_SELECTION, bool(kind), not row.analysis.endswith(f".{self.leading_name}")
-
-        return sorted(self.rows("external_validation", status=OK), key=place)
+        rows = self.rows("external_validation", status=OK)
+        return sorted(rows, key=lambda row: self.run.names.saved_model_order(row.analysis, self.name))
 
     def baseline_kind(self, analysis: Row) -> str:
         """What kind of baseline an analysis is, if any."""
@@ -204,11 +200,9 @@ class Part:
             return []
         with_ancestors = {row.selection for row in self.rows("selections") if row.with_ancestors}
         rows = self.rows("performance", status=OK)
-        by_kind: dict[str, Row] = {}
-        for row in sorted(rows, key=lambda row: (row.selection in with_ancestors, row.model != leader.model)):
-            by_kind.setdefault(self.baseline_kind(row), row)
-        kinds = sorted(by_kind.keys() - {"", self.baseline_kind(leader)}, key=lambda kind: (kind != NO_SELECTION, kind))
-        return [by_kind[kind] for kind in kinds]
+        plainest_first = sorted(rows, key=lambda row: (row.selection in with_ancestors, row.model != leader.model))
+        by_name = {row.analysis: row for row in plainest_first}
+        return [by_name[name] for name in self.run.names.baselines_among(by_name, leader.analysis, self.name)]
 
     @cached_property
     def featured(self) -> list[Row]:

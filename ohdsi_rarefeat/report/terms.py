@@ -30,6 +30,13 @@ TERMS: dict[str, tuple[str, str]] = {
     ),
     "Lasso": (r"lasso", "The usual way to predict from health records. It picks single codes and gives each a weight."),
     "Logistic regression": (r"logistic regression", "A model that adds up a weight for each fact about a person."),
+    "Boosted trees": (r"boosted trees", "A model that adds up many small sets of yes-or-no questions about a person."),
+    "Greedy search": (r"greedy search", "It picks one code at a time: the one that tells most about all the others."),
+    "Autoencoder": (
+        r"autoencoders?",
+        "A program that learns to rebuild a whole record from a small part of it, and so finds the telling codes.",
+    ),
+    "Primary analysis": (r"primary analysis", "The one that the study named beforehand. The findings rest on it."),
     "Baseline": (r"baselines?", "A simpler or more usual method, shown for comparison."),
     "Cohort": (r"cohort", "The persons who were studied."),
     "Index date": (r"index date", "The day on which a person enters the study. Day 1 is the day after it."),

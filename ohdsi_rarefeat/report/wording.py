@@ -1,5 +1,6 @@
 """Phrases that several sections share."""
 
+from ohdsi_rarefeat.report.blocks import Text
 from ohdsi_rarefeat.report.formats import Number, interval, p_value, plural
 from ohdsi_rarefeat.report.run import Row
 from ohdsi_rarefeat.stats.confirmation import ERROR_RATE
@@ -9,6 +10,9 @@ WHAT_CONFIRMED_MEANS = (
     "Confirmed means too clear to be chance, even though many were tried. If no code mattered, at most one study in "
     f"{1 / ERROR_RATE:.0f} would confirm any."
 )
+NOT_A_CAUSE = Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
+MOST_NAMED = 12
+"""The findings list this many confirmed groups."""
 
 
 def estimate(row: Row | None, name: str, form: str = ".3f") -> Number:

@@ -34,6 +34,17 @@ SHIPPED_SCORE = "network.json"
 MAX_BYTES = 500_000_000
 MAX_FILES = 5_000
 _FILE_NAME = re.compile(r"(models/)?\w[\w.+-]*")
+_SIGNS_OF_DAMAGE = (
+    OSError,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,17 +188,7 @@ def load_results(path: str | os.PathLike[str]) -> Results:
             raise ValueError("it does not describe one run")
     except InputError:
         raise
-    except (
-        OSError,
-        EOFError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RuntimeError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except _SIGNS_OF_DAMAGE as error:
         raise InputError(
             f"{path} is damaged or does not hold rarefeat results ({str(error)[:120]}). Get a fresh copy from the run."
         ) from None

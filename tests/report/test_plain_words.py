@@ -4,6 +4,7 @@ import re
 from datetime import date
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -12,11 +13,13 @@ from ohdsi_rarefeat.cohorts.follow_up import requirements_of
 from ohdsi_rarefeat.cohorts.settings import CohortSettings, Criterion, OutcomeSettings
 from ohdsi_rarefeat.cohorts.steps import describe_criterion, entry_steps
 from ohdsi_rarefeat.core.group_names import LONGEST, short_name
+from ohdsi_rarefeat.design.files import as_yaml
 from ohdsi_rarefeat.design.primary import analysis_names
 from ohdsi_rarefeat.report.blocks import Definitions, Fold, Section, Text
 from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.plain import Question, codes_in, how_likely, in_100, why_left_out
 from ohdsi_rarefeat.report.terms import TERMS, explained, terms_in
+from ohdsi_rarefeat.results.bundle import STUDY, Results
 from tests.support.reports import Report
 from tests.support.studies import READMISSION
 
@@ -152,3 +155,21 @@ def test_an_external_validation_leads_with_the_score_and_not_with_a_baseline(sou
     assert findings.startswith("Findings Tested here: points score, from north.")
     assert f"the higher risk {100 * auroc:.0f} times in 100" in findings
     assert "Codes chosen by lasso, from north: AUROC" in findings
+
+
+def test_a_data_sets_description_names_its_visits(of_records):
+    descriptions = of_records.datasets.set_index("dataset").description
+    assert descriptions["ambulatory"].startswith("Diagnoses outside inpatient visits and emergency visits with")
+
+
+def test_an_events_definition_names_its_codes_and_has_every_exclusion(results):
+    study = rf.load_study(yaml.safe_load(results.files[STUDY]), {"concept_sets.mci.excluded_exact_concepts": [12345]})
+    report = Report(Results(dict(results.files) | {STUDY: as_yaml(study).encode()}))
+    _, codes, concepts = report.row("Mild cognitive impairment")
+    assert "G31.84 (Mild cognitive impairment" in codes
+    assert concepts.endswith("12345 (excluded alone)")
+
+
+def test_a_selectors_own_long_name_gives_way_to_a_short_one(results):
+    names = results.selected_groups.query("selection == 'grouped'").group_name
+    assert names.str.replace(r" \([^()]*\)$", "", regex=True).str.len().max() <= LONGEST

@@ -15,7 +15,7 @@ from ohdsi_rarefeat.report.blocks import Section
 from ohdsi_rarefeat.report.card import groups_of_model, score_card
 from ohdsi_rarefeat.report.page import page_files
 from tests.support.coded_tables import coded_dataset
-from tests.support.reports import Report
+from tests.support.reports import Report, edited
 
 # Fills in the card's inputs, from the top, for one person after another.
 RISKS = """(card, persons) => persons.map((answers) => {
@@ -152,3 +152,14 @@ def test_the_score_and_the_lasso_are_validated_at_another_site_and_merged(south,
     assert "north.history.lasso" in validated.index
     assert "north.history.risk_score" in set(rf.merge([south], tmp_path).pooled_performance.analysis)
     assert "Points score, from north" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(("slope", "is_off"), [(1.5, True), (1.15, False)])
+def test_the_card_warns_of_risks_that_are_off(north, slope, is_off):
+    slopes = {
+        "calibration_slope": slope,
+        "calibration_slope_lower": slope - 0.1,
+        "calibration_slope_upper": slope + 0.1,
+    }
+    results = edited(rf.load_results(north / "out"), performance=slopes | {"calibration_intercept": 0.0})
+    assert ("The risks are off." in Report(results).sections["score"]) == is_off

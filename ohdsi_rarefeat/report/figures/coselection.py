@@ -37,7 +37,7 @@ def coselection_figure(part: Part, selection: str) -> Iterator[Figure]:
         f"{part.selection_name(selection)}: how often two codes were chosen together{part.suffix}",
         Drawing(_draw(blocks, shares, wide=True), _draw(blocks, shares, wide=False)),
         f"Each outline is the group of that number, with up to {max(map(len, blocks))} of its commonest codes. "
-        f"Groups shown: {len(blocks)} of {len(groups):,}.  "
+        f"Groups shown: {len(blocks)} of {len(groups):,}. "
         "Columns follow the order of the rows, and the diagonal is how often the code itself was chosen. A blank is "
         "under 10%, or a pair that the results do not list.",
     )
@@ -84,7 +84,7 @@ def _draw(blocks: list[list[Row]], shares: Frequencies, *, wide: bool) -> Pictur
 
 def _draw_key(canvas: Canvas, left: float) -> None:
     step = 38
-    canvas.text((left, 9), "Share of replicates (%)", svg.SMALL)
+    canvas.text((left, 9), "Share of repeated searches (%)", svg.SMALL)
     for at, shade in enumerate(SHADES):
         canvas.box((left + at * step, 20), step, 12, shade)
     for at, label in enumerate(("10", "20", "40", "60", "80", "100")):

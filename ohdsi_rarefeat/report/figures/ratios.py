@@ -26,7 +26,7 @@ def risk_ratio_figure(part: Part, selection: str) -> Iterator[Figure]:
     subject = "Covariates" if selection == COVARIATES else part.selection_name(selection)
     yield Figure(
         f"risk_ratios {part.name} {selection.strip('()')}",
-        f"{subject}: the risk of those who have each, against the others{part.suffix}",
+        f"{subject}: how many times as likely the outcome is with each as without it{part.suffix}",
         Forest(lines, "Risk ratio", "Risk ratio (95% CI)", reference=1, log=True, legend=legend).drawing(),
         _note(part, shown, len(known), len(every)),
     )
@@ -53,7 +53,7 @@ def _note(part: Part, shown: list[Row], n_known: int, n_groups: int) -> str:
         "and a long line means an uncertain ratio."
     )
     if part.has_findings(shown[0].selection):
-        note += " Among so many, some lines miss 1 by chance, so only the confirmed ones count."
+        note += " Among so many, some miss the dashed line by chance, so only the confirmed ones count."
     if any(row.relative_risk_lower == 0 or (row.relative_risk_upper or 0) > WIDEST_RATIO for row in shown):
         note += " An arrow marks an interval that leaves the axis."
     if len(shown) < n_known:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 
 from ohdsi_rarefeat.fitting.model_files import ModelFile
 from ohdsi_rarefeat.report.blocks import Block, Fold, Text
-from ohdsi_rarefeat.report.card import groups_of_model, score_card
+from ohdsi_rarefeat.report.card import groups_of_model, how_to_read_points, score_card
 from ohdsi_rarefeat.report.formats import plural
 from ohdsi_rarefeat.report.groups import ShownGroup
+from ohdsi_rarefeat.report.network.cautions import calibration_verdict
 from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.report.plain import codes_in
-
-_TOGETHER = "The points work only together, so they do not measure what one group does alone."
 
 
 def cards(merged: Merged) -> Iterator[Block]:
@@ -18,6 +17,8 @@ def cards(merged: Merged) -> Iterator[Block]:
         if not merged.score_auroc:
             yield _untested()
         yield from _card(list(merged.judged_groups.values()), merged.validated, printed=True)
+        if merged.score_auroc:
+            yield from (text for text in calibration_verdict(merged, merged.score_auroc) if text.warning)
     if merged.newest is None or merged.has_settled:
         return
     groups = groups_of_model(merged.newest, "newest")
@@ -40,7 +41,5 @@ def _card(groups: Sequence[ShownGroup], file: ModelFile, *, printed: bool) -> It
     [settings] = file.design.datasets.values()
     yield Text(f"The score reads a person's {codes_in(settings)}.")
     yield from score_card(groups, file, printed=printed)
-    text = f"{_TOGETHER} A group also stands for the same codes in other vocabularies, such as ICD-9 and ICD-10."
-    if any(group.finding for group in groups) and not all(group.finding for group in groups):
-        text += " A group that is not confirmed may help the prediction, but by itself it may be chance."
-    yield Text(text)
+    text = how_to_read_points(groups, are_judged=any(group.finding for group in groups))
+    yield Text(f"{text} A group also stands for the same codes in other vocabularies, such as ICD-9 and ICD-10.")

@@ -3,23 +3,19 @@
 from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Text
+from ohdsi_rarefeat.report.calibration import ADVICE, MEASURES, Measure
 from ohdsi_rarefeat.report.formats import capital, listed, number, plural
 from ohdsi_rarefeat.report.network.accuracy import leader
 from ohdsi_rarefeat.report.network.estimates import I2
 from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.report.run import Row
-from ohdsi_rarefeat.report.sections.cautions import FAIR_INTERCEPTS, FAIR_SLOPES, TOO_CLOSE, TOO_EXTREME
+from ohdsi_rarefeat.report.wording import NOT_A_CAUSE
 
 ENOUGH_SITES = 5
 CHANCE_MISSES = 0.1
 """The share of the sites whose calibration may look wrong by chance."""
 DISAGREEMENT = 0.5
 """The I squared above which the sites are said to differ."""
-# For each measure: its ideal, the range in which a miss matters little, and what lying below or above that means.
-_CALIBRATION = {
-    "calibration_slope": (1, FAIR_SLOPES, (TOO_EXTREME, TOO_CLOSE)),
-    "calibration_intercept": (0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
-}
 
 
 def cautions(merged: Merged) -> Iterator[Text]:
@@ -28,11 +24,11 @@ def cautions(merged: Merged) -> Iterator[Text]:
     if row := leader(merged):
         found += _spread(merged, row)
         if row.validation != "internal":  # the page offers none of the sites' own models
-            found += _calibration(merged, row)
+            found += calibration_verdict(merged, row)
     found += _reuse(merged)
     yield from sorted(found, key=lambda text: not text.warning)
     if merged.judged_selection:
-        yield Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
+        yield NOT_A_CAUSE
 
 
 def _untested(merged: Merged) -> Iterator[Text]:
@@ -76,35 +72,31 @@ def _spread(merged: Merged, row: Row) -> Iterator[Text]:
         yield Text(text, f"Only {row.n_sites} sites.")
 
 
-def _calibration(merged: Merged, auroc: Row) -> Iterator[Text]:
+def calibration_verdict(merged: Merged, auroc: Row) -> Iterator[Text]:
+    """Whether the risks of the analysis with this pooled AUROC come true. Nothing if that was not measured."""
     subject = _subject(merged, auroc)
-    measures = {name: merged.pooled(auroc.analysis, auroc.dataset, name) for name in _CALIBRATION}
-    faults = [fault for name, row in measures.items() if row for fault in _faults(merged, name, row)]
+    pooled = {each: merged.pooled(auroc.analysis, auroc.dataset, each.name) for each in MEASURES}
+    faults = [fault for each, row in pooled.items() if row for fault in _faults(merged, each, row)]
     if faults:
-        text = f"{subject}: the predicted risks are {', and '.join(faults)}."
-        yield Text(
-            f"{text} Have them corrected before you quote one to a patient.", "Some risks are off.", warning=True
-        )
-    elif any(measures.values()):
+        text = f"{subject}: the predicted risks are {', and '.join(faults)}. {ADVICE}"
+        yield Text(text, "Some risks are off.", warning=True)
+    elif any(pooled.values()):
         text = f"{subject}: the predicted risks are not clearly far from what happened."
         yield Text(text, "No large error was seen in the risks.")
 
 
-def _faults(merged: Merged, measure: str, pooled: Row) -> Iterator[str]:
+def _faults(merged: Merged, measure: Measure, pooled: Row) -> Iterator[str]:
     """Misses that are both large and clear, over all sites or else at more of them than chance would explain."""
-    ideal, (least, most), meanings = _CALIBRATION[measure]
 
-    def misses(row: Row, *, is_above: bool) -> bool:
-        if None in (row.estimate, row.lower, row.upper):
-            return False
-        return (row.lower > ideal and row.estimate > most) if is_above else (row.upper < ideal and row.estimate < least)
+    def miss(row: Row) -> str:
+        return measure.large_miss(row.estimate, row.lower, row.upper)
 
-    for is_above, meaning in zip((False, True), meanings, strict=True):
-        names = [site.database_id for site in merged.at_sites(pooled) if misses(site, is_above=is_above)]
-        if misses(pooled, is_above=is_above):
-            yield meaning
+    for fault in (measure.if_below, measure.if_above):
+        names = [site.database_id for site in merged.at_sites(pooled) if miss(site) == fault]
+        if miss(pooled) == fault:
+            yield fault
         elif len(names) > CHANCE_MISSES * pooled.n_sites:
-            yield f"{meaning} at {listed(names, 3)}"
+            yield f"{fault} at {listed(names, 3)}"
 
 
 def _reuse(merged: Merged) -> Iterator[Text]:

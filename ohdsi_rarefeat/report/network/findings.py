@@ -12,8 +12,7 @@ from ohdsi_rarefeat.report.network.merged import Merged
 from ohdsi_rarefeat.report.network.next_steps import next_steps
 from ohdsi_rarefeat.report.plain import codes_in, held_out, how_likely, in_pairs
 from ohdsi_rarefeat.report.run import Row
-from ohdsi_rarefeat.report.sections.findings import MOST_NAMED
-from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS
+from ohdsi_rarefeat.report.wording import MOST_NAMED, WHAT_CONFIRMED_MEANS
 
 _NOT_FOR_CARE = "Nobody knows yet how well it predicts, so do not use it for patients."
 

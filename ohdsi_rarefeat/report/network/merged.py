@@ -8,7 +8,7 @@ from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.fitting.model_files import ModelFile
 from ohdsi_rarefeat.report.card import groups_of_model
 from ohdsi_rarefeat.report.groups import ShownGroup
-from ohdsi_rarefeat.report.names import NO_SELECTION, Names
+from ohdsi_rarefeat.report.names import Names
 from ohdsi_rarefeat.report.plain import Question
 from ohdsi_rarefeat.report.run import Row, rows_of
 from ohdsi_rarefeat.results.network import NetworkResults
@@ -121,22 +121,14 @@ class Merged:
 
     def baselines(self, dataset: str) -> list[Row]:
         """The AUROC of the first analysis of each kind of baseline, but for the leading analysis's own kind."""
-        by_kind: dict[str, Row] = {}
-        for row in self._aurocs("internal", dataset):
-            by_kind.setdefault(self.names.baseline_kind(row.analysis, dataset), row)
-        own_kind = self.names.baseline_kind(leading_analysis(self.study, dataset) or "", dataset)
-        kinds = sorted(by_kind.keys() - {"", own_kind}, key=lambda kind: (kind != NO_SELECTION, kind))
-        return [by_kind[kind] for kind in kinds]
+        by_name = {row.analysis: row for row in self._aurocs("internal", dataset)}
+        leading = leading_analysis(self.study, dataset) or ""
+        return [by_name[name] for name in self.names.baselines_among(by_name, leading, dataset)]
 
     def saved_models(self, dataset: str) -> list[Row]:
         """The AUROCs of the models that came in the package. Baselines are last, and the leading analysis first."""
-
-        def place(row: Row) -> tuple[bool, bool, bool]:
-            kind = self.names.baseline_kind(row.analysis, dataset)
-            is_leading = row.analysis.endswith(f".{leading_analysis(self.study, dataset)}")
-            return kind == NO_SELECTION, bool(kind), not is_leading
-
-        return sorted(self._aurocs("external", dataset), key=place)
+        rows = self._aurocs("external", dataset)
+        return sorted(rows, key=lambda row: self.names.saved_model_order(row.analysis, dataset))
 
     def _aurocs(self, validation: str, dataset: str) -> list[Row]:
         rows = self.rows("pooled_performance", validation=validation, dataset=dataset, measure="auroc")

@@ -60,7 +60,7 @@ def _figure(merged: Merged, kind: str, rows: list[Row], style: Style) -> Figure:
     lines = [line_of(merged.label_of(row), row, as_ratio, style) for row in rows[:MOST_LINES]]
     forest = Forest(lines, "Risk ratio", "Pooled ratio (95% CI)", reference=1, log=True)
     cut = f" These are the first {len(lines)} of {len(rows):,}." if len(lines) < len(rows) else ""
-    caption = f"The risk of those who have each {kind} group, against the others"
+    caption = f"How many times as likely the outcome is with each {kind} group as without it"
     return Figure(f"risk_ratios {kind}", caption, forest.drawing(), _MEANING + cut)
 
 

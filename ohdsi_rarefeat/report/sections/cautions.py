@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 
 from ohdsi_rarefeat.report.blocks import Text
+from ohdsi_rarefeat.report.calibration import ADVICE, MEASURES
 from ohdsi_rarefeat.report.formats import exact_count, listed, plural
 from ohdsi_rarefeat.report.names import NETWORK_SCORES
-from ohdsi_rarefeat.report.run import OK, Row, Run, grouped
-from ohdsi_rarefeat.report.wording import analyses
+from ohdsi_rarefeat.report.run import OK, Part, Row, Run, grouped
+from ohdsi_rarefeat.report.wording import NOT_A_CAUSE, analyses
 
 ENOUGH_CASES = 100
 FITS = {
@@ -15,11 +16,6 @@ FITS = {
     "reconstruction": "reconstruction",
     "external_validation": "saved model",
 }
-# Within these, a departure from the ideal matters little, however sure a large database makes it.
-FAIR_SLOPES = (0.8, 1.25)
-FAIR_INTERCEPTS = (-0.2, 0.2)
-TOO_EXTREME = "too extreme (the high ones too high, the low ones too low)"
-TOO_CLOSE = "too close together (the high ones too low, the low ones too high)"
 
 
 def cautions(run: Run) -> Iterator[Text]:
@@ -29,7 +25,7 @@ def cautions(run: Run) -> Iterator[Text]:
     source = "database" if run.has_database else "source of data"
     yield Text("The results may not hold in another.", f"This page rests on one {source}.")
     if run.rows("selections"):
-        yield Text("Treating or preventing it need not change the risk.", "A code that predicts need not be a cause.")
+        yield NOT_A_CAUSE
 
 
 def _unfinished(run: Run) -> Iterator[Text]:
@@ -91,34 +87,30 @@ def _chance(run: Run) -> Iterator[Text]:
 
 def _calibration(run: Run) -> Iterator[Text]:
     for name, row in _leaders(run):
-        faults = [
-            *_off(row, "calibration_slope", 1, FAIR_SLOPES, (TOO_EXTREME, TOO_CLOSE)),
-            *_off(row, "calibration_intercept", 0, FAIR_INTERCEPTS, ("too high on average", "too low on average")),
-        ]
-        text = f"{name}: the predicted risks are {', and '.join(fault for fault, _ in faults)}."
-        if any(is_large for _, is_large in faults):
-            advice = "Have them corrected before you quote one to a patient."
-            yield Text(f"{text} {advice}", "The risks are off.", warning=True)
-        elif faults:
-            yield Text(text, "The risks are slightly off.")
-        elif row.calibration_slope_lower is None or row.calibration_slope_upper is None:
-            continue
-        elif row.calibration_slope_lower < 0.5 or row.calibration_slope_upper > 2:
-            yield Text(
-                f"{name}: these data cannot show whether the predicted risks come true.", "The risks are unsure."
-            )
-        else:
-            text = f"{name}: the predicted risks do not clearly differ from what happened."
-            yield Text(text, "No clear error in the risks.")
+        yield from _calibration_verdict(name, row)
 
 
-def _off(
-    row: Row, measure: str, ideal: float, fair: tuple[float, float], meanings: tuple[str, str]
-) -> Iterator[tuple[str, bool]]:
-    """If the interval misses the ideal: what that means, and whether the miss is large."""
-    value, lower, upper = (getattr(row, measure + end) for end in ("", "_lower", "_upper"))
-    if None not in (value, lower, upper) and not lower <= ideal <= upper:
-        yield meanings[lower > ideal], not fair[0] <= value <= fair[1]
+def calibration_warnings(part: Part, analysis: str) -> Iterator[Text]:
+    """For under a score's calculator, which a reader may use without reading the findings."""
+    for row in part.rows("performance", analysis=analysis, status=OK):
+        yield from (text for text in _calibration_verdict(part.name_of(analysis), row) if text.warning)
+
+
+def _calibration_verdict(name: str, row: Row) -> Iterator[Text]:
+    """Whether the risks of the analysis with this name and row come true. Nothing if that was not measured."""
+    found = {each: [getattr(row, each.name + end) for end in ("", "_lower", "_upper")] for each in MEASURES}
+    faults = ", and ".join(fault for each, estimate in found.items() if (fault := each.miss(*estimate)))
+    if any(each.large_miss(*estimate) for each, estimate in found.items()):
+        yield Text(f"{name}: the predicted risks are {faults}. {ADVICE}", "The risks are off.", warning=True)
+    elif faults:
+        yield Text(f"{name}: the predicted risks are {faults}.", "The risks are slightly off.")
+    elif row.calibration_slope_lower is None or row.calibration_slope_upper is None:
+        return
+    elif row.calibration_slope_lower < 0.5 or row.calibration_slope_upper > 2:
+        yield Text(f"{name}: these data cannot show whether the predicted risks come true.", "The risks are unsure.")
+    else:
+        text = f"{name}: the predicted risks do not clearly differ from what happened."
+        yield Text(text, "No clear error in the risks.")
 
 
 def _exploratory(run: Run) -> Iterator[Text]:

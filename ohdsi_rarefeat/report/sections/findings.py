@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from ohdsi_rarefeat.report.blocks import Block, Bullets, Heading, Text, Tiles
 from ohdsi_rarefeat.report.formats import capital, exact_count, plural, quoted
 from ohdsi_rarefeat.report.groups import ShownGroup, finding_line
-from ohdsi_rarefeat.report.plain import how_likely, in_100
+from ohdsi_rarefeat.report.plain import in_100
 from ohdsi_rarefeat.report.run import OK, Part, Row, Run
 from ohdsi_rarefeat.report.sections import accuracy, population, reconstruction
 from ohdsi_rarefeat.report.sections.cautions import cautions
-from ohdsi_rarefeat.report.wording import WHAT_CONFIRMED_MEANS
+from ohdsi_rarefeat.report.wording import MOST_NAMED, WHAT_CONFIRMED_MEANS
 
-MOST_NAMED = 12
 COMMON_SHARE = 0.4
 """From this share of the persons up, those with a group's codes may be more than half of the validation persons."""
 
@@ -73,12 +72,10 @@ def _verdict(part: Part, selection: Row) -> Text:
 
 def _example(part: Part, group: ShownGroup) -> str:
     question = part.run.question
-    likely = how_likely(group.ratio.value) if group.ratio else f"{'more' if group.finding > 0 else 'less'} likely"
     others = "others of their age" if part.has_ages else "the others"
-    persons = f"persons {question.who}".strip()
     number, name = group.number_and_name
     which = quoted(name) if group.n_codes == 1 else f"a code of group {number}, {quoted(name)},"
-    return f"Compared with {others}, {persons} who had {which} were {likely} to {question.to_have}."
+    return f"Compared with {others}, {question.persons} who had {which} were {group.likelihood} to {question.to_have}."
 
 
 def _nothing_confirmed(part: Part, selection: Row) -> str:
@@ -92,10 +89,9 @@ def _nothing_confirmed(part: Part, selection: Row) -> str:
     else:
         found = f"It checked {plural(len(groups), _noun(groups))}, but what it saw may be chance."
     question = part.run.question
-    persons = f"persons {question.who}".strip()
     return (
-        f"This study could not single out one that tells which {persons} will {question.to_have}. {found} A larger "
-        "study might find some."
+        f"This study could not single out one that tells which {question.persons} will {question.to_have}. {found} "
+        "A larger study might find some."
     )
 
 

@@ -58,7 +58,7 @@ def _primary(part: Part, selection: Row) -> Iterator[Block]:
 def _introduction(part: Part, selection: Row) -> str:
     text = f"This has {size_of(selection)}, chosen without a look at the validation persons."
     if part.rows("relative_risk", selection=selection.selection):
-        text += " Only those that they confirm are findings."
+        text += " Each was then checked on those persons, and is a finding only if that confirmed it."
     if part.has_card(selection.selection):
         return f"{text} The score card lists each group's codes."
     if selection.with_ancestors or part.run.settings.datasets[part.name].with_ancestors:

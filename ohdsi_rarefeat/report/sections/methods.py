@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from ohdsi_rarefeat.cohorts.settings import ConceptSet
+from ohdsi_rarefeat.core.codes import code_tree
 from ohdsi_rarefeat.plugin.registry import description_of
 from ohdsi_rarefeat.report.blocks import Block, Fold, Listing, Section, Table, Text
 from ohdsi_rarefeat.report.formats import capital, plural
@@ -111,22 +112,46 @@ def _event_table(run: Run) -> Table:
     sets = run.settings.concept_sets
     columns = {
         "Event": lambda name: capital(sets[name].label or name),
+        "Source codes, with their sub-codes": lambda name: _source_codes(sets[name]),
         "Standard concepts": lambda name: _concepts(sets[name]),
-        "Source codes, with their sub-codes": lambda name: "; ".join(
-            f"{vocabulary} {_joined(codes)}" for vocabulary, codes in sets[name].codes.items()
-        ),
     }
-    return Table.of("", list(sets), columns, sortable=False)
+    note = "A record counts by either. The numbers are OMOP concept ids, which athena.ohdsi.org looks up."
+    has_ids = any(event.listed_concepts and event.domain != "visit" for event in sets.values())
+    return Table.of("", list(sets), columns, note if has_ids else "", sortable=False)
+
+
+def _source_codes(event: ConceptSet) -> str:
+    return "; ".join(
+        f"{vocabulary} {', '.join(_with_name(vocabulary, code) for code in codes)}"
+        for vocabulary, codes in event.codes.items()
+    )
+
+
+def _with_name(vocabulary: str, text: str) -> str:
+    """From the bundled lists. A site's own vocabulary may hold just the codes that it uses, so its names stay there.
+
+    >>> _with_name("ICD10CM", "I10"), _with_name("ICD10CM", "I21.0-I21.3")
+    ('I10 (Essential (primary) hypertension)', 'I21.0-I21.3')
+    """
+    tree = code_tree(vocabulary)
+    code = tree.spell(text)
+    name = tree.name(code)
+    return text if "-" in text or name == code else f"{text} ({name})"
 
 
 def _concepts(event: ConceptSet) -> str:
-    kinds = {"with descendants": event.concepts, "alone": event.exact_concepts, "excluded": event.excluded_concepts}
+    kinds = {
+        "with descendants": event.concepts,
+        "alone": event.exact_concepts,
+        "excluded, with descendants": event.excluded_concepts,
+        "excluded alone": event.excluded_exact_concepts,
+    }
     named = visits_in if event.domain == "visit" else _joined
     return "; ".join(f"{named(concepts)} ({kind})" for kind, concepts in kinds.items() if concepts)
 
 
-def _joined(values: Iterable[Any]) -> str:
-    return ", ".join(map(str, values))
+def _joined(concepts: Iterable[int]) -> str:
+    return ", ".join(map(str, concepts))
 
 
 def _method_table(run: Run) -> Table:

@@ -6,6 +6,7 @@ from ohdsi_rarefeat.report.blocks import Block, Fold, Table, Text
 from ohdsi_rarefeat.report.card import score_card
 from ohdsi_rarefeat.report.formats import plural
 from ohdsi_rarefeat.report.run import Columns, Part, Run
+from ohdsi_rarefeat.report.sections.cautions import calibration_warnings
 from ohdsi_rarefeat.report.wording import estimate
 from ohdsi_rarefeat.results.schema import NETWORK_SCORE
 
@@ -13,7 +14,8 @@ from ohdsi_rarefeat.results.schema import NETWORK_SCORE
 def network_cards(run: Run) -> Iterator[Block]:
     for part in run.parts:
         if part.network_file and (groups := part.groups(NETWORK_SCORE)):
-            blocks = [_about(part), *score_card(groups, part.network_file, printed=False), _ratios(part)]
+            card = score_card(groups, part.network_file, printed=False)
+            blocks = [_about(part), *card, *calibration_warnings(part, NETWORK_SCORE), _ratios(part)]
             yield Fold("The network's score, with a calculator for this site", blocks, [plural(len(groups), "group")])
             if part.has_card(run.primary.selection or ""):
                 yield Text("It was learned from this site's persons alone.", "Below is this site's own score.")

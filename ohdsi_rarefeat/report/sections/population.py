@@ -62,7 +62,7 @@ def _how_often(part: Part) -> str:
     n_cases, n_rows = _counts(part)
     if part.about.unit == "person":
         return f"{where}{n_cases:,} of them ({risk:.1%}) {had}."
-    return capital(f"{where}the person {had} after {n_cases:,} of {n_rows:,} records ({risk:.1%}).")
+    return capital(f"{where}there are {n_rows:,} records, and after {n_cases:,} of them ({risk:.1%}) the person {had}.")
 
 
 def _set_aside(run: Run) -> str:

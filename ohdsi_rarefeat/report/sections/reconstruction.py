@@ -72,7 +72,8 @@ def _directions(part: Part, selection: str) -> Iterator[Block]:
         ]
         top = sorted(rows, key=lambda row: -row.mean_absolute)[:MOST_NAMED]
         if top:
-            yield Text("Of those, these moved the predicted risk most. They are leads only, and need not be causes:")
+            among = part.run.names.selection(selection)
+            yield Text(f"Among {among}, these moved the predicted risk most. They are leads, and need not be causes:")
             yield Bullets([Text(_direction(row), part.term_label(analysis, row)) for row in top])
 
 

@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from ohdsi_rarefeat.fitting.model_files import parse_model_file
 from ohdsi_rarefeat.report.blocks import Block, Fold, Text
-from ohdsi_rarefeat.report.card import AGES, score_card
+from ohdsi_rarefeat.report.card import AGES, how_to_read_points, score_card
 from ohdsi_rarefeat.report.formats import plural
 from ohdsi_rarefeat.report.run import Part, Run
+from ohdsi_rarefeat.report.sections.cautions import calibration_warnings
 
 
 def score_cards(run: Run) -> Iterator[Block]:
@@ -26,13 +27,11 @@ def _card(part: Part, name: str) -> Iterator[Block]:
     file = parse_model_file(content, path) if content else None
     groups = part.groups(name)
     yield from score_card(groups, file, _ages(part.run), printed=part.has_findings(name))
-    text = "The points work only together, so they do not measure what one group does alone."
-    if not all(group.finding for group in groups):
-        text += " A group that is not confirmed may help the prediction, but by itself it may be chance."
+    yield from calibration_warnings(part, name)
     aside = "The counts are of the persons whom the score was learned from."
     if file:
         aside += f" The saved model is the file in results/models whose name ends in {part.name}.{name}.json."
-    yield Text(text, aside=aside)
+    yield Text(how_to_read_points(groups), aside=aside)
 
 
 def _ages(run: Run) -> list[int]:

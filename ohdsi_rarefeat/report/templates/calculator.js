@@ -36,11 +36,12 @@ function showRisk(card) {
   const risk = 1 / (1 + Math.exp(-intercept - sumOfEffects(inputs)));
   const points = sumOfEffects(inputs.filter((input) => !input.dataset.byValue)) / card.dataset.perPoint;
   const figure = document.createElement("strong");
+  const total = Number(points.toFixed(1));
   figure.textContent = `Risk ${(100 * risk).toFixed(risk < 0.01 ? 2 : 1)}%`;
   output.dataset.risk = risk;
   output.replaceChildren(
     figure,
-    ` with a total of ${Number(points.toFixed(1))}. ${inHundred(risk)} such persons ${card.dataset.outcome}.`,
+    ` with ${total} ${total === 1 ? "point" : "points"}. ${inHundred(risk)} such persons ${card.dataset.outcome}.`,
   );
 }
 
