@@ -20,6 +20,7 @@ class _Document(Settings):
     features: Coefficients
     covariates: Coefficients
     log_odds_per_point: FiniteFloat | None = None
+    is_sparse: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,8 @@ class LinearScore:
     n_groups: int
     log_odds_per_point: float | None = None
     """Set if each group's effect is a whole number of points."""
+    is_sparse: bool = False
+    """Whether its selector found that a few groups hold all the signal."""
 
     def decision_function(self, X: sparse.csr_array, covariates: Any = None) -> np.ndarray:
         of_groups, of_covariates = np.split(self.coef_, [self.n_groups])
@@ -45,6 +48,7 @@ class LinearScore:
             features=self.coef_[: self.n_groups].tolist(),
             covariates=self.coef_[self.n_groups :].tolist(),
             log_odds_per_point=self.log_odds_per_point,
+            is_sparse=self.is_sparse,
         )
         return document.model_dump()
 
@@ -55,4 +59,4 @@ class LinearScore:
         except ValueError:
             raise InputError("Its coefficients are damaged. Get a fresh copy from its run.") from None
         coefficients = np.array([*read.features, *read.covariates], dtype=np.float64)
-        return cls(read.intercept, coefficients, len(read.features), read.log_odds_per_point)
+        return cls(read.intercept, coefficients, len(read.features), read.log_odds_per_point, read.is_sparse)

@@ -107,7 +107,8 @@ def _linear_score(selector: Selector, selection: SelectionFit) -> LinearScore | 
     listed = [group.position for group in selection.groups]
     coefficients = np.append(selector.coef_[listed], selector.coef_[n_chosen:])
     per_point = getattr(selector, "log_odds_per_point_", None)
-    return LinearScore(float(selector.intercept_), coefficients, len(listed), per_point)
+    is_sparse = bool(getattr(selector, "is_sparse_", False))
+    return LinearScore(float(selector.intercept_), coefficients, len(listed), per_point, is_sparse)
 
 
 def _stand_ins(X: sparse.csr_array, keep_duplicates: bool) -> np.ndarray:

@@ -14,6 +14,7 @@ from ohdsi_rarefeat.core.expressions import Item
 from ohdsi_rarefeat.core.measured import MISSING_SUFFIX
 from ohdsi_rarefeat.core.validation import explain
 from ohdsi_rarefeat.design.primary import Primary
+from ohdsi_rarefeat.fitting.linear_score import LinearScore
 from ohdsi_rarefeat.fitting.model_files import ModelFile
 from ohdsi_rarefeat.fitting.network.sources import Baseline, Contribution, Line, Sources, Term, Update
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
@@ -84,6 +85,7 @@ class Collection:
             persons=dict(self._persons(site, model, updated)),
             baseline=self._baseline(model) if model else None,
             terms=tuple(self._terms(model)) if model else (),
+            is_sparse=bool(model and isinstance(model.estimator, LinearScore) and model.estimator.is_sparse),
             update=self._update(site, updated) if updated else None,
         )
 

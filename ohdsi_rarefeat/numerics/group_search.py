@@ -14,7 +14,6 @@ MAX_INCLUDED = 8
 MAX_EXCLUDED = 3
 LINE_COST = 0.002  # times the root of all the squares that there are to explain
 MIN_LINE_COST = 0.01
-GROUP_COST = 3  # what a group costs beyond its lines, in lines
 N_FURTHER_ROUNDS = 1
 N_SPARE = 6  # a round takes on this many groups too many, then drops the weakest
 DROPS_BETWEEN_POLISHES = 2
@@ -27,6 +26,16 @@ WIDE_CODES = 100
 def imitation_weights(log_odds: np.ndarray) -> np.ndarray:
     """The root of each row's usual weight, which would neglect the order among the many low risks."""
     return np.sqrt(expit(log_odds) * expit(-log_odds) + 1e-12)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What a score pays for its length."""
+
+    line: float = 1
+    """As a multiple of the usual price."""
+    group: int = 3
+    """What a group costs beyond its lines, in lines."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,8 +122,7 @@ class GroupSearch:
         How many lines each part takes to read.
     families : list of ndarray
         The parts that may stand in one group.
-    brevity : float, default 1
-        Multiplies the price of a line.
+    prices : Prices
     """
 
     def __init__(
@@ -123,7 +131,7 @@ class GroupSearch:
         parts: sparse.csc_array,
         lengths: np.ndarray,
         families: list[np.ndarray],
-        brevity: float = 1,
+        prices: Prices,
     ) -> None:
         self._parts_of_family = families
         lengths = np.minimum(lengths, MAX_INCLUDED)  # a longer cluster reads as one idea, and fills its group
@@ -131,8 +139,9 @@ class GroupSearch:
         self._weights = lesson.weights
         self._space = Space.of(lesson)
         self._target = self._space.vector(lesson.log_odds)
-        line_cost = max(MIN_LINE_COST, brevity * LINE_COST * float(np.linalg.norm(self._target)))
+        line_cost = max(MIN_LINE_COST, prices.line * LINE_COST * float(np.linalg.norm(self._target)))
         self._limits = Limits(MAX_INCLUDED, MAX_EXCLUDED, line_cost)
+        self._group_price = prices.group
         self._groups: list[Group] = []
 
     def run(self, max_groups: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -224,4 +233,4 @@ class GroupSearch:
         chosen = np.zeros(2 * len(family.lengths), dtype=bool) if start is None else start.copy()
         rows = improve(family, target, limits, chosen)
         n_lines = int(chosen @ np.repeat(family.lengths, 2))
-        return Group(at, chosen, limits.line_cost * (GROUP_COST + n_lines), rows, self._space)
+        return Group(at, chosen, limits.line_cost * (self._group_price + n_lines), rows, self._space)

@@ -13,12 +13,13 @@ from ohdsi_rarefeat.core.expressions import Expression
 from ohdsi_rarefeat.core.matrices import first_equal_column, lies_within, presence, widest
 from ohdsi_rarefeat.fitting.network.blend import Blend, Sum
 from ohdsi_rarefeat.fitting.network.sources import Baseline, Sources
-from ohdsi_rarefeat.numerics.group_search import WIDE_CODES, WIDE_SHARE, GroupSearch, Lesson
+from ohdsi_rarefeat.numerics.group_search import WIDE_CODES, WIDE_SHARE, GroupSearch, Lesson, Prices
 from ohdsi_rarefeat.numerics.logistic import intercept_for
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 
 MOST_SITE_FAMILIES = 60
 MOST_BREVITY = 4  # where the updates show that small effects are noise, a line costs this many times as much
+SPARSE_PRICES = Prices(line=14, group=6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +39,9 @@ def learn_score(sources: Sources) -> NetworkScore:
     with threadpool_limits(1):  # sums then come out the same on any number of cores
         blend = Blend(sources)
         whole, followed = blend.whole()
-        brevity = MOST_BREVITY - (MOST_BREVITY - 1) * followed
         log_odds = blend.log_odds(whole)
         log_odds += intercept_for(log_odds, blend.risk)
-        groups = _find_groups(blend, log_odds, brevity) if np.ptp(log_odds) > 1e-6 else []
+        groups = _find_groups(blend, log_odds, _prices(sources, followed)) if np.ptp(log_odds) > 1e-6 else []
         ticks = blend.population.presence(groups)
         no_covariates = np.empty((len(log_odds), 0))
         points = whole_points(imitate(ticks, no_covariates, expit(log_odds)), ticks, no_covariates)
@@ -52,7 +52,15 @@ def learn_score(sources: Sources) -> NetworkScore:
     return NetworkScore(score.groups, points.of_group[order], per_point, baseline, _n_supporting(blend, score))
 
 
-def _find_groups(blend: Blend, log_odds: np.ndarray, brevity: float) -> list[Expression]:
+def _prices(sources: Sources, followed: float) -> Prices:
+    """A small site seldom sees that a few groups hold all the signal, so the sites count by their cases."""
+    sparse_cases = sum(site.cases for site in sources.sites if site.is_sparse)
+    if 2 * sparse_cases >= sum(site.cases for site in sources.sites):
+        return SPARSE_PRICES
+    return Prices(line=MOST_BREVITY - (MOST_BREVITY - 1) * followed)
+
+
+def _find_groups(blend: Blend, log_odds: np.ndarray, prices: Prices) -> list[Expression]:
     population = blend.population
     sources = blend.sources
     members = population.resolver.matrix([sources.expression((line,)) for line in population.lines.tolist()]).tocsc()
@@ -63,7 +71,7 @@ def _find_groups(blend: Blend, log_odds: np.ndarray, brevity: float) -> list[Exp
     kept = kept[np.argsort(np.diff(members.indptr)[kept], kind="stable")]
     parts = members[:, kept]
     lesson = Lesson.of(population.X, np.empty((len(log_odds), 0)), log_odds, blend.risk * (1 - blend.risk))
-    search = GroupSearch(lesson, parts, np.ones(len(kept), dtype=np.int64), _families(blend, parts), brevity)
+    search = GroupSearch(lesson, parts, np.ones(len(kept), dtype=np.int64), _families(blend, parts), prices)
 
     def commonest_first(chosen: np.ndarray) -> tuple[int, ...]:
         at = kept[chosen]

@@ -68,6 +68,8 @@ class Contribution(Settings):
     baseline: Baseline | None = None
     """None if it has no model of its own."""
     terms: Annotated[tuple[Term, ...], _FAIL_FAST] = ()
+    is_sparse: bool = False
+    """Whether it found that a few groups hold all the signal."""
     update: Update | None = None
 
     @property

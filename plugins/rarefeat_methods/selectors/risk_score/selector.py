@@ -14,7 +14,7 @@ from ohdsi_rarefeat.core.codes.cells import NO_VOCABULARY
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import group_matrix, presence
-from ohdsi_rarefeat.numerics.group_search import GroupSearch
+from ohdsi_rarefeat.numerics.group_search import GroupSearch, Prices
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 from ohdsi_rarefeat.plugin.blurring import blurred_fit
@@ -80,6 +80,8 @@ class RiskScore(Selector):
     intercept_ : float
     coef_ : ndarray of shape (n_groups + n_covariates,)
         The log-odds of each group's presence, then `covariate_coef_`.
+    is_sparse_ : bool
+        Whether cross-validation showed that a few groups hold all the signal.
     converged_ : bool
     notes_ : list of str
 
@@ -135,6 +137,7 @@ class RiskScore(Selector):
             members = resolver.matrix(self.group_expressions_)
             candidates = teacher.candidates.members
             self.group_confirmed_ = confirm_groups(data, candidates, members, self.group_directions_, rng)
+        self.is_sparse_ = teacher.sparsity >= 0.5
         report_convergence(self, teacher.fit.converged)
         if not has_signal:
             self.notes_.append("The score has no groups: in cross-validation the codes added nothing beyond chance.")
@@ -195,8 +198,8 @@ class RiskScore(Selector):
         lines = Lines.of(data, resolver.hierarchy, min_persons)
         parts = Parts.of(lines, teacher.candidates, resolver.hierarchy, unlabelled)
         lesson = prepare_lesson(data, teacher, rng)
-        brevity = 1 + (MOST_BREVITY - 1) * teacher.sparsity
-        search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng), brevity)
+        prices = Prices(line=1 + (MOST_BREVITY - 1) * teacher.sparsity)
+        search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng), prices)
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
         n_persons = count_persons(data, resolver.matrix(expressions))
         return [each for each, count in zip(expressions, n_persons, strict=True) if count >= min_persons]
