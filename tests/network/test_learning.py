@@ -79,7 +79,7 @@ def test_the_order_of_the_sites_does_not_matter():
 
 @pytest.mark.parametrize(("sparse_sites", "n_groups"), [(["small"], 2), (["large"], 1)])
 def test_a_weak_group_is_dropped_where_most_cases_come_from_sites_with_few_strong_groups(sparse_sites, n_groups):
-    terms = (Term(included=(0,), effect=2), Term(included=(2,), effect=0.25))
+    terms = (Term(included=(0,), effect=2), Term(included=(2,), effect=0.2))
     cases = {"small": 80, "large": 120}
     sites = tuple(site(name, terms, cases[name], is_sparse=name in sparse_sites) for name in cases)
     assert len(learn_score(Sources(lines=LINES, sites=sites)).groups) == n_groups
