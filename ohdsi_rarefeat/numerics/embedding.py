@@ -6,7 +6,7 @@ from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
 from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, sum_together
+from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, count_together
 
 N_DIMENSIONS = 64
 N_CONTEXTS = 1000
@@ -35,10 +35,10 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
     """
     counts = column_counts(rows)
     contexts = commonest_first(counts)[:N_CONTEXTS]
-    together = sum_together(rows, rows[:, contexts])
+    together = count_together(rows, rows[:, contexts])
     together[(members.T @ members[:, contexts]).nonzero()] = 0
     information = _positive_information(together)
-    if not information.nnz:
+    if not information.any():
         return np.empty((len(counts), 0), np.float32)
     seed = int(rng.integers(2**31))
     directions, strengths, _ = randomized_svd(information, N_DIMENSIONS, n_iter=2, random_state=seed)
@@ -46,18 +46,14 @@ def embed_sets(rows: sparse.csr_array, members: sparse.csc_array, rng: np.random
     return (directions * np.sqrt(strengths) * rarity[:, None]).astype(np.float32)
 
 
-def _positive_information(together: np.ndarray) -> sparse.csr_array:
-    """It works on a few rows at a time, since fresh memory for whole arrays would cost more than the arithmetic."""
+def _positive_information(together: np.ndarray) -> np.ndarray:
+    """It overwrites `together` a few rows at a time, since fresh memory would cost more than the arithmetic."""
     shares = together.sum(axis=0) / max(together.sum(), 1)
-    blocks = []
     for observed in np.array_split(together, len(together) // _BLOCK_ROWS + 1):
         expected = np.outer(observed.sum(axis=1), shares)
-        more_often = np.flatnonzero(observed > expected)
-        information = np.log((observed.take(more_often) + PRIOR_COUNT) / (expected.take(more_often) + PRIOR_COUNT))
-        starts = np.searchsorted(more_often, np.arange(len(observed) + 1) * len(shares))
-        structure = (more_often % len(shares)).astype(np.int32), starts.astype(np.int32)
-        blocks.append(sparse.csr_array((information, *structure), shape=observed.shape))
-    return sparse.vstack(blocks, format="csr")
+        ratio = (observed + PRIOR_COUNT) / (expected + PRIOR_COUNT)
+        np.log(np.maximum(ratio, 1), out=observed)
+    return together
 
 
 def embed_rows(values: sparse.sparray, vectors: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from scipy import sparse
 from ohdsi_rarefeat.numerics.jit import kernel
 
 Structure = tuple[np.ndarray, np.ndarray]
+DENSE_ROWS = 8192  # at once: they fit the processor's cache, and their counts fit 16 bits
 
 
 def column_counts(X: sparse.csr_array) -> np.ndarray:
@@ -61,6 +62,21 @@ def sum_together(left: sparse.sparray, right: sparse.sparray, weights: np.ndarra
     return sums
 
 
+def count_together(left: sparse.csr_array, right: sparse.csr_array) -> np.ndarray:
+    """`sum_together` without weights, for a `right` of few and common columns, whose rows are quicker to add whole.
+
+    >>> count_together(sparse.csr_array([[1], [1]]), sparse.csr_array([[1, 0], [1, 1]])).tolist()
+    [[2.0, 1.0]]
+    """
+    counts = np.zeros((left.shape[1], right.shape[1]), np.float32)
+    for start in range(0, left.shape[0], DENSE_ROWS):
+        rows = slice(start, start + DENSE_ROWS)
+        block = right[rows]
+        marks = sparse.csr_array((np.ones(block.nnz, np.uint8), block.indices, block.indptr), block.shape)
+        _add_whole_rows(structure(left[rows].tocsc()), marks.toarray(), counts)
+    return counts
+
+
 def structure(X: sparse.sparray) -> Structure:
     """A compressed matrix's pointers and indices, as kernels take them."""
     # One pair of types means one compilation, and unsigned indices spare numba its test for negative ones.
@@ -78,6 +94,20 @@ def _add_together(by_column: Structure, by_row: Structure, weights: np.ndarray, 
             weight = weights[row]
             for other in range(row_starts[row], row_starts[row + 1]):
                 together[row_columns[other]] += weight
+
+
+@kernel
+def _add_whole_rows(by_column: Structure, dense: np.ndarray, counts: np.ndarray) -> None:
+    column_starts, column_rows = by_column
+    together = np.zeros(dense.shape[1], np.uint16)
+    for column in range(len(counts)):
+        for entry in range(column_starts[column], column_starts[column + 1]):
+            row = dense[column_rows[entry]]
+            for other in range(len(row)):
+                together[other] += row[other]
+        for other in range(len(together)):
+            counts[column, other] += together[other]
+            together[other] = 0
 
 
 @kernel

@@ -3,6 +3,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import group_matrix, presence
 from ohdsi_rarefeat.numerics.embedding import cluster_vectors, embed_rows, embed_sets
+from ohdsi_rarefeat.numerics.gram import DENSE_ROWS, count_together
 
 
 def test_codes_that_never_meet_but_keep_the_same_company_are_alike():
@@ -22,3 +23,10 @@ def test_a_code_and_its_own_node_do_not_count_as_company():
     members = group_matrix([[0], [1], [0, 1]], 2).tocsc()
     rows = presence(np.tile(np.eye(2), (50, 1)) @ members)
     assert embed_sets(rows, members, np.random.default_rng(0)).shape == (3, 0)
+
+
+def test_rows_are_counted_together_across_blocks():
+    rng = np.random.default_rng(0)
+    left, right = (rng.random((9 * DENSE_ROWS, width)) < 0.95 for width in (3, 37))
+    expected = left.T.astype(int) @ right.astype(int)
+    assert (count_together(sparse.csr_array(2.5 * left), sparse.csr_array(0.5 * right)) == expected).all()

@@ -37,7 +37,9 @@ class Parts:
     def of(lines: Lines, candidates: Candidates, hierarchy: Hierarchy, X: sparse.csr_array) -> "Parts":
         """Of the clusters, only those whose codes go closely together in the rows of `X` are parts."""
         is_named = candidates.names != ""
-        usable = np.flatnonzero(is_named | (_cohesion(X, candidates.members) >= MIN_COHESION))
+        clusters = np.flatnonzero(~is_named)
+        loose = clusters[_cohesion(X, candidates.members[:, clusters]) < MIN_COHESION]
+        usable = np.setdiff1d(np.arange(len(is_named)), loose)
         one_each = sparse.eye_array(len(lines.nodes), dtype=np.float32, format="csc")
         written = sparse.hstack([lines.covering(candidates.members[:, usable]), one_each], format="csc")
         members = presence(lines.members @ written).tocsc()
