@@ -22,6 +22,8 @@ CONTROLS_PER_CASE = 20
 UNANCHORED_SHARE = 0.5  # of a code's prevalence: the lowest risk that its sampling allows for
 LONGEST_STRIDE = 128
 LEAST_ERROR = 0.125  # a control's smaller error becomes either 0 or this, at random and without bias
+PARTS = 2**32  # of that error. Whole parts add up several times as fast as floats
+LANES = 16  # numbers in the widest vector of a processor
 COUNTED_ROWS = 100_000  # enough to choose anchors by
 PAIRS_AT_ONCE = 200_000  # of an anchor and a code. All pairs together can take gigabytes
 
@@ -112,9 +114,9 @@ def _add_gradients(
     to_own, to_shared, to_bias = to_layer
     weights = np.zeros_like(own[:1])
     rows = np.empty(len(hidden) + 1, dtype=np.uint64)
-    errors = np.empty(len(hidden) + 1, dtype=np.float32)
+    errors = np.zeros(len(hidden) + LANES, dtype=np.float32)
     last_code = np.full(len(hidden), -1)
-    owed = np.float32(phases[-1] * LEAST_ERROR)
+    owed = int(phases[-1] * PARTS)
     for code in range(len(bias)):
         n_cases, n_near, n_taken = _take(batch, strata, code, phases[code], rows, last_code)
         add_row(weights, 0, weights, 0, -1)  # clears it
@@ -123,11 +125,12 @@ def _add_gradients(
         # Separate loops let the processor overlap the pairs.
         for i in range(n_taken):
             errors[i] = bias[code] + dot_rows(hidden, rows[i], weights, 0)
-        for i in range(n_taken):
-            stride = np.float32(strata.near_stride[code] if i < n_near else strata.far_stride[code])
-            risk = np.float32(1) / (np.float32(1) + quick_exp(-errors[i]))
-            errors[i] = risk - np.float32(1) if i < n_cases else risk * stride
-        n_kept, owed = _thin(rows, errors, n_cases, n_taken, owed)
+        for i in range(-(-n_taken // LANES) * LANES):  # leftovers would take longer than a whole vector
+            errors[i] = np.float32(1) / (np.float32(1) + quick_exp(-errors[i]))
+        for i in range(n_cases):
+            errors[i] -= np.float32(1)
+        n_kept, owed = _thin(rows, errors, n_cases, (n_cases, n_near), strata.near_stride[code], owed)
+        n_kept, owed = _thin(rows, errors, n_kept, (n_near, n_taken), strata.far_stride[code], owed)
         for i in range(n_kept):
             error = scales[code] * errors[i]
             to_bias[code] += error
@@ -170,15 +173,20 @@ def _take(
 
 
 @inner_kernel(fastmath=True, forceinline=True)
-def _thin(rows: np.ndarray, errors: np.ndarray, start: int, stop: int, owed: np.float32) -> tuple[int, np.float32]:
-    """Add up small errors in `owed`, and keep only the row at which they reach `LEAST_ERROR`, with that error."""
+def _thin(
+    rows: np.ndarray, errors: np.ndarray, n_before: int, span: tuple[int, int], stride: float, owed: int
+) -> tuple[int, int]:
+    """Scale up the errors of the controls in `span`, and keep some of them after the first `n_before` entries.
+
+    Small errors add up in `owed`. Only the row at which they reach `LEAST_ERROR` is kept, with that error.
+    """
     least = np.float32(LEAST_ERROR)
-    n_kept = np.uint64(start)
-    for i in range(np.uint64(start), np.uint64(stop)):
-        owed += min(errors[i], least)
-        is_kept = owed >= least
-        owed -= least * np.float32(is_kept)
+    n_kept = np.uint64(n_before)
+    for i in range(np.uint64(span[0]), np.uint64(span[1])):
+        error = errors[i] * np.float32(stride)
+        owed += np.int64(min(error, least) * np.float32(PARTS / LEAST_ERROR))
         rows[n_kept] = rows[i]
-        errors[n_kept] = max(errors[i], least)
-        n_kept += np.uint64(is_kept)
+        errors[n_kept] = max(error, least)
+        n_kept += np.uint64(owed // PARTS)
+        owed %= PARTS
     return int(np.int64(n_kept)), owed

@@ -12,11 +12,8 @@ from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
 from rarefeat_methods._constraints import N_JOBS, RandomState
 from rarefeat_methods._linear import seeds
 
-FOREST_CONSTRAINTS: Constraints = {
-    "n_trees": [Interval(Integral, 1, 1_000_000, closed="both")],
-    "random_state": ["random_state"],
-    "n_jobs": N_JOBS,
-}
+N_TREES = Interval(Integral, 1, 1_000_000, closed="both")
+FOREST_CONSTRAINTS: Constraints = {"n_trees": [N_TREES], "random_state": ["random_state"], "n_jobs": N_JOBS}
 
 
 def inputs(X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
@@ -25,14 +22,13 @@ def inputs(X: sparse.csr_array, covariates: np.ndarray) -> sparse.csr_array:
 
 
 class GrowsForest(Protocol):
-    n_trees: int
     random_state: RandomState
     n_jobs: int | None
 
 
-def forest_for(method: GrowsForest, data: TrainingData, max_depth: int | None = None) -> HonestForest:
-    """Grow the forest that the parameters of `method` describe."""
+def forest_for(method: GrowsForest, data: TrainingData, n_trees: int, max_depth: int | None = None) -> HonestForest:
+    """Grow a forest with the seed and the workers of `method`."""
     data.require_cases(2, "An honest forest")
     X = inputs(data.X, data.covariates)
     seed = seeds(method.random_state, 1)[0]
-    return grow_forest(X, data.y, data.persons.of_row, method.n_trees, seed, max_depth=max_depth, n_jobs=method.n_jobs)
+    return grow_forest(X, data.y, data.persons.of_row, n_trees, seed, max_depth=max_depth, n_jobs=method.n_jobs)

@@ -34,3 +34,11 @@ def test_the_selector_gives_none_or_explains_a_shortfall():
     selector = rf.make_selector("grf", n_features=35, n_trees=200).fit(X, y)
     assert len(selector.groups_) == 30
     assert "Only 30 of the 35" in selector.notes_[0]
+
+
+@pytest.mark.parametrize(
+    ("width", "asked", "grown"), [(250, None, 2000), (251, None, 10_000), (250, 3, 3), (251, 3, 3)]
+)
+def test_many_inputs_get_more_trees_unless_their_number_is_given(width, asked, grown):
+    model = rf.make_model("grf", n_trees=asked).fit(np.eye(20, width), np.arange(20) % 2)
+    assert model.n_trees_ == sum(len(roots) - 1 for _, roots in model.forest_.groves) == grown

@@ -34,7 +34,7 @@ class ForestImportance(Selector):
         self.n_jobs = n_jobs
 
     def select(self, data: TrainingData) -> np.ndarray:
-        forest = forest_for(self, data, max_depth=IMPORTANCE_DEPTH)  # deeper splits do not count
+        forest = forest_for(self, data, self.n_trees, max_depth=IMPORTANCE_DEPTH)  # deeper splits do not count
         self.importance_ = importance(forest.split_counts)[: data.X.shape[1]]
         n_used = np.count_nonzero(self.importance_)
         shortfall = f"Only {n_used} of the {self.n_features} features exist: the forest's top splits use no other code."
