@@ -60,17 +60,20 @@ def _gather(matrix: Structure, rows: np.ndarray, slots: np.ndarray, batch: tuple
     """Fill the arrays of a `Batch`, given its `row_starts`."""
     starts, columns = matrix
     inputs, row_starts, codes, code_starts, owners = batch
+    # Copying first lets the processor fetch many rows at once. Unsigned indices spare a test for negative ones.
     for i in range(len(rows)):
         offset = np.int64(starts[rows[i]]) - row_starts[i]
         for entry in range(row_starts[i], row_starts[i + 1]):
-            code = codes[entry] = columns[offset + entry]
-            code_starts[code] += 1
-            if slots[code] >= 0:
-                inputs[i, slots[code]] = 1
+            codes[np.uint64(entry)] = columns[np.uint64(offset + entry)]
+    for code in codes:
+        code_starts[np.uint64(code)] += 1
     for code in range(len(slots)):
         code_starts[code + 1] += code_starts[code]
     # Each code's entry now marks its end. Filling backwards moves it to its start.
     for i in range(len(rows) - 1, -1, -1):
         for entry in range(row_starts[i], row_starts[i + 1]):
-            code_starts[codes[entry]] -= 1
-            owners[code_starts[codes[entry]]] = i
+            code = np.uint64(codes[np.uint64(entry)])
+            code_starts[code] -= 1
+            owners[np.uint64(code_starts[code])] = i
+            if slots[code] >= 0:
+                inputs[i, np.uint64(slots[code])] = 1

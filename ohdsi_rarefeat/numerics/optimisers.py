@@ -88,23 +88,31 @@ class Soap:
         self.mean = weight.new_zeros(shape)
         self.square = weight.new_zeros(shape)
         self.spreads = [weight.new_zeros((size, size)) for size in shape]
+        self.axes = [weight.new_ones(size).diag() for size in shape]
 
     def step(self, factor: float = 1) -> None:
         gradient = torch.cat([_take_gradient(self.weight), _take_gradient(self.bias)])
         for spread, side in zip(self.spreads, (gradient, gradient.T), strict=True):
             spread.addmm_(side, side.T, beta=SOAP_MEMORY)
         if self.n_steps % STEPS_PER_BASIS == 0 or self.n_steps < UNSETTLED_STEPS:
-            # In single precision the solver can fail on the many zero eigenvalues of a layer with idle units.
-            self.axes = [torch.linalg.eigh(spread.double())[1].float() for spread in self.spreads]
+            self._turn_axes()
         self.n_steps += 1
         left, right = self.axes
-        self.mean.lerp_(gradient, 1 - SOAP_MOMENTUM)
-        self.square.lerp_((left.T @ gradient @ right).square_(), 1 - SOAP_MEMORY)
+        along_axes = left.T @ gradient @ right
+        self.mean.lerp_(along_axes, 1 - SOAP_MOMENTUM)
+        self.square.lerp_(along_axes.square_(), 1 - SOAP_MEMORY)
         scale = (self.square / (1 - SOAP_MEMORY**self.n_steps)).sqrt_().add_(EPSILON)
         # Just after the axes turn, an idle direction's scale may be far below its new mean.
-        change = left @ (left.T @ self.mean @ right).div_(scale).clamp_(-1, 1) @ right.T
+        change = left @ (self.mean / scale).clamp_(-1, 1) @ right.T
         self.weight.mul_(1 - SOAP_DECAY * self.rate * factor).sub_(change[:-1], alpha=self.rate * factor)
         self.bias.sub_(change[-1:], alpha=self.rate * factor)
+
+    def _turn_axes(self) -> None:
+        """Find the axes anew, and express the mean gradient along them."""
+        mean = self.axes[0] @ self.mean @ self.axes[1].T
+        # In single precision the solver can fail on the many zero eigenvalues of a layer with idle units.
+        self.axes = [torch.linalg.eigh(spread.double())[1].float() for spread in self.spreads]
+        self.mean = self.axes[0].T @ mean @ self.axes[1]
 
 
 @kernel(fastmath=True)
