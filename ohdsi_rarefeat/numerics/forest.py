@@ -10,13 +10,12 @@ from scipy.special import pdtr
 
 from ohdsi_rarefeat.core.parallel import run_tasks
 from ohdsi_rarefeat.numerics import forest_kernels as kernels
-from ohdsi_rarefeat.numerics.forest_kernels import CHILD_SHARE, MAX_LEVELS, Cells, LevelMatrix, Nodes, Rules, Workspace
+from ohdsi_rarefeat.numerics.forest_kernels import MAX_LEVELS, LevelMatrix, Nodes, Rules, Workspace
 
 IMPORTANCE_DEPTH = 4
 TREES_PER_TASK = 100
 ROWS_PER_TASK = 8192
 DENSE_SHARE = 1 / 64  # a column this common is held as a byte for every row
-FEW_COLUMNS = 256  # of so few, each is a candidate too often to be treated as rare
 Grove = tuple[Nodes, np.ndarray]
 """A batch of trees, with the positions of their roots."""
 
@@ -62,12 +61,10 @@ def grow_forest(
     prevalence = float(np.mean(y))
     cuts = _cuts(X)
     tally = 1 + (np.asarray(y, dtype=np.int64) << 32)
-    matrix = _level_matrix(X, cuts)
-    n_candidates = _candidate_counts(X.shape[1])
-    rules = Rules(tally, person.astype(np.uint32), 1 / prevalence, n_candidates, max_depth or len(y), _cells(matrix, X))
+    rules = Rules(tally, person.astype(np.uint32), 1 / prevalence, _candidate_counts(X.shape[1]), max_depth or len(y))
     sizes = np.diff(np.arange(0, n_trees, TREES_PER_TASK), append=n_trees)
     tasks = list(zip(sizes, np.random.default_rng(seed).integers(2**64, size=len(sizes), dtype=np.uint64), strict=True))
-    grown = run_tasks(_grow_grove, (matrix, rules), tasks, n_jobs=n_jobs, label="Growing the forest")
+    grown = run_tasks(_grow_grove, (_level_matrix(X, cuts), rules), tasks, n_jobs=n_jobs, label="Growing the forest")
     groves, split_counts = zip(*grown, strict=True)
     return HonestForest(cuts, list(groves), sum(split_counts[1:], split_counts[0]).toarray(), prevalence)
 
@@ -110,22 +107,13 @@ def _level_matrix(X: sparse.csc_array, cuts: np.ndarray) -> LevelMatrix:
     zero_level = (np.searchsorted(cuts, np.arange(n_columns) + 0j) - starts[:-1]).astype(np.uint8)
     column = np.repeat(np.arange(n_columns), np.diff(X.indptr))
     levels = (np.searchsorted(cuts, column + 1j * X.data.astype(np.float64)) - starts[column]).astype(np.uint8)
-    is_dense = np.diff(X.indptr) >= (DENSE_SHARE * n_rows if n_columns > FEW_COLUMNS else 0)
+    is_dense = np.diff(X.indptr) >= DENSE_SHARE * n_rows
     place = np.where(is_dense, np.cumsum(is_dense) - 1, -1)
     common = is_dense[column]
     dense = np.repeat(zero_level[is_dense, None], n_rows, axis=1)
     dense[place[column[common]], X.indices[common]] = levels[common]
     rare = sparse.csc_array((levels[~common], (X.indices[~common], column[~common])), shape=X.shape)
     return LevelMatrix(np.diff(starts) + 1, zero_level, place, dense, *_arrays(rare.tocsr()), *_arrays(rare))
-
-
-def _cells(matrix: LevelMatrix, X: sparse.csc_array) -> Cells:
-    is_common = matrix.place >= 0
-    first = np.append(0, np.cumsum(matrix.n_levels[is_common]))
-    stored = X[:, is_common].tocsr().tocoo()
-    row_starts = np.searchsorted(stored.row, np.arange(X.shape[0] + 1))
-    of_rows = first[stored.col] + matrix.dense[stored.col, stored.row]
-    return Cells(first, row_starts.astype(np.uint32), of_rows.astype(np.uint32))
 
 
 def _arrays(matrix: sparse.csr_array | sparse.csc_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -137,20 +125,19 @@ def _workspace(matrix: LevelMatrix, rules: Rules, seed: np.uint64) -> Workspace:
     n_rows = len(rules.person)
     n_persons = int(rules.person.max()) + 1
     n_columns = len(matrix.place)
-    most_waiting = int(math.log(n_rows, 1 / (1 - CHILD_SHARE))) + 3  # each split leaves one node waiting
     return Workspace(
         random=np.array([seed], dtype=np.uint64),
         persons=np.arange(n_persons, dtype=np.uint32),
         role=np.empty(n_persons, dtype=np.uint8),
         columns=np.arange(n_columns, dtype=np.uint32),
         slot=np.full(n_columns, -1, dtype=np.int16),
-        rare=np.zeros((rules.n_candidates.max(), matrix.n_levels.max(initial=1)), dtype=np.int64),
-        common=np.empty((most_waiting, rules.cells.first[-1]), dtype=np.int64),
+        histograms=np.zeros((rules.n_candidates.max(), matrix.n_levels.max(initial=1)), dtype=np.int64),
         growing=np.empty(n_rows, dtype=np.uint32),
         estimating=np.empty(n_rows, dtype=np.uint32),
         spare=np.empty(n_rows, dtype=np.uint32),
+        tallies=np.empty(n_rows, dtype=np.int64),
         tally_in_node=np.zeros(n_rows, dtype=np.int64),
-        stack=np.empty((most_waiting, 6), dtype=np.int64),
+        stack=np.empty((n_rows, 6), dtype=np.int64),
     )
 
 

@@ -1,8 +1,6 @@
 """The compiled loops of the honest forest.
 
 A tally packs two counts into one integer, so that one addition keeps both: rows in the low half, cases in the high.
-A histogram has a tally for each level of a column. Rare columns are counted only where they are candidates. Common ones
-are counted in the smaller child of each split, and the larger child has the rest of the parent's histograms.
 """
 
 from typing import NamedTuple
@@ -34,16 +32,6 @@ class LevelMatrix(NamedTuple):
     column_levels: np.ndarray
 
 
-class Cells(NamedTuple):
-    """The common columns' histograms lie end to end, with a cell for each level."""
-
-    first: np.ndarray
-    """By row of `LevelMatrix.dense`, and then the number of cells."""
-    row_starts: np.ndarray
-    of_rows: np.ndarray
-    """The cells of each row's stored values."""
-
-
 class Nodes(NamedTuple):
     """Trees, one after another. Each starts with its root."""
 
@@ -64,14 +52,13 @@ class Workspace(NamedTuple):
     columns: np.ndarray
     """A permutation that starts with the current node's candidates."""
     slot: np.ndarray
-    """Each rare candidate's row in `rare`; -1 for the other columns."""
-    rare: np.ndarray
-    """The rare candidates' histograms."""
-    common: np.ndarray
-    """The tallies in the `Cells` of each node on the `stack`."""
+    """Each rare candidate's row in `histograms`; -1 for the other columns."""
+    histograms: np.ndarray
     growing: np.ndarray
     estimating: np.ndarray
     spare: np.ndarray
+    tallies: np.ndarray
+    """Of the current node's rows, in order."""
     tally_in_node: np.ndarray
     """By row; 0 outside the current node."""
     stack: np.ndarray
@@ -84,7 +71,6 @@ class Rules(NamedTuple):
     n_candidates: np.ndarray
     """Equally likely numbers of candidate columns."""
     max_depth: int
-    cells: Cells
 
 
 @inner_kernel(forceinline=True)
@@ -126,61 +112,47 @@ def _partition(matrix: LevelMatrix, column: int, level: int, rows: np.ndarray, s
 
 
 @inner_kernel(forceinline=True)
-def _count_common(rules: Rules, rows: np.ndarray, tallies: np.ndarray) -> None:
-    _, starts, cells = rules.cells
-    for cell in range(len(tallies)):
-        tallies[cell] = 0
-    for row in rows:
-        tally = rules.tally[row]
-        for entry in range(starts[row], starts[row + 1]):
-            tallies[cells[entry]] += tally
-
-
-@inner_kernel(forceinline=True)
-def _share_out(rules: Rules, rows: np.ndarray, n_left: int, right: np.ndarray, left: np.ndarray) -> None:
-    """Divide the tallies of a split node, which are in `right`, between its children."""
-    is_left_smaller = 2 * n_left <= len(rows)
-    _count_common(rules, rows[:n_left] if is_left_smaller else rows[n_left:], left)
-    for cell in range(len(left)):
-        left[cell] = left[cell] if is_left_smaller else right[cell] - left[cell]
-        right[cell] -= left[cell]
-
-
-@inner_kernel(forceinline=True)
-def _count_rare_by_row(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray) -> None:
-    for row in rows:
-        for entry in range(matrix.row_starts[row], matrix.row_starts[row + 1]):
-            slot = work.slot[matrix.row_columns[entry]]
-            if slot >= 0:
-                work.rare[slot, matrix.row_levels[entry]] += rules.tally[row]
-
-
-@inner_kernel(forceinline=True)
-def _count_rare(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray, candidates: np.ndarray) -> None:
-    """Fill the histograms of the rare candidates that could split `rows`: by column or by row, whichever reads less."""
-    smallest = _smallest_child(len(rows))
-    n_entries = 0
-    for slot, column in enumerate(candidates):
-        size = np.int64(matrix.column_starts[column + 1] - matrix.column_starts[column])
-        if size >= smallest:
-            work.slot[column] = slot
-            n_entries += size  # type: ignore[assignment]
+def _count_rare(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, n_entries: int) -> None:
+    """Add up the rare candidates' entries in a node: by column or by row, whichever reads less."""
     if n_entries * len(work.spare) > len(rows) * (len(matrix.row_columns) + 8 * len(work.spare)):
-        _count_rare_by_row(matrix, rules, work, rows)
-    elif n_entries:
-        for row in rows:
-            work.tally_in_node[row] = rules.tally[row]
-        for slot, column in enumerate(candidates):
-            if work.slot[column] >= 0:
-                for entry in range(matrix.column_starts[column], matrix.column_starts[column + 1]):
-                    work.rare[slot, matrix.column_levels[entry]] += work.tally_in_node[matrix.column_rows[entry]]
-        for row in rows:
-            work.tally_in_node[row] = 0
+        for i in range(len(rows)):
+            for entry in range(matrix.row_starts[rows[i]], matrix.row_starts[rows[i] + 1]):
+                slot = work.slot[matrix.row_columns[entry]]
+                if slot >= 0:
+                    work.histograms[slot, matrix.row_levels[entry]] += work.tallies[i]
+        return
+    for i in range(len(rows)):
+        work.tally_in_node[rows[i]] = work.tallies[i]
+    for slot in range(n_candidates):
+        column = work.columns[slot]
+        if work.slot[column] >= 0:
+            for entry in range(matrix.column_starts[column], matrix.column_starts[column + 1]):
+                work.histograms[slot, matrix.column_levels[entry]] += work.tally_in_node[matrix.column_rows[entry]]
+    for row in rows:
+        work.tally_in_node[row] = 0
 
 
 @inner_kernel(forceinline=True)
-def _smallest_child(n_rows: int) -> int:
-    return int(np.ceil(CHILD_SHARE * n_rows))
+def _count(matrix: LevelMatrix, work: Workspace, rows: np.ndarray, n_candidates: int, smallest: int) -> None:
+    """Fill the candidates' histograms. A column's zeros may be left out."""
+    n_entries = np.int64(0)  # a literal 0 would have the callee compiled twice
+    for slot in range(n_candidates):
+        column = work.columns[slot]
+        place = matrix.place[column]
+        size = matrix.column_starts[column + 1] - matrix.column_starts[column]
+        if place >= 0 and matrix.n_levels[column] == 2:
+            upper = 0
+            for i in range(len(rows)):
+                upper += matrix.dense[place, rows[i]] * work.tallies[i]
+            work.histograms[slot, 1] = upper
+        elif place >= 0:
+            for i in range(len(rows)):
+                work.histograms[slot, matrix.dense[place, rows[i]]] += work.tallies[i]
+        elif size >= smallest:
+            work.slot[column] = slot
+            n_entries += size
+    if n_entries:
+        _count_rare(matrix, work, rows, n_candidates, n_entries)
 
 
 @inner_kernel(forceinline=True)
@@ -190,56 +162,41 @@ def _purity(tally: int, case_weight: float) -> float:
 
 
 @inner_kernel(forceinline=True)
-def _best_level(histogram: np.ndarray, zero_level: int, total: int, case_weight: float) -> tuple[float, int, int]:
-    """The highest purity of a split, its level, and how many rows go left. The zeros need not have been counted."""
-    n_rows = total & LOW_HALF
-    smallest = _smallest_child(n_rows)
-    uncounted = total
-    for level in range(len(histogram)):
-        uncounted -= histogram[level]
-    histogram[zero_level] += uncounted
-    best = (0.0, 0, 0)
-    left = 0
-    for level in range(len(histogram) - 1):
-        left += histogram[level]
-        if smallest <= left & LOW_HALF <= n_rows - smallest:
-            purity = _purity(left, case_weight) + _purity(total - left, case_weight)
-            if purity > best[0]:
-                best = (purity, level, left & LOW_HALF)
-    return best
-
-
-@inner_kernel(forceinline=True)
-def _best_split(
-    matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray, common: np.ndarray
-) -> tuple[int, int, int]:
+def _best_split(matrix: LevelMatrix, rules: Rules, work: Workspace, rows: np.ndarray) -> tuple[int, int, int]:
     """The column and level that split `rows` best, and how many go left. The column is `LEAF` if none may."""
-    total = np.int64(0)  # a literal 0 would have the callee compiled twice
-    for row in rows:
-        total += rules.tally[row]
+    total = 0
+    n_rows = len(rows)
+    for i in range(n_rows):
+        work.tallies[i] = rules.tally[rows[i]]
+        total += work.tallies[i]
     best = (LEAF, 0, 0)
     highest = 0.0
-    if len(rows) <= LARGEST_UNSPLIT or total == len(rows):
+    if n_rows <= LARGEST_UNSPLIT or total == n_rows:
         return best
+    smallest = int(np.ceil(CHILD_SHARE * n_rows))
     n_candidates = rules.n_candidates[_random_below(work.random, len(rules.n_candidates))]
     _draw(work.random, work.columns, n_candidates, len(work.columns))
-    _count_rare(matrix, rules, work, rows, work.columns[:n_candidates])
-    for slot, column in enumerate(work.columns[:n_candidates]):
-        place = matrix.place[column]
-        if place >= 0:
-            histogram = common[rules.cells.first[place] : rules.cells.first[place + 1]]
-        elif work.slot[column] >= 0:
-            histogram = work.rare[slot, : matrix.n_levels[column]]
-        else:
-            continue
-        purity, level, n_left = _best_level(histogram, matrix.zero_level[column], total, rules.case_weight)
-        if purity > highest:
-            highest = purity
-            best = (np.int64(column), level, n_left)  # type: ignore[assignment]
-        if place < 0:
-            work.slot[column] = -1
-            for level in range(len(histogram)):
-                histogram[level] = 0
+    _count(matrix, work, rows, n_candidates, smallest)
+    for slot in range(n_candidates):
+        column = work.columns[slot]
+        left = 0
+        uncounted = total
+        work.slot[column] = -1
+        if matrix.place[column] < 0 or matrix.n_levels[column] == 2:
+            for level in range(matrix.n_levels[column]):
+                uncounted -= work.histograms[slot, level]
+            if uncounted == total:
+                continue  # every row has the same level
+            implied = matrix.zero_level[column] * (matrix.place[column] < 0)
+            work.histograms[slot, implied] += uncounted
+        for level in range(matrix.n_levels[column]):
+            if work.histograms[slot, level]:
+                left += work.histograms[slot, level]
+                work.histograms[slot, level] = 0
+                if smallest <= left & LOW_HALF <= n_rows - smallest:
+                    purity = _purity(left, rules.case_weight) + _purity(total - left, rules.case_weight)
+                    if purity > highest:
+                        best, highest = (np.int64(column), level, left & LOW_HALF), purity  # type: ignore[assignment]
     return best
 
 
@@ -273,16 +230,13 @@ def _grow_tree(matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes,
     n_growing, n_estimating = _halve(rules, work, len(work.persons) // 2)
     zero = np.int64(0)
     top = _push(work.stack, zero, (root, zero, zero, n_growing, zero, n_estimating))
-    _count_common(rules, work.growing[:n_growing], work.common[0])
     size = 1
     while top:
         top -= 1
         node, depth, start, stop, first, last = work.stack[top]
-        if first == last:
-            continue
         column = LEAF
         if depth < rules.max_depth:
-            column, level, n_left = _best_split(matrix, rules, work, work.growing[start:stop], work.common[top])
+            column, level, n_left = _best_split(matrix, rules, work, work.growing[start:stop])
         if column == LEAF:
             cases = 0
             for row in work.estimating[first:last]:
@@ -290,7 +244,6 @@ def _grow_tree(matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes,
             nodes.column[node], nodes.value[node], nodes.left[node] = LEAF, cases / (last - first), 0
             continue
         _partition(matrix, column, level, work.growing[start:stop], work.spare)
-        _share_out(rules, work.growing[start:stop], n_left, work.common[top], work.common[top + 1])
         middle = first + _partition(matrix, column, level, work.estimating[first:last], work.spare)
         left = right = node
         if first < middle < last:
@@ -300,8 +253,10 @@ def _grow_tree(matrix: LevelMatrix, rules: Rules, work: Workspace, nodes: Nodes,
             left, right = root + size, root + size + 1
             depth += 1
             size += 2
-        top = _push(work.stack, top, (right, depth, start + n_left, stop, middle, last))
-        top = _push(work.stack, top, (left, depth, start, start + n_left, first, middle))
+        if middle < last:
+            top = _push(work.stack, top, (right, depth, start + n_left, stop, middle, last))
+        if first < middle:
+            top = _push(work.stack, top, (left, depth, start, start + n_left, first, middle))
     return size
 
 
