@@ -184,7 +184,7 @@ def _thin(
     n_kept = np.uint64(n_before)
     for i in range(np.uint64(span[0]), np.uint64(span[1])):
         error = errors[i] * np.float32(stride)
-        owed += np.int64(min(error, least) * np.float32(PARTS / LEAST_ERROR))
+        owed += int(min(error, least) * np.float32(PARTS / LEAST_ERROR))
         rows[n_kept] = rows[i]
         errors[n_kept] = max(error, least)
         n_kept += np.uint64(owed // PARTS)
