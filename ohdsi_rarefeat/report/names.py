@@ -5,13 +5,12 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 from ohdsi_rarefeat.design.comparison import Comparison
-from ohdsi_rarefeat.design.primary import analysis_names, leading_analysis
+from ohdsi_rarefeat.design.primary import NO_SELECTION, analysis_names, leading_analysis
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.plugin.registry import installed
 from ohdsi_rarefeat.report.formats import listed, quoted
 from ohdsi_rarefeat.results.schema import LEFT_OUT, NETWORK_SCORE
 
-NO_SELECTION = "covariates"
 FINAL = ".final"
 MOST_COVARIATES = 3
 NETWORK_SCORES = {NETWORK_SCORE: "the network's score", LEFT_OUT: "a score from the other sites alone"}

@@ -15,6 +15,7 @@ from ohdsi_rarefeat.core.hierarchy import Hierarchy
 from ohdsi_rarefeat.core.matrices import presence
 from ohdsi_rarefeat.design.files import load_comparison
 from ohdsi_rarefeat.design.plan import plan
+from ohdsi_rarefeat.design.primary import NO_SELECTION
 from ohdsi_rarefeat.results.bundle import Results
 from ohdsi_rarefeat.results.gate import Gate
 from ohdsi_rarefeat.study.folder import RunFolder
@@ -116,7 +117,7 @@ def _entry(name: str) -> dict[str, str]:
     selection, *rest = (part.strip() for part in name.split("+"))
     if len(rest) > 2:
         raise InputError(f"Cannot read the analysis {name!r}. Write SELECTION or SELECTION+AGGREGATOR+MODEL.")
-    entry = {} if selection == "covariates" else {"selection": selection}
+    entry = {} if selection == NO_SELECTION else {"selection": selection}
     return entry | dict(zip(("aggregator", "model")[2 - len(rest) :], rest, strict=True))
 
 
