@@ -34,8 +34,12 @@ class Prices:
 
     line: float = 1
     """As a multiple of the usual price."""
-    group: int = 3
+    group: float = 3
     """What a group costs beyond its lines, in lines."""
+
+    def towards(self, other: "Prices", share: float) -> "Prices":
+        """The prices that lie this share of the way to the others."""
+        return Prices(self.line + share * (other.line - self.line), self.group + share * (other.group - self.group))
 
 
 @dataclass(frozen=True, eq=False)

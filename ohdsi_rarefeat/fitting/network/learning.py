@@ -18,7 +18,7 @@ from ohdsi_rarefeat.numerics.logistic import intercept_for
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 
 MOST_SITE_FAMILIES = 60
-MOST_BREVITY = 4  # where the updates show that small effects are noise, a line costs this many times as much
+DOUBTFUL_PRICES = Prices(line=4)  # where the updates show that small effects are noise
 SPARSE_PRICES = Prices(line=14, group=6)
 
 
@@ -57,7 +57,7 @@ def _prices(sources: Sources, followed: float) -> Prices:
     sparse_cases = sum(site.cases for site in sources.sites if site.is_sparse)
     if 2 * sparse_cases >= sum(site.cases for site in sources.sites):
         return SPARSE_PRICES
-    return Prices(line=MOST_BREVITY - (MOST_BREVITY - 1) * followed)
+    return DOUBTFUL_PRICES.towards(Prices(), followed)
 
 
 def _find_groups(blend: Blend, log_odds: np.ndarray, prices: Prices) -> list[Expression]:

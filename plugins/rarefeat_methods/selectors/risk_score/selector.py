@@ -30,7 +30,7 @@ from rarefeat_methods.selectors.risk_score.teacher import Teacher, train_teacher
 
 MIN_GAIN = 6  # in held-out deviance; pure noise seldom gains as much
 # Where a few groups hold all the signal:
-MOST_BREVITY = 14  # a line costs this many times as much
+SPARSE_PRICES = Prices(line=10, group=1)  # dearer groups would be merged whenever their effects are alike
 MOST_OUTCOME_SHARE = 0.5  # the points follow the outcomes this far, since the teacher has shrunk them too much
 
 
@@ -198,7 +198,7 @@ class RiskScore(Selector):
         lines = Lines.of(data, resolver.hierarchy, min_persons)
         parts = Parts.of(lines, teacher.candidates, resolver.hierarchy, unlabelled)
         lesson = prepare_lesson(data, teacher, rng)
-        prices = Prices(line=1 + (MOST_BREVITY - 1) * teacher.sparsity)
+        prices = Prices().towards(SPARSE_PRICES, teacher.sparsity)
         search = GroupSearch(lesson, parts.members, parts.lengths, parts.families(unlabelled, rng), prices)
         expressions = [parts.expression(resolver, *group) for group in search.run(self.max_groups)]
         n_persons = count_persons(data, resolver.matrix(expressions))
