@@ -18,6 +18,8 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
+collect_ignore = ["cdm/engines/on_fakesnow.py"]  # only its own process can import it
+
 # What `make check` leaves out: the tests that need a whole database or another program, and some that fit for long.
 SLOW_FIXTURES = {"browse", "postgres", "simulated_cdm", "simulation", "third_party_data", "wheels"}
 SLOW_TESTS = (

@@ -253,7 +253,7 @@ def test_a_few_strong_groups_among_many_harmless_codes_give_a_short_score():
     rng = np.random.default_rng(0)
     codes = [f"{letter}{number:02d}.{digit}" for letter in "EIJKM" for number in range(10, 22) for digit in range(5)]
     X = rng.random((4000, len(codes))) < 0.012
-    planted = [np.arange(0, 5), np.arange(100, 105)]
+    planted = [np.arange(0, 5), np.arange(110, 115)]  # E10 and I20
     log_odds = -3 + sum(2.5 * X[:, group].any(axis=1) for group in planted)
     y = rng.random(len(X)) < expit(log_odds)
     score = rf.make_selector("risk_score").fit(X, y, hierarchy=rf.Hierarchy.from_codes(codes, "ICD10CM"))

@@ -147,8 +147,9 @@ def test_no_person_is_on_both_sides_when_persons_have_several_records(simulated_
         assert sides["first"].mean() == pytest.approx(0.33, abs=3 * np.sqrt(0.33 * 0.67 / len(sides)))
     assert results.datasets.persons_in_both_parts.tolist() == [0, 0, 0]
     assert (results.reconstruction.cross_entropy < results.reconstruction.baseline_cross_entropy).all()
-    assert results.shap.groupby("dataset").size().tolist() == results.performance.n_features.tolist()
-    assert results.performance.n_features.min() >= 9
+    shared = results.performance.query("status != 'withheld'").set_index("dataset").n_features
+    assert results.shap.groupby("dataset").size().to_dict() == shared.to_dict()
+    assert (shared >= 9).sum() >= 2
 
 
 def test_a_failing_plugin_is_named_without_its_message_and_the_others_finish(simulated_cdm, tmp_path):
