@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from scipy.special import expit
+from sklearn.linear_model import LogisticRegression
 
 import ohdsi_rarefeat as rf
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
@@ -259,4 +260,5 @@ def test_a_few_strong_groups_among_many_harmless_codes_give_a_short_score():
     score = rf.make_selector("risk_score").fit(X, y, hierarchy=rf.Hierarchy.from_codes(codes, "ICD10CM"))
     assert len(score.groups_) <= 3
     assert sorted(sorted(group.tolist()) for group in score.groups_[:2]) == [group.tolist() for group in planted]
-    assert score.coef_[:2] == pytest.approx([2.5, 2.5], abs=0.35)
+    told_the_groups = LogisticRegression(C=np.inf).fit(np.column_stack([X[:, each].any(axis=1) for each in planted]), y)
+    assert score.coef_[:2] == pytest.approx(sorted(told_the_groups.coef_[0], reverse=True), abs=0.25)
