@@ -64,11 +64,14 @@ def _accuracy(ours: Path, theirs: Path) -> tuple[str, bool]:
         own, peer = (_measures(out, table, key, column) for out in (ours, theirs))
         if len(peer):
             gains = better * (own.reindex(peer.index) / peer - 1)
-            worst = gains.min(skipna=False)
+            both = gains.dropna().index
             phrases.append(
-                f"mean {label} {own.mean():.3f} against {peer.mean():.3f}, worst of {len(peer)} {worst:+.1%}"
+                f"mean {label} {own[both].mean():.3f} against {peer[both].mean():.3f}, "
+                f"worst of {len(both)} {gains.min():+.1%}"
             )
-            is_equal &= bool(worst >= -MOST_WORSE)
+            if len(both) < len(peer):
+                phrases.append(f"{len(peer) - len(both)} more that only the release gives")
+            is_equal &= bool((gains >= -MOST_WORSE).all())
     return "; ".join(phrases), is_equal
 
 

@@ -197,6 +197,10 @@ def load_results(path: str | os.PathLike[str]) -> Results:
 
 def _from_folder(path: Path) -> Results:
     folder = path / "results" if (path / "results").is_dir() else path
+    if not (folder / MANIFEST).exists() and any(folder.glob("*pooled_*.csv")):
+        raise InputError(
+            f"{path} holds the pooled tables of a merge, which are plain CSV files. Name a site's zip or run folder."
+        )
     return _verified(path, lambda name: (folder / name).read_bytes())
 
 

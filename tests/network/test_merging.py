@@ -146,6 +146,12 @@ def test_every_refused_zip_is_named_and_nothing_is_written(tmp_path, monkeypatch
     assert not (tmp_path / "out").exists()
 
 
+def test_the_folder_of_a_merge_is_not_called_damaged(tmp_path):
+    rf.merge([write_site(tmp_path, "a"), write_site(tmp_path, "b")], tmp_path / "merged")
+    with pytest.raises(InputError, match="pooled tables of a merge"):
+        rf.load_results(tmp_path / "merged")
+
+
 def test_the_named_study_outvotes_the_sites(tmp_path):
     with pytest.raises(InputError, match="another design"):
         rf.merge([write_site(tmp_path, "a"), write_site(tmp_path, "b")], tmp_path / "out", study="mci_ad")
