@@ -6,9 +6,13 @@ arguments <- commandArgs(TRUE)
 inst <- arguments[1]
 schema <- arguments[2]
 out <- arguments[3]
+dir.create(out)
+setwd(out)  # DatabaseConnector leaves its error reports in the working directory
+# DatabaseConnector would download a DuckDB extension. This makes it look in an empty folder.
+offline <- if (Sys.getenv("PLP_DBMS") == "duckdb") list(config = list(custom_extension_repository = tempdir()))
 connection <- DatabaseConnector::createConnectionDetails(
   Sys.getenv("PLP_DBMS"), server = Sys.getenv("PLP_SERVER"), port = Sys.getenv("PLP_PORT"),
-  user = Sys.getenv("PLP_USER"), password = Sys.getenv("PLP_PASSWORD")
+  user = Sys.getenv("PLP_USER"), password = Sys.getenv("PLP_PASSWORD"), extraSettings = offline
 )
 
 cohorts <- CohortGenerator::getCohortDefinitionSet(

@@ -1,6 +1,8 @@
 # Runs OHDSI's packages on the exports that ohdsi_tools.py wrote to the current folder, and writes answers.json.
 suppressMessages(library(dplyr))
-connect <- function(file) DatabaseConnector::createConnectionDetails("duckdb", server = file)
+# DatabaseConnector would download a DuckDB extension. This makes it look in an empty folder.
+offline <- list(config = list(custom_extension_repository = tempdir()))
+connect <- function(file) DatabaseConnector::createConnectionDetails("duckdb", server = file, extraSettings = offline)
 
 generate <- function(details, folder, table, compile = FALSE) {
   cohorts <- CohortGenerator::getCohortDefinitionSet(

@@ -2,8 +2,10 @@
 # Arguments: the package, the folder to write to, the dbms, its server, the CDM's schema and the work schema.
 arguments <- commandArgs(trailingOnly = TRUE)
 out <- arguments[2]
+# DatabaseConnector would download a DuckDB extension. This makes it look in an empty folder.
+offline <- if (arguments[3] == "duckdb") list(config = list(custom_extension_repository = tempdir()))
 details <- DatabaseConnector::createConnectionDetails(
-  dbms = arguments[3], server = arguments[4],
+  dbms = arguments[3], server = arguments[4], extraSettings = offline,
   port = Sys.getenv("TEST_PORT"), user = Sys.getenv("TEST_USER"), password = Sys.getenv("TEST_PASSWORD")
 )
 setwd(arguments[1])
