@@ -77,9 +77,14 @@ def _code_matrix(url: str, schema: str, pivot: Pivot | None) -> tuple[float, Fin
         if pivot is None:
             matrix, seconds = timed(_ours, build_cohort(rules, {}), settings, book, columns)
         else:
-            codes = book.spellings[SPELLING].join(columns, how="inner").drop_duplicates()
+            codes = _as_queried(book.spellings).join(columns, how="inner").drop_duplicates()
             matrix, seconds = timed(_with_pandas, url, events_query(rules, settings, book), codes, pivot)
     return seconds, _fingerprint(sparse.csr_array(matrix))
+
+
+def _as_queried(spellings: pd.DataFrame) -> pd.DataFrame:
+    """The query leaves a source value out where the source concept tells the code."""
+    return spellings[SPELLING].assign(source_value=spellings.raw_value.where(spellings.is_found_by_value, ""))
 
 
 def _ours(cohort: Cohort, settings: DatasetSettings, book: Codebook, columns: pd.Series) -> sparse.csr_array:
