@@ -11,7 +11,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
-from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.core.matrices import binary_product, group_matrix, presence
 from ohdsi_rarefeat.fitting.home import Home
 from ohdsi_rarefeat.plugin.base import Aggregator
 
@@ -75,7 +75,7 @@ class ModelInputs:
     def features(self, X: sparse.csr_array) -> sparse.csr_array:
         """What the model sees, from a `code_matrix`."""
         if self.aggregator is None or not self.groups:
-            return presence(X @ group_matrix(self.groups, X.shape[1]))
+            return binary_product(X, group_matrix(self.groups, X.shape[1])).astype(np.float32, copy=False)
         return sparse.csr_array(self.aggregator.aggregate(X, [np.array(group) for group in self.groups]))
 
 

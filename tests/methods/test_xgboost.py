@@ -123,6 +123,17 @@ def test_no_leaf_rests_on_few_persons(least):
     assert smallest_leaf(1) < least <= smallest_leaf(least)
 
 
+@pytest.mark.parametrize("block_rows", [1, 70, 500])
+def test_scoring_in_blocks_gives_xgboosts_own_margins(block_rows, monkeypatch):
+    import xgboost
+
+    monkeypatch.setattr("ohdsi_rarefeat.core.matrices.BLOCK_ROWS", block_rows)
+    X, y, _, _ = study(0, 500)
+    design = sparse.csr_array(X, dtype=np.float32)
+    booster = xgboost.train({"max_depth": 4, "nthread": 1}, matrix(design, label=y), 10)
+    assert margins(booster, design).tolist() == booster.predict(matrix(design), output_margin=True).tolist()
+
+
 def test_unpruned_trees_give_xgboosts_own_margins_and_shap():
     import xgboost
 

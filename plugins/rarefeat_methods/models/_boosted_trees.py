@@ -13,6 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from ohdsi_rarefeat.core.matrices import row_blocks
+
 if TYPE_CHECKING:  # XGBoost is slow to import, so only the functions that call it do
     from xgboost import Booster, DMatrix
 
@@ -29,7 +31,9 @@ def matrix(design: sparse.csr_array, **columns: np.ndarray) -> DMatrix:
 
 
 def margins(booster: Booster, design: sparse.csr_array) -> np.ndarray:
-    return booster.predict(matrix(design), output_margin=True).astype(np.float64)
+    """A block of rows at a time, since XGBoost copies what it is given."""
+    blocks = (booster.predict(matrix(block), output_margin=True) for block in row_blocks(design))
+    return np.concatenate([np.empty(0, dtype=np.float64), *blocks])
 
 
 def nodes(tree: Tree, limit: float = np.inf) -> list[Tree]:
