@@ -18,7 +18,7 @@ from ohdsi_rarefeat.cdm.tables import EVENT_TABLES, TABLES
 from ohdsi_rarefeat.cohorts.builder import Cohort, build_cohort
 from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.features.coding import Codebook, codebook
-from ohdsi_rarefeat.features.events import events_query, fetch_events
+from ohdsi_rarefeat.features.events import events_query, fetch_events, fetched_values
 from ohdsi_rarefeat.features.settings import DatasetSettings
 from ohdsi_rarefeat.study.extraction import rules_of
 from tests.support.postgres import binaries, running_postgres
@@ -77,14 +77,10 @@ def _code_matrix(url: str, schema: str, pivot: Pivot | None) -> tuple[float, Fin
         if pivot is None:
             matrix, seconds = timed(_ours, build_cohort(rules, {}), settings, book, columns)
         else:
-            codes = _as_queried(book.spellings).join(columns, how="inner").drop_duplicates()
+            spellings = book.spellings[SPELLING].assign(source_value=fetched_values(book.spellings))
+            codes = spellings.join(columns, how="inner").drop_duplicates()
             matrix, seconds = timed(_with_pandas, url, events_query(rules, settings, book), codes, pivot)
     return seconds, _fingerprint(sparse.csr_array(matrix))
-
-
-def _as_queried(spellings: pd.DataFrame) -> pd.DataFrame:
-    """The query leaves a source value out where the source concept tells the code."""
-    return spellings[SPELLING].assign(source_value=spellings.raw_value.where(spellings.is_found_by_value, ""))
 
 
 def _ours(cohort: Cohort, settings: DatasetSettings, book: Codebook, columns: pd.Series) -> sparse.csr_array:

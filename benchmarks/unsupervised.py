@@ -18,9 +18,9 @@ from sklearn.metrics import roc_auc_score
 from benchmarks import nhds
 from benchmarks.harness import Row, isolated, timed
 from ohdsi_rarefeat import make_model, make_selector
-from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.matrices import column_counts, from_pairs
 from ohdsi_rarefeat.core.persons import Persons
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
+from ohdsi_rarefeat.numerics.gram import commonest_first
 from ohdsi_rarefeat.numerics.reconstruction import reconstruct
 
 SELECTORS = ("prevalence", "greedy", "cae", "aefs", "laplacian", "mcfs", "pfa")

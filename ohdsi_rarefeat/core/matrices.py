@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 BLOCK_ROWS = 50_000
+BLOCK_ENTRIES = 2**20
 
 MatrixLike: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
 """Rows by columns: an array, nested lists, a DataFrame or any sparse matrix."""
@@ -37,16 +38,28 @@ def from_pairs(rows: ArrayLike, columns: ArrayLike, shape: tuple[int, int]) -> s
     return out
 
 
-def binary_product(left: sparse.csr_array, right: sparse.csr_array) -> sparse.csr_array:
-    """The presence of the product of two binary matrices, without a second copy of it.
+def binary_product(left: sparse.csr_array, right: sparse.sparray) -> sparse.csr_array:
+    """The `presence` of the product of two matrices with no negative entry, without a second copy of it.
 
     >>> binary_product(presence([[1, 1]]), presence([[1, 0], [1, 0]])).toarray().tolist()
     [[1.0, 0.0]]
     """
-    out = left @ right
+    out = (left @ right).astype(np.float32, copy=False)
     out.data[:] = 1
     out.sort_indices()
     return out
+
+
+def column_counts(X: sparse.csr_array) -> np.ndarray:
+    """How many rows hold each column.
+
+    >>> column_counts(presence([[1, 0, 0], [1, 1, 0]])).tolist()
+    [2, 1, 0]
+    """
+    counts = np.zeros(X.shape[1], dtype=np.int64)
+    for start in range(0, len(X.indices), BLOCK_ENTRIES):  # NumPy copies what it counts, at twice the size
+        counts += np.bincount(X.indices[start : start + BLOCK_ENTRIES], minlength=X.shape[1])
+    return counts
 
 
 def group_matrix(groups: Sequence[np.ndarray | Sequence[int]], n_columns: int) -> sparse.csr_array:
@@ -91,4 +104,6 @@ def widest(sets: sparse.csc_array) -> sparse.csc_array:
 
 def row_blocks(X: sparse.csr_array) -> Iterator[sparse.csr_array]:
     """The matrix in slices, so that a product with it takes little memory."""
+    if X.shape[0] <= BLOCK_ROWS:
+        return iter([X] if X.shape[0] else [])  # a slice would be a copy
     return (X[start : start + BLOCK_ROWS] for start in range(0, X.shape[0], BLOCK_ROWS))

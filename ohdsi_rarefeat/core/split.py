@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.dataset import Dataset
-from ohdsi_rarefeat.core.matrices import binary_product, from_pairs, presence
+from ohdsi_rarefeat.core.matrices import binary_product, column_counts, from_pairs, presence
 from ohdsi_rarefeat.core.outcomes import Outcome
 
 
@@ -78,4 +78,4 @@ class Split:
 
     def count_persons(self, X: sparse.csr_array, rows: np.ndarray) -> np.ndarray:
         """For each column of `X`, how many persons have it among `rows`."""
-        return np.bincount(self.by_person(X, rows).indices, minlength=X.shape[1])
+        return column_counts(self.by_person(X, rows))

@@ -8,6 +8,7 @@ import pandas as pd
 from ohdsi_rarefeat import __version__
 from ohdsi_rarefeat.cohorts.builder import Cohort
 from ohdsi_rarefeat.cohorts.events import label_of
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.core.naming import feature_columns
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row, total_of
@@ -168,7 +169,7 @@ def _sizes(split: Split, n_members: int, has_records: bool) -> Row:
         "n_case_persons": None if would_reveal_a_part else n_cases,
         total_of("n_case_persons"): n_members,
         "n_codes": X.shape[1],
-        "n_rare_codes": int((np.bincount(X.indices, minlength=X.shape[1]) < RARE * X.shape[0]).sum()),
+        "n_rare_codes": int((column_counts(X) < RARE * X.shape[0]).sum()),
         "mean_codes": X.nnz / max(X.shape[0], 1),
         SMALLEST_CELL: n_with_codes or n_members,
         "persons_in_both_parts": len(np.intersect1d(outcome.persons[split.held_out], outcome.persons[~split.held_out])),

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ohdsi_rarefeat.core.errors import NotEstimableError
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.core.tables import SMALLEST_CELL, Piece, Row
 from ohdsi_rarefeat.fitting.scoring import at_most, training_rows
@@ -43,7 +44,7 @@ class Reconstruction(Evaluation):
         train = X[at_most(training_rows(split, supervised=False), MOST_TRAINING_ROWS, split.seed)]
         if not selection.chosen or split.outcome.n_persons(split.held_out) < k:
             raise NotEstimableError(f"It needs a selected code, and at least {k} validation persons.")
-        seen = np.flatnonzero(np.bincount(train.indices, minlength=X.shape[1]))
+        seen = np.flatnonzero(column_counts(train))
         selected = np.searchsorted(seen, np.intersect1d(seen, selection.columns))
         train = train[:, seen]
         test = X[at_most(np.flatnonzero(split.held_out), MOST_TEST_ROWS, split.seed)][:, seen]

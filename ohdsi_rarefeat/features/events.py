@@ -77,6 +77,11 @@ def _ids_read_by_value(spellings: pd.DataFrame) -> pd.Series:
     return spellings.raw_source_id[spellings.is_found_by_value & is_telling]
 
 
+def fetched_values(spellings: pd.DataFrame) -> pd.Series:
+    """Each spelling's source value as the query gives it: empty where the source concept tells the code."""
+    return spellings.raw_value.where(spellings.raw_source_id.isin(_ids_read_by_value(spellings)), "")
+
+
 def _needs_values(book: Codebook) -> bool:
     """Whether any column depends on a value concept. If none does, they are not fetched."""
     return bool(book.links.has_value.any())
@@ -158,9 +163,8 @@ class _SpellingFinder:
 
     def __init__(self, book: Codebook) -> None:
         self.columns = _spelling_columns(book)
-        spellings = book.spellings.iloc[np.unique(book.links.spelling)]
-        has_value = spellings.raw_source_id.isin(_ids_read_by_value(book.spellings))
-        spellings = spellings.assign(raw_value=spellings.raw_value.where(has_value, ""))
+        spellings = book.spellings.assign(raw_value=fetched_values(book.spellings))
+        spellings = spellings.iloc[np.unique(book.links.spelling)]
         spellings = spellings[list(self.columns)].drop_duplicates()
         known = pa.Table.from_pandas(spellings, layout(**self.columns), preserve_index=False)
         self.values = {name: pc.unique(known[name]) for name in self.columns}

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import group_matrix
+from ohdsi_rarefeat.core.matrices import column_counts, group_matrix
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.fitting.saved_models import SavedModel
 from ohdsi_rarefeat.plugin.offers import Linear
@@ -75,5 +75,5 @@ def n_empty_features(model: SavedModel, is_missing: np.ndarray) -> int:
 
 def can_test(model: SavedModel, X: sparse.csr_array) -> bool:
     """Whether some row of a `code_matrix` has a code of at least half of the model's features."""
-    is_absent = np.bincount(X.indices, minlength=X.shape[1]) == 0
+    is_absent = column_counts(X) == 0
     return bool(n_empty_features(model, is_absent) <= MOST_EMPTY_FEATURES * model.has_effect.sum())

@@ -75,7 +75,7 @@ class ModelInputs:
     def features(self, X: sparse.csr_array) -> sparse.csr_array:
         """What the model sees, from a `code_matrix`."""
         if self.aggregator is None or not self.groups:
-            return binary_product(X, group_matrix(self.groups, X.shape[1])).astype(np.float32, copy=False)
+            return binary_product(X, group_matrix(self.groups, X.shape[1]))
         return sparse.csr_array(self.aggregator.aggregate(X, [np.array(group) for group in self.groups]))
 
 

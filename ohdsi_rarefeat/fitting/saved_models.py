@@ -13,7 +13,7 @@ from scipy.special import expit
 
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError, PluginError, RarefeatError, RarefeatWarning
-from ohdsi_rarefeat.core.matrices import group_matrix
+from ohdsi_rarefeat.core.matrices import column_counts, group_matrix
 from ohdsi_rarefeat.design.comparison import Comparison
 from ohdsi_rarefeat.design.settings import Study
 from ohdsi_rarefeat.features.covariates import require_scaled
@@ -109,7 +109,7 @@ class SavedModel:
     def missing_codes(self, data: Dataset) -> pd.DataFrame:
         """The rows of `codes` that the model uses and that no row of `data` has."""
         X = self.code_matrix(data)
-        return self.codes[self.in_use & (np.bincount(X.indices, minlength=X.shape[1]) == 0)]
+        return self.codes[self.in_use & (column_counts(X) == 0)]
 
     def code_matrix(self, data: Dataset) -> sparse.csr_array:
         """The rows by the model's own codes, with the codes of other vocabularies translated to them."""

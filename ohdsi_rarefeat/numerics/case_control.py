@@ -13,8 +13,8 @@ from scipy import sparse
 from scipy.special import xlogy
 from sklearn.utils import gen_batches
 
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.numerics.batching import Batch
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.jit import inner_kernel, kernel
 from ohdsi_rarefeat.numerics.rows import add_row, dot_rows, quick_exp
 

@@ -7,9 +7,10 @@ from scipy.special import logit
 from torch import Tensor
 from torch.nn import functional
 
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.numerics.batching import Batch
 from ohdsi_rarefeat.numerics.case_control import Parameters, sampled_gradients, strata_of
-from ohdsi_rarefeat.numerics.gram import column_counts, smoothed_prevalence
+from ohdsi_rarefeat.numerics.gram import smoothed_prevalence
 from ohdsi_rarefeat.numerics.networks import HIDDEN, array, tensor
 from ohdsi_rarefeat.numerics.rows import dots_at
 

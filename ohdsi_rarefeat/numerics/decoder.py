@@ -7,10 +7,9 @@ import numpy as np
 from scipy import sparse
 from torch import Tensor
 
-from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.matrices import column_counts, from_pairs
 from ohdsi_rarefeat.numerics.batching import Batch, Records, shuffled_rows
 from ohdsi_rarefeat.numerics.code_layer import CodeLayer
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.networks import HIDDEN, Dropout, Layers, steady_torch, tensor
 from ohdsi_rarefeat.numerics.optimisers import Adam, Soap, warm_then_cool
 

@@ -5,8 +5,8 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.utils.extmath import randomized_svd
 
-from ohdsi_rarefeat.core.matrices import from_pairs
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, count_together
+from ohdsi_rarefeat.core.matrices import column_counts, from_pairs
+from ohdsi_rarefeat.numerics.gram import commonest_first, count_together
 
 N_DIMENSIONS = 64
 N_CONTEXTS = 1000

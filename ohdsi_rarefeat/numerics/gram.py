@@ -3,15 +3,11 @@
 import numpy as np
 from scipy import sparse
 
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.numerics.jit import kernel
 
 Structure = tuple[np.ndarray, np.ndarray]
 DENSE_ROWS = 8192  # at once: they fit the processor's cache, and their counts fit 16 bits
-
-
-def column_counts(X: sparse.csr_array) -> np.ndarray:
-    """How many rows hold each column."""
-    return np.bincount(X.indices, minlength=X.shape[1])
 
 
 def commonest_first(counts: np.ndarray) -> np.ndarray:

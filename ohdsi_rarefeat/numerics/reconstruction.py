@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from ohdsi_rarefeat.core.errors import InputError, NotEstimableError
-from ohdsi_rarefeat.core.matrices import presence
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first, smoothed_prevalence
+from ohdsi_rarefeat.core.matrices import column_counts, presence
+from ohdsi_rarefeat.numerics.gram import commonest_first, smoothed_prevalence
 
 # The records drawn in training, by the number of training rows: linear in between, and level beyond.
 # Judge a change on real records, since simulated ones need half as many.
@@ -60,9 +60,9 @@ def reconstruct(
     batch_size = next(size for least, size in BATCH_SIZES if train.shape[0] >= least)
     n_draws = np.interp(train.shape[0], list(DRAWS_BY_ROWS), list(DRAWS_BY_ROWS.values()))
     n_steps = math.ceil(effort * n_draws / batch_size)
-    loss, errors = held_out_scores(
-        train[:, order], test[:, order], place[columns], batch_size, n_steps, np.random.default_rng(seed)
-    )
+    train = train[:, order]
+    test = test[:, order]
+    loss, errors = held_out_scores(train, test, place[columns], batch_size, n_steps, np.random.default_rng(seed))
     return Reconstruction(loss / test.shape[0], mode_loss, 1 - errors[place] / test.shape[0], mode_accuracy)
 
 

@@ -5,8 +5,8 @@ import torch
 from scipy import sparse
 from torch.nn import functional
 
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.numerics.batching import Batch, Records, shuffled_rows
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.networks import (
     HIDDEN,
     LEAK,

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, eigsh
 
-from ohdsi_rarefeat.numerics.gram import column_counts
+from ohdsi_rarefeat.core.matrices import column_counts
 
 EDGES_AT_ONCE = 50_000
 MIN_COMPONENT_SHARE = 0.01  # of the records; a smaller connected component does not count as a cluster

@@ -22,7 +22,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import expit, gammaln, softmax
 
-from ohdsi_rarefeat.core.matrices import from_pairs
+from ohdsi_rarefeat.core.matrices import column_counts, from_pairs
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_to_totals, typical_values
 from ohdsi_rarefeat.plugin.training import TrainingData
 
@@ -260,7 +260,7 @@ def persons_having(X: sparse.sparray, person: np.ndarray) -> np.ndarray:
     """
     owners = from_pairs(person, np.arange(len(person)), (person.max() + 1, len(person)))
     by_person = owners.astype(bool) @ sparse.csr_array(X, dtype=bool)
-    return np.bincount(by_person.indices, minlength=X.shape[1])
+    return column_counts(by_person)
 
 
 def _rounded(coef: np.ndarray, unit: np.ndarray) -> np.ndarray:

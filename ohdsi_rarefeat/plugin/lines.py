@@ -7,8 +7,14 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.expressions import Item, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import first_equal_column, from_pairs, lies_within, presence, row_blocks
-from ohdsi_rarefeat.numerics.gram import column_counts
+from ohdsi_rarefeat.core.matrices import (
+    column_counts,
+    first_equal_column,
+    from_pairs,
+    lies_within,
+    presence,
+    row_blocks,
+)
 from ohdsi_rarefeat.plugin.training import TrainingData
 
 

@@ -10,7 +10,7 @@ from ohdsi_rarefeat.cdm.connect import CdmLike, opened
 from ohdsi_rarefeat.core.dataset import Dataset
 from ohdsi_rarefeat.core.errors import InputError
 from ohdsi_rarefeat.core.files import user_path, write_text
-from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.core.matrices import binary_product, group_matrix
 from ohdsi_rarefeat.design.files import load_study
 from ohdsi_rarefeat.design.reading import read_model_file
 from ohdsi_rarefeat.exports.plp import PlpModel, plp_model
@@ -66,7 +66,7 @@ class LoadedModel(SavedModel):
                 f"The model {self.name} has {len(self.groups):,} groups, too many to list for {len(data.rows):,} rows. "
                 "Ask for the risks alone, with --no-groups."
             )
-        has_group = presence(self.code_matrix(data) @ group_matrix(self.groups, len(self.codes)))
+        has_group = binary_product(self.code_matrix(data), group_matrix(self.groups, len(self.codes)))
         names = [f"group {n}: {self.inputs.expression_of(group).name}" for n, group in enumerate(self.groups, 1)]
         return pd.DataFrame(has_group.astype("int8").toarray(), data.rows.index, names)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ohdsi_rarefeat.core.errors import NotEstimableError
 from ohdsi_rarefeat.core.expressions import Resolver
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.matrices import binary_product, presence
 from ohdsi_rarefeat.core.split import Split
 from ohdsi_rarefeat.fitting.attempts import attempt
 from ohdsi_rarefeat.fitting.coverage import can_test
@@ -148,6 +148,6 @@ class SiteRound:
         prior = np.zeros(len(rows))
         if self._others is not None:
             models = Blend(self._others).own_models
-            prior = presence(data.X @ Resolver(train.hierarchy).matrix(models.groups)) @ models.effects
+            prior = binary_product(data.X, Resolver(train.hierarchy).matrix(models.groups)) @ models.effects
         self.update = fit_update(data, prior, split.min_cell_count)
         return Fit()

@@ -10,7 +10,7 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core.expressions import Expression
-from ohdsi_rarefeat.core.matrices import first_equal_column, lies_within, presence, widest
+from ohdsi_rarefeat.core.matrices import binary_product, first_equal_column, lies_within, presence, widest
 from ohdsi_rarefeat.fitting.network.blend import Blend, Sum
 from ohdsi_rarefeat.fitting.network.sources import Baseline, Sources
 from ohdsi_rarefeat.numerics.group_search import WIDE_CODES, WIDE_SHARE, GroupSearch, Lesson, Prices
@@ -64,7 +64,7 @@ def _find_groups(blend: Blend, log_odds: np.ndarray, prices: Prices) -> list[Exp
     population = blend.population
     sources = blend.sources
     members = population.resolver.matrix([sources.expression((line,)) for line in population.lines.tolist()]).tocsc()
-    n_rows = presence(population.X @ members).sum(axis=0)
+    n_rows = binary_product(population.X, members).sum(axis=0)
     # Of lines that mark the same persons, a branch says more than its one named code.
     order = np.argsort([not sources.lines[line].item.with_descendants for line in population.lines], kind="stable")
     kept = order[(first_equal_column(members[:, order]) == np.arange(len(order))) & (n_rows[order] > 0)]

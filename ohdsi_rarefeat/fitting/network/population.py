@@ -18,7 +18,7 @@ from ohdsi_rarefeat.core.codes import ICD_DIAGNOSES, has_tree
 from ohdsi_rarefeat.core.crosswalk import Crosswalk
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import from_pairs, presence
+from ohdsi_rarefeat.core.matrices import binary_product, from_pairs
 from ohdsi_rarefeat.fitting.network.sources import Line, Sources
 
 N_ROWS = 15_000
@@ -51,7 +51,7 @@ class Population:
 
     def presence(self, expressions: Sequence[Expression]) -> sparse.csr_array:
         """Rows by expressions."""
-        return presence(self.X @ self.resolver.matrix(expressions))
+        return binary_product(self.X, self.resolver.matrix(expressions))
 
 
 def _key(line: Line) -> NodeKey:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import MatrixLike, group_matrix, presence
+from ohdsi_rarefeat.core.matrices import MatrixLike, binary_product, group_matrix, presence
 from ohdsi_rarefeat.plugin import Aggregator
 
 
@@ -16,4 +16,4 @@ class Union(Aggregator):
 
     def aggregate(self, X: MatrixLike, groups: Sequence[np.ndarray]) -> sparse.csr_array:
         X = presence(X)
-        return presence(X @ group_matrix(groups, X.shape[1]))
+        return binary_product(X, group_matrix(groups, X.shape[1]))

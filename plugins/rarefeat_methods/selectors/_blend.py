@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from ohdsi_rarefeat.core.matrices import column_counts
 from ohdsi_rarefeat.core.parallel import run_tasks
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.lasso import LassoPath, LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import ROUGH_TOLERANCE, cross_validate, deviance
 from ohdsi_rarefeat.numerics.logistic import LinearFit

@@ -10,8 +10,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from ohdsi_rarefeat.core.errors import InputError
-from ohdsi_rarefeat.core.matrices import first_equal_column
-from ohdsi_rarefeat.numerics.gram import column_counts, commonest_first
+from ohdsi_rarefeat.core.matrices import column_counts, first_equal_column
+from ohdsi_rarefeat.numerics.gram import commonest_first
 from ohdsi_rarefeat.plugin import Selector, TrainingData
 from ohdsi_rarefeat.plugin.constraints import Constraints, Interval
 from rarefeat_methods._constraints import COUNT, SEED

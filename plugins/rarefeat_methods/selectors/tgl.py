@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import clone
 
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.matrices import column_counts, presence
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import cross_validate
 from ohdsi_rarefeat.numerics.linkage import cooccurrence_forest
@@ -105,7 +105,7 @@ class TreeGuidedLasso(LinearSelector):
     def replicate_problem(self, data: TrainingData, rows: np.ndarray) -> tuple[LassoProblem, sparse.csc_array]:
         """The lasso problem of one subsample, and the columns of `X` under each of its nodes."""
         X = data.binary[rows]
-        frequent = np.flatnonzero(np.bincount(X.indices, minlength=X.shape[1]) >= len(rows) ** self.rarity_exponent)
+        frequent = np.flatnonzero(column_counts(X) >= len(rows) ** self.rarity_exponent)
         X = X[:, frequent]
         forest = cooccurrence_forest(X, self.max_leaves)
         under = forest.members()

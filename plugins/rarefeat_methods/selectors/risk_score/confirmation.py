@@ -9,7 +9,7 @@ Last, each group must show its effect as a whole, beside the other confirmed gro
 import numpy as np
 from scipy import sparse
 
-from ohdsi_rarefeat.core.matrices import presence
+from ohdsi_rarefeat.core.matrices import binary_product
 from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.logistic import Basis
 from ohdsi_rarefeat.numerics.scan import NullModel, Scan
@@ -41,7 +41,7 @@ def confirm_groups(
     tested = np.flatnonzero(np.diff(in_candidate.indptr) >= MIN_ROWS)
     pairs = _witnesses(X, candidates[:, tested], groups)
     found = _scan_forward(NullModel(y, basis), in_candidate[:, tested], pairs, directions, rng)
-    in_group = presence(X @ groups).tocsc()
+    in_group = binary_product(X, groups).tocsc()
     while found:
         z = NullModel(y, basis).add(in_group[:, found]).z_values() * directions[found]
         if z.min() >= MIN_Z:

@@ -8,9 +8,15 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.expressions import Expression, Item, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import first_equal_column, lies_within, presence, widest
+from ohdsi_rarefeat.core.matrices import (
+    binary_product,
+    column_counts,
+    first_equal_column,
+    lies_within,
+    presence,
+    widest,
+)
 from ohdsi_rarefeat.numerics.embedding import cluster_vectors, embed_sets
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.group_search import WIDE_CODES, WIDE_SHARE
 from ohdsi_rarefeat.plugin.lines import Lines
 from rarefeat_methods.selectors._candidates import Candidates, equivalence_classes, with_equivalents
@@ -77,7 +83,7 @@ class Parts:
         """Columns by clusters of categories that keep the same company, as an illness, its signs and its drugs do."""
         is_narrow = (self.lengths == 1) & (np.diff(self.members.indptr) <= CATEGORY_CODES)
         categories = widest(self.members[:, np.flatnonzero(is_narrow)])
-        vectors = embed_sets(presence(X @ categories), categories, rng)
+        vectors = embed_sets(binary_product(X, categories), categories, rng)
         return presence(categories @ cluster_vectors(vectors, N_THEMES, rng)).tocsc()
 
 

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 from ohdsi_rarefeat.core.codes.cells import NO_VOCABULARY
 from ohdsi_rarefeat.core.expressions import Expression, Resolver
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import group_matrix, presence
+from ohdsi_rarefeat.core.matrices import binary_product, group_matrix, presence
 from ohdsi_rarefeat.numerics.group_search import GroupSearch, Prices
 from ohdsi_rarefeat.numerics.points import imitate, whole_points
 from ohdsi_rarefeat.plugin import Selector, TrainingData
@@ -208,7 +208,7 @@ class RiskScore(Selector):
         self, data: TrainingData, teacher: Teacher, expressions: list[Expression], resolver: Resolver
     ) -> None:
         """Set the model's attributes. Groups that round to no points are left out."""
-        ticks = presence(data.binary @ resolver.matrix(expressions))
+        ticks = binary_product(data.binary, resolver.matrix(expressions))
         risks = expit(teacher.log_odds(data.binary, data.covariates)) if expressions else data.y
         fit = imitate(ticks, data.covariates, risks + MOST_OUTCOME_SHARE * teacher.sparsity * (data.y - risks))
         fit = blurred_fit(fit, replace(data, X=ticks), self.min_cell_count, keep_signs=True)

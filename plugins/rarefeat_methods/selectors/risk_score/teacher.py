@@ -6,10 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from ohdsi_rarefeat.core.hierarchy import Hierarchy
-from ohdsi_rarefeat.core.matrices import row_blocks
+from ohdsi_rarefeat.core.matrices import column_counts, row_blocks
 from ohdsi_rarefeat.core.persons import Persons
 from ohdsi_rarefeat.numerics.embedding import embed_rows, embed_sets
-from ohdsi_rarefeat.numerics.gram import column_counts
 from ohdsi_rarefeat.numerics.lasso import LassoProblem
 from ohdsi_rarefeat.numerics.lasso_cv import deviance
 from ohdsi_rarefeat.numerics.logistic import LinearFit, fit_ridge
