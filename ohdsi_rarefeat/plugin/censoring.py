@@ -9,6 +9,7 @@ from scipy import sparse
 
 from ohdsi_rarefeat.core.matrices import column_counts, presence
 from ohdsi_rarefeat.core.outcomes import TimeToEvent
+from ohdsi_rarefeat.numerics.gram import commonest_first
 from ohdsi_rarefeat.stats import censoring_weights
 
 N_COMMON_CODES = 30
@@ -17,7 +18,7 @@ N_COMMON_CODES = 30
 def weights_of(follow_up: TimeToEvent, X: sparse.csr_array, covariates: np.ndarray) -> np.ndarray:
     """Censoring weights that allow for the covariates, and for illness: the number of codes, and the commonest."""
     X = presence(X)
-    commonest = np.argsort(-column_counts(X), kind="stable")[:N_COMMON_CODES]
+    commonest = commonest_first(column_counts(X))[:N_COMMON_CODES]
     n_codes = np.diff(X.indptr)
     return censoring_weights(follow_up, np.column_stack([covariates, np.log1p(n_codes), X[:, commonest].toarray()]))
 
